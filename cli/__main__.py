@@ -1,0 +1,3 @@
+from opship.cli.main import main
+
+main()

@@ -1,0 +1,103 @@
+"""Where commands print: results on standard output, everything else on standard error."""
+
+import json
+import logging
+import os
+import sys
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, TextIO
+
+from rich.console import Console, RenderableType
+from rich.text import Text
+
+from opship import progress
+from opship.errors import OpshipError
+
+if TYPE_CHECKING:
+    from rich.table import Table
+
+
+@dataclass
+class _Mode:
+    verbose: bool = False
+    json_stream: TextIO | None = None
+
+
+mode = _Mode()
+# Markup is off so that users' text stays text. Style with rich.text.Text.
+console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
+messages = Console(markup=False, highlight=False, emoji=False, soft_wrap=True, stderr=True)
+
+
+def start(*, as_json: bool, verbose: bool) -> None:
+    mode.verbose = verbose
+    if as_json:
+        # Moving the descriptor also catches what native code and child processes print.
+        mode.json_stream = os.fdopen(os.dup(1), "w")
+        os.dup2(2, 1)
+    if not verbose:
+        os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+        warnings.simplefilter("ignore")
+        for name in ("absl", "tensorflow"):
+            logging.getLogger(name).addFilter(lambda record: record.levelno >= logging.ERROR)
+    logger = logging.getLogger("opship")
+    logger.handlers, logger.propagate = [_Messages()], False
+    logger.setLevel(logging.DEBUG if verbose else logging.INFO)
+    if messages.is_terminal:
+        progress.show_with(_progress_bar)
+
+
+def result(document: object, *for_people: RenderableType) -> None:
+    """Print a command's one result: `document` under --json, otherwise the renderables, a line each."""
+    if mode.json_stream:
+        print(json.dumps(document, indent=2, default=os.fspath), file=mode.json_stream, flush=True)
+        mode.json_stream = _nowhere()
+        return
+    for renderable in for_people:
+        console.print(renderable, soft_wrap=isinstance(renderable, str | Text))
+
+
+def failure(error: OpshipError) -> None:
+    messages.print(Text.assemble(("Error: ", "bold red"), str(error)))
+    if mode.json_stream:
+        result({"error": error.message, "fix": error.fix})
+
+
+def table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> "Table":
+    from rich.table import Column, Table
+
+    drawn = Table(*(Column(name, overflow="fold") for name in columns), box=None, pad_edge=False)
+    for row in rows:
+        drawn.add_row(*(cell if isinstance(cell, Text) else Text(str(cell)) for cell in row))
+    return drawn
+
+
+def facts(pairs: Iterable[tuple[str, object]]) -> Text:
+    """Aligned `name  value` lines that never wrap, so that a path can be copied whole."""
+    listed = list(pairs)
+    width = max((len(name) for name, _ in listed), default=0) + 2
+    return Text("\n").join(Text.assemble((name.ljust(width), "bold"), str(value)) for name, value in listed)
+
+
+def _nowhere() -> TextIO:
+    return open(os.devnull, "w")  # noqa: PTH123
+
+
+class _Messages(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        prefix = ("Warning: ", "yellow") if record.levelno == logging.WARNING else ""
+        messages.print(Text.assemble(prefix, self.format(record)))
+        sys.stderr.flush()
+
+
+@contextmanager
+def _progress_bar(title: str, total: float | None) -> Iterator[progress.Advance]:
+    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn(), TimeElapsedColumn()
+    with Progress(*columns, console=messages, transient=True) as bars:
+        bar = bars.add_task(title, total=total)
+        yield lambda amount: bars.advance(bar, amount)

@@ -1,0 +1,157 @@
+"""Call a function in a fresh Python process, so that a crash is a report and op registries never mix."""
+
+import json
+import logging
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+import traceback
+from collections.abc import Mapping, Sequence
+from importlib import import_module
+from typing import IO, Any, Self
+
+from opship.errors import OpshipError, as_opship_error
+
+log = logging.getLogger("opship.child")
+_OUTPUT_LINES_IN_A_REPORT = 25
+
+
+class Child:
+    """A process for one call. Start it early, and it imports `preload` while the caller does other work."""
+
+    def __init__(self, *, preload: Sequence[str] = (), environment: Mapping[str, str] | None = None) -> None:
+        self._output = tempfile.TemporaryFile()  # noqa: SIM115 - closed by __exit__
+        self._timed_out = False
+        reader, writer = os.pipe()
+        self._messages = os.fdopen(reader)
+        self._process = subprocess.Popen(
+            [sys.executable, "-P", "-X", "faulthandler", "-m", "opship.child", str(writer), *preload],
+            stdin=subprocess.PIPE,
+            stdout=self._output,
+            stderr=subprocess.STDOUT,
+            pass_fds=[writer],
+            env={"TF_CPP_MIN_LOG_LEVEL": "2", **os.environ, **(environment or {})},
+        )
+        os.close(writer)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._process.kill()
+        with self._process, self._messages, self._output:
+            pass
+
+    def call(self, function: str, arguments: Mapping[str, Any], *, doing: str, timeout: float | None = None) -> Any:
+        """Return what `module:name` returns for keyword `arguments`. Both travel as JSON, paths as text.
+
+        `doing` ends the sentence "The process crashed while ...". The child's log records are logged here.
+        """
+        timer = threading.Timer(timeout or threading.TIMEOUT_MAX, self._give_up)
+        timer.start()
+        try:
+            self._send({"function": function, "arguments": dict(arguments)})
+            outcome = self._await_outcome()
+        finally:
+            timer.cancel()
+        if output := self._read_output():
+            log.debug("%s", output)
+        if "result" in outcome:
+            return outcome["result"]
+        if "error" in outcome:
+            raise OpshipError(outcome["error"], fix=outcome["fix"])
+        ending = f"took over {timeout:g} s" if self._timed_out else describe_exit(self._process.wait())
+        last_lines = "\n".join(_without_module_list(output)[-_OUTPUT_LINES_IN_A_REPORT:])
+        raise OpshipError(f"The process {ending} while {doing}.\n{last_lines}".rstrip())
+
+    def _send(self, request: object) -> None:
+        assert self._process.stdin
+        try:
+            with open(self._process.stdin.fileno(), "w", closefd=False) as stream:
+                print(json.dumps(request, default=os.fspath), file=stream)
+        except BrokenPipeError:
+            pass  # It died while preloading, which the caller reports with its output.
+
+    def _await_outcome(self) -> dict[str, Any]:
+        for line in self._messages:
+            message: dict[str, Any] = json.loads(line)
+            if "log" not in message:
+                return message
+            logging.getLogger(message["name"]).log(message["level"], "%s", message["log"])
+        self._process.wait()
+        return {}
+
+    def _give_up(self) -> None:
+        self._timed_out = True
+        self._process.kill()
+
+    def _read_output(self) -> str:
+        self._output.seek(0)
+        return self._output.read().decode(errors="replace").strip()
+
+
+def call_in_child(function: str, arguments: Mapping[str, Any], *, doing: str, timeout: float | None = None) -> Any:
+    """`Child.call` in a process started now."""
+    with Child() as child:
+        return child.call(function, arguments, doing=doing, timeout=timeout)
+
+
+def describe_exit(returncode: int) -> str:
+    return f"crashed with {signal.Signals(-returncode).name}" if returncode < 0 else f"exited with status {returncode}"
+
+
+def _without_module_list(output: str) -> list[str]:
+    """Keep of faulthandler's report what points at a cause: not the library frames, nor its list of modules."""
+    noise = ("Extension modules:", '  File "<frozen', "Thread 0x", "Current thread 0x")
+    return [line for line in output.splitlines() if line and not line.startswith(noise) and "/lib/python" not in line]
+
+
+class _Channel(logging.Handler):
+    """The child's end of the pipe."""
+
+    def __init__(self, stream: IO[str]) -> None:
+        super().__init__()
+        self._stream = stream
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self.send({"log": self.format(record), "name": record.name, "level": record.levelno})
+
+    def send(self, message: object) -> None:
+        print(json.dumps(message, default=os.fspath), file=self._stream, flush=True)
+
+
+def _exit_with_parent() -> None:
+    os.read(0, 1)
+    os._exit(1)
+
+
+def _serve(descriptor: int, preload: Sequence[str]) -> None:
+    os.set_inheritable(descriptor, False)
+    channel = _Channel(os.fdopen(descriptor, "w"))
+    logger = logging.getLogger("opship")
+    logger.handlers, logger.propagate = [channel], False
+    logger.setLevel(logging.DEBUG)
+    for module in preload:
+        import_module(module)
+    if not (line := sys.stdin.readline()):
+        return
+    request = json.loads(line)
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    outcome: dict[str, Any]
+    try:
+        module, _, name = request["function"].partition(":")
+        outcome = {"result": getattr(import_module(module), name)(**request["arguments"])}
+    except Exception as error:
+        traceback.print_exc()
+        reported = as_opship_error(error)
+        outcome = {"error": reported.message, "fix": reported.fix}
+    sys.stdout.flush()
+    channel.send(outcome)
+
+
+if __name__ == "__main__":
+    _serve(int(sys.argv[1]), sys.argv[2:])
+    os._exit(0)  # Tearing TensorFlow down takes most of a second and nothing needs it.

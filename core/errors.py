@@ -1,0 +1,55 @@
+"""The errors that users see, and the words that go into them."""
+
+import difflib
+import sysconfig
+import traceback
+from collections.abc import Iterable
+from pathlib import Path
+
+
+class OpshipError(Exception):
+    """A failure that the user can act on: the thing, what was expected, what was found, and the fix."""
+
+    def __init__(self, message: str, *, fix: str = "") -> None:
+        super().__init__(message)
+        self.message = message
+        self.fix = fix
+
+    def __str__(self) -> str:
+        return f"{self.message}\n{self.fix}" if self.fix else self.message
+
+
+class UsageError(OpshipError):
+    """A wrong argument or setting, found before any work was done."""
+
+
+def did_you_mean(name: str, known: Iterable[str]) -> str:
+    """The known names nearest to `name`, or all of them when none is near, as a sentence."""
+    names = sorted(known)
+    if near := difflib.get_close_matches(name, names, n=3):
+        return f"Did you mean {' or '.join(map(repr, near))}?"
+    return f"Choose from: {', '.join(names[:30])}{', ...' if len(names) > 30 else ''}." if names else ""
+
+
+def as_opship_error(error: BaseException) -> OpshipError:
+    """Any exception as a message that needs no traceback, with the line of the user's code that raised it."""
+    if isinstance(error, OpshipError):
+        return error
+    summary = f"{type(error).__name__}: {error}"
+    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if _is_user_code(frame.filename)]
+    if frames:
+        return OpshipError(f"{frames[-1].filename}:{frames[-1].lineno}: {summary}")
+    if isinstance(error, OSError | SyntaxError):
+        return OpshipError(summary)
+    return OpshipError(summary, fix="Run again with --verbose to see the traceback.")
+
+
+def _is_user_code(filename: str) -> bool:
+    path = Path(filename)
+    if not path.is_file() or path.name in ("ephemeral_component.py", "opship"):
+        return False
+    package = Path(__file__).parent
+    # In a checkout the subpackages stand beside this folder instead of inside it.
+    ours = [package, *(package.with_name(name) for name in ("cli", "components", "images", "kernels", "pipelines"))]
+    installed = [Path(sysconfig.get_path(name)) for name in ("stdlib", "purelib", "platlib")]
+    return not any(path.is_relative_to(folder) for folder in ours + installed)

@@ -1,0 +1,32 @@
+"""Keeps every test, and every process that one starts, on this machine and out of the user's own files."""
+
+import os
+import runpy
+
+from hypothesis import settings
+
+from tests.support import GUARD, ROOT
+
+for name in (
+    "GOOGLE_APPLICATION_CREDENTIALS",
+    "GOOGLE_CLOUD_PROJECT",
+    "OPSHIP_VERTEX_ENDPOINT",
+    "STORAGE_EMULATOR_HOST",
+):
+    os.environ.pop(name, None)
+os.environ.update(
+    PYTHONPATH=str(GUARD),
+    # gRPC's sockets are out of Python's sight, so its traffic goes to a proxy on a closed loopback port.
+    grpc_proxy="http://127.0.0.1:1",
+    no_grpc_proxy="127.0.0.1,localhost",
+    NO_GCE_CHECK="true",
+    CLOUDSDK_CONFIG=str(ROOT / "build" / "no-gcloud"),
+    GCE_METADATA_HOST="127.0.0.1:1",
+    GCE_METADATA_IP="127.0.0.1:1",
+    OPSHIP_CACHE_DIR=os.environ.get("OPSHIP_TEST_CACHE_DIR", str(ROOT / "build" / "test-cache")),
+    TF_CPP_MIN_LOG_LEVEL="2",
+)
+runpy.run_path(str(GUARD / "sitecustomize.py"))
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
