@@ -1,0 +1,185 @@
+"""Run a SavedModel as C++ servers do: restore it into a session once, then feed and fetch tensors.
+
+TensorFlow is imported by the first load, not by this module.
+"""
+
+import logging
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, Self
+
+import numpy as np
+
+from opship.answers import Array, Tensors, fits_shape, numpy_dtype
+from opship.bundle import Signature, TensorInfo
+from opship.errors import OpshipError, did_you_mean
+
+_NOT_CALLS = ("__saved_model_init_op", "__saved_model_train_op")
+_DTYPES_WITHOUT_VALUES = ("resource", "variant")
+
+
+class CallError(OpshipError):
+    """An op refused a call or failed in it."""
+
+    def __init__(self, message: str, *, kind: str) -> None:
+        super().__init__(message)
+        self.kind = kind
+        """TensorFlow's class for it, such as InvalidArgumentError."""
+
+
+class GraphModel:
+    """A loaded SavedModel, whose op libraries must be loaded first. Each instance has state of its own.
+
+    `threads` caps what one op may use. TensorFlow keeps that pool for the process, so its first load decides.
+    """
+
+    def __init__(
+        self, path: str | os.PathLike[str], *, tags: Sequence[str] = ("serve",), threads: int | None = None
+    ) -> None:
+        import tensorflow as tf
+
+        config = tf.compat.v1.ConfigProto(
+            # Ops run on the calling thread: handing a small model to a pool takes longer than running it.
+            inter_op_parallelism_threads=-1,
+            intra_op_parallelism_threads=threads or 0,
+            allow_soft_placement=True,
+            device_count={"GPU": 0},
+        )
+        self._session = tf.compat.v1.Session(graph=tf.Graph(), config=config)
+        try:
+            with _without_tensorflow_advice():
+                meta_graph = tf.compat.v1.saved_model.load(self._session, list(tags), os.fspath(path))
+        except (tf.errors.OpError, OSError, RuntimeError, ValueError, KeyError) as error:
+            self.close()
+            raise OpshipError(f"TensorFlow cannot load the SavedModel at {path}: {_cause(error)}") from error
+        definitions = {name: found for name, found in meta_graph.signature_def.items() if name not in _NOT_CALLS}
+        self._calls = {name: _Call(self._session, found) for name, found in definitions.items() if _is_dense(found)}
+        self.signatures = {name: self._calls[name].signature for name in sorted(self._calls)}
+        self.unsupported = sorted(set(definitions) - set(self._calls))
+        """Signatures left out because a tensor of theirs is sparse, ragged, a resource or a variant."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def run(self, signature_name: str, inputs: Mapping[str, Array]) -> Tensors:
+        """Call a signature with arrays of the dtypes and shapes that it declares. A failing op is a CallError."""
+        if signature_name not in self._calls:
+            raise OpshipError(
+                f"The model has no signature {signature_name!r}.", fix=did_you_mean(signature_name, self._calls)
+            )
+        return self._calls[signature_name](inputs)
+
+    def close(self) -> None:
+        self._session.close()
+
+
+class _Call:
+    """One signature. Its graph is pruned and optimised by the first call."""
+
+    def __init__(self, session: Any, definition: Any) -> None:
+        import tensorflow as tf
+
+        self.signature = Signature(
+            inputs={key: _describe(session.graph, info) for key, info in sorted(definition.inputs.items())},
+            outputs={key: _describe(session.graph, info) for key, info in sorted(definition.outputs.items())},
+        )
+        self._session = session
+        self._op_error = tf.errors.OpError
+        self._inputs = [
+            (key, _tensor_name(definition.inputs[key]), numpy_dtype(info.dtype), info.shape)
+            for key, info in self.signature.inputs.items()
+        ]
+        self._outputs = [
+            (key, _tensor_name(definition.outputs[key]), numpy_dtype(info.dtype))
+            for key, info in self.signature.outputs.items()
+        ]
+        # A session refuses to feed a tensor twice, or to fetch one that it was fed.
+        self._feeds = list(dict.fromkeys(name for _, name, _, _ in self._inputs))
+        self._fetches = list(dict.fromkeys(name for _, name, _ in self._outputs if name not in self._feeds))
+        self._function: Callable[..., Sequence[Any]] | None = None
+
+    def __call__(self, inputs: Mapping[str, Array]) -> Tensors:
+        values = self._checked_feeds(inputs)
+        if self._fetches:
+            try:
+                if self._function is None:
+                    self._function = make_callable(self._session, self._feeds, self._fetches)
+                values.update(zip(self._fetches, self._function(*values.values()), strict=True))
+            except self._op_error as error:
+                raise CallError(_cause(error), kind=type(error).__name__) from error
+        return {key: np.asarray(values[name], dtype) for key, name, dtype in self._outputs}
+
+    def _checked_feeds(self, inputs: Mapping[str, Array]) -> Tensors:
+        """The fast route checks nothing, and a kernel that meets a rank it does not expect can abort the process."""
+        if inputs.keys() != self.signature.inputs.keys():
+            raise OpshipError(f"The inputs should be {list(self.signature.inputs)} and are {sorted(inputs)}.")
+        values = {}
+        for key, name, dtype, shape in self._inputs:
+            value = np.asarray(inputs[key], order="C")
+            if value.dtype != dtype:
+                raise OpshipError(f"Input {key!r} should be {self.signature.inputs[key].dtype} and is {value.dtype}.")
+            if not fits_shape(value.shape, shape):
+                raise OpshipError(f"Input {key!r} should have shape {shape} and has {list(value.shape)}.")
+            values[name] = value
+        return values
+
+
+def make_callable(session: Any, feeds: Sequence[str], fetches: Sequence[str]) -> Callable[..., Sequence[Any]]:
+    """The cheapest way to run `fetches`: a private method, or the public one if a TensorFlow release drops it."""
+    try:
+        from tensorflow.core.protobuf.config_pb2 import CallableOptions
+
+        function: Callable[..., Sequence[Any]]
+        function = session._make_callable_from_options(CallableOptions(feed=feeds, fetch=fetches))
+    except (AttributeError, ImportError, TypeError):
+        function = session.make_callable(list(fetches), feed_list=list(feeds))
+    return function
+
+
+def _is_dense(definition: Any) -> bool:
+    import tensorflow as tf
+
+    infos = [*definition.inputs.values(), *definition.outputs.values()]
+    valueless = [tf.as_dtype(name).as_datatype_enum for name in _DTYPES_WITHOUT_VALUES]
+    return all(info.name and info.dtype not in valueless for info in infos)
+
+
+def _tensor_name(info: Any) -> str:
+    return str(info.name if ":" in info.name else f"{info.name}:0")
+
+
+def _describe(graph: Any, info: Any) -> TensorInfo:
+    """Signatures written by hand may leave the dtype or the shape out, or get them wrong, so the graph decides."""
+    import tensorflow as tf
+
+    tensor = graph.get_tensor_by_name(_tensor_name(info))
+    shape = tensor.shape
+    if info.HasField("tensor_shape") and shape.is_compatible_with(declared := tf.TensorShape(info.tensor_shape)):
+        shape = shape.merge_with(declared)
+    return TensorInfo(dtype=tensor.dtype.base_dtype.name, shape=None if shape.rank is None else shape.as_list())
+
+
+def _cause(error: Exception) -> str:
+    """TensorFlow's message without the Python stack that loaded the graph."""
+    message = str(getattr(error, "message", error)).partition("Original stack trace")[0]
+    lines = (line.strip() for line in message.splitlines() if not line.startswith("  "))
+    return " ".join(line for line in lines if line and not line.startswith(("Graph execution error", "Detected at")))
+
+
+@contextmanager
+def _without_tensorflow_advice() -> Iterator[None]:
+    """Hide the warning that the graph loader is deprecated, which is no concern of our users."""
+    logger = logging.getLogger("tensorflow")
+
+    def is_error(record: logging.LogRecord) -> bool:
+        return record.levelno >= logging.ERROR
+
+    logger.addFilter(is_error)
+    try:
+        yield
+    finally:
+        logger.removeFilter(is_error)
