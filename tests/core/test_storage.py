@@ -1,0 +1,248 @@
+import gzip
+import math
+import random
+import socket
+import tracemalloc
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+from gcp_storage_emulator.server import create_server
+
+from opship import progress, storage
+from opship.errors import OpshipError, UsageError
+from opship.locations import matches
+from tests.fakes.storage import FakeStorage
+from tests.support import fresh_python
+
+FILES = {"a.csv": b"1", "b c+d%20é#?.csv": b"2", "deep/er/c.csv": b"3", "empty": b"", "manifest.json": b"{}"}
+LARGE = random.Random(0).randbytes(300_000)
+
+
+def write(folder, files):
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(content)
+    return folder
+
+
+def read(folder):
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+@pytest.fixture
+def fake(monkeypatch):
+    with FakeStorage("bucket", page_size=2) as fake:
+        monkeypatch.setenv("STORAGE_EMULATOR_HOST", fake.url)
+        yield fake
+
+
+@pytest.fixture(params=["local", "fake", "emulator"])
+def root(request, tmp_path, monkeypatch):
+    if request.param == "local":
+        yield str(tmp_path / "odd [name]")
+    elif request.param == "fake":
+        request.getfixturevalue("fake")
+        yield "gs://bucket/root"
+    else:
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            port = free.getsockname()[1]
+        emulator = create_server("127.0.0.1", port, in_memory=True, default_bucket="bucket")
+        emulator.start()
+        monkeypatch.setenv("STORAGE_EMULATOR_HOST", f"http://127.0.0.1:{port}")
+        yield "gs://bucket/root"
+        emulator.stop()
+
+
+def test_folders_files_and_globs_come_back_with_the_digests_of_their_sources(root, tmp_path):
+    source = write(tmp_path / "source", FILES | {".asset": b"x"})
+    folder = storage.join(root, "data")
+    storage.publish(source, folder, last="manifest.json")
+    storage.write_bytes(storage.join(root, "data-2", "other.csv"), b"not part of it")
+
+    assert read(storage.fetch(folder, tmp_path / "1", digest=storage.digest(source))) == FILES | {".asset": b"x"}
+    file = storage.fetch(f"{folder}/a.csv", tmp_path / "2", digest=storage.digest(source / "a.csv"))
+    assert (file.name, file.read_bytes()) == ("a.csv", b"1")
+    assert storage.read_bytes(f"{folder}/deep/er/c.csv") == b"3"
+    for pattern, count in [("*.csv", 2), ("**/*.csv", 3), ("**", 5)]:
+        found = storage.fetch_files(f"{folder}/{pattern}", tmp_path / "3", digest=storage.digest(source / pattern))
+        assert [path.relative_to(found.root).as_posix() for path in found.files] == list(FILES)[:count]
+    assert [storage.exists(f"{root}/{name}") for name in ("data", "data/empty", "dat")] == [True, True, False]
+    for missing in ("dat", "data/*.npz"):
+        with pytest.raises(storage.MissingError):
+            storage.digest(f"{root}/{missing}")
+
+
+def test_a_file_of_several_chunks_makes_the_round_trip_without_being_held_in_memory(root, tmp_path):
+    content = LARGE * 70
+    storage.publish(write(tmp_path, {"big": content}) / "big", f"{root}/big")
+    tracemalloc.start()
+    fetched = storage.fetch(f"{root}/big", tmp_path / "out")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert fetched.read_bytes() == content
+    assert peak < len(content) / 2
+
+
+def test_publishing_again_replaces_the_earlier_copy(root, tmp_path):
+    storage.publish(write(tmp_path / "old", FILES), root, last="manifest.json")
+    newer = {"a.csv": b"9", "manifest.json": b"{}"}
+    storage.publish(write(tmp_path / "new", newer), root, last="manifest.json")
+    assert read(storage.fetch(root, tmp_path / "out")) == newer
+
+
+def test_the_digest_follows_names_and_contents_but_not_by_products(tmp_path):
+    before = storage.digest(write(tmp_path, FILES))
+    write(tmp_path, {".git/x": b"1", ".opship/y": b"2", "deep/__pycache__/z.pyc": b"3"})
+    (tmp_path / "deep" / "loop").symlink_to(tmp_path)
+    assert storage.digest(tmp_path) == before
+    (tmp_path / "notes.txt").write_text("x")
+    assert storage.digest(tmp_path, keep=lambda name: name != "notes.txt") == before
+    added = storage.digest(tmp_path)
+    (tmp_path / "notes.txt").rename(tmp_path / "other.txt")
+    renamed = storage.digest(tmp_path)
+    (tmp_path / "other.txt").write_text("y")
+    assert len({before, added, renamed, storage.digest(tmp_path)}) == 4
+
+
+def test_content_that_changed_since_its_digest_is_refused(root, tmp_path):
+    storage.write_bytes(f"{root}/a", b"1")
+    digest = storage.digest(root)
+    storage.write_bytes(f"{root}/a", b"2")
+    with pytest.raises(OpshipError, match="changed after it was fingerprinted"):
+        storage.fetch(root, tmp_path / "out", digest=digest)
+
+
+def test_a_remote_digest_downloads_nothing_and_tells_composite_objects_apart(fake):
+    digests = set()
+    for content in (b"1", b"2"):
+        fake.put("gs://bucket/data/a", content, md5Hash=None)
+        digests.add(storage.digest("gs://bucket/data"))
+    assert len(digests) == 2
+    assert {kind for kind, *_ in fake.requests} == {"get", "list"}
+
+
+@pytest.mark.parametrize("faults", [[429, 503], ["lose reply"], ["cut"], ["corrupt"], ["cut", "corrupt"]])
+def test_a_download_outlasts_passing_faults_and_reports_its_progress(fake, tmp_path, monkeypatch, faults):
+    shown = []
+
+    @contextmanager
+    def display(title, total):
+        shown.append(-total)
+        yield shown.append
+
+    monkeypatch.setattr(progress, "_display", display)
+    fake.put("gs://bucket/graph.pb", LARGE)
+    for fault in faults:
+        fake.fail(fault, kind="download")
+    assert storage.fetch("gs://bucket/graph.pb", tmp_path).read_bytes() == LARGE
+    assert len(shown) > 2
+    assert sum(shown) == 0
+
+
+def test_an_object_that_always_arrives_damaged_leaves_no_file(fake, tmp_path):
+    fake.put_folder("gs://bucket/data", write(tmp_path / "source", FILES))
+    fake.fail("corrupt", kind="download", name="a.csv", times=math.inf)
+    with pytest.raises(OpshipError, match=r"a\.csv arrived damaged"):
+        storage.fetch("gs://bucket/data", tmp_path / "out")
+    assert not list((tmp_path / "out").iterdir())
+
+
+def test_an_object_replaced_half_way_is_never_spliced(fake, tmp_path):
+    fake.put("gs://bucket/graph.pb", LARGE)
+    fake.fail("cut", kind="download")
+    fake.fail(lambda: fake.put("gs://bucket/graph.pb", LARGE[::-1]), kind="download")
+    with pytest.raises(OpshipError, match="replaced or deleted while it was being read"):
+        storage.fetch("gs://bucket/graph.pb", tmp_path)
+
+
+def test_an_object_stored_compressed_arrives_as_its_content(fake):
+    fake.put("gs://bucket/a.csv", gzip.compress(LARGE), contentEncoding="gzip")
+    fake.fail("cut", kind="download")
+    assert storage.read_bytes("gs://bucket/a.csv") == LARGE
+
+
+@pytest.mark.parametrize("reading", [storage.digest, storage.read_bytes, storage.fetch_for_process])
+def test_each_cause_of_failure_has_its_own_message(fake, monkeypatch, reading):
+    def message(uri):
+        with pytest.raises(OpshipError) as failure:
+            reading(uri)
+        assert uri in failure.value.message
+        assert failure.value.fix
+        return str(failure.value)
+
+    assert "the bucket other does not exist" in message("gs://other/a")
+    assert "has no object or folder of that name" in message("gs://bucket/a")
+    assert "does not name a bucket" in message("gs:///a")
+    assert "found s3://" in message("s3://bucket/a")
+    fake.fail(403)
+    assert "roles/storage.objectViewer" in message("gs://bucket/a")
+    monkeypatch.setenv("OPSHIP_STORAGE_PATIENCE", "0.1")
+    fake.fail(503, times=math.inf)
+    assert "Cloud Storage failed: Injected 503" in message("gs://bucket/a")
+    monkeypatch.delenv("STORAGE_EMULATOR_HOST")
+    assert "no Google Cloud credentials were found" in message("gs://bucket/a")
+
+
+@pytest.mark.parametrize("names", [["../../escaped"], ["/absolute"], ["a", "a/b"]])
+def test_object_names_that_cannot_be_files_are_refused(fake, tmp_path, names):
+    for name in names:
+        fake.put(f"gs://bucket/data/{name}", b"x")
+    with pytest.raises(OpshipError, match="cannot become a file"):
+        storage.fetch("gs://bucket/data", tmp_path / "in" / "side")
+    assert not read(tmp_path)
+
+
+def test_folder_placeholders_are_not_files(fake, tmp_path):
+    for name, content in {"data/": b"", "data/sub/": b"", "data/sub/a": b"1"}.items():
+        fake.put(f"gs://bucket/{name}", content)
+    assert read(storage.fetch("gs://bucket/data/", tmp_path)) == {"sub/a": b"1"}
+
+
+def test_a_broken_upload_has_no_manifest_and_a_second_try_sends_only_the_rest(fake, tmp_path):
+    storage.publish(write(tmp_path, FILES), "gs://bucket/out", last="manifest.json")
+    write(tmp_path, {"a.csv": b"new"})
+    fake.fail(403, kind="upload")
+    with pytest.raises(OpshipError, match=r"roles/storage\.objectUser"):
+        storage.publish(tmp_path, "gs://bucket/out", last="manifest.json")
+    assert "manifest.json" not in fake.contents("gs://bucket/out")
+
+    fake.requests.clear()
+    fake.fail("lose reply", kind="upload")
+    storage.publish(tmp_path, "gs://bucket/out", last="manifest.json")
+    assert [name for kind, _, name in fake.requests if kind == "upload"] == [*["out/a.csv"] * 2, "out/manifest.json"]
+    assert fake.contents("gs://bucket/out") == read(tmp_path)
+
+
+def test_publishing_never_removes_files_that_are_not_an_earlier_copy(fake, tmp_path):
+    source, mine = write(tmp_path / "source", FILES), write(tmp_path / "mine", {"thesis.tex": b"!"})
+    with pytest.raises(OpshipError, match="not an earlier result"):
+        storage.publish(source, mine, last="manifest.json")
+    fake.put_folder("gs://bucket/mine", mine)
+    storage.publish(source, "gs://bucket/mine", last="manifest.json")
+    assert read(mine)["thesis.tex"] == fake.contents("gs://bucket/mine")["thesis.tex"] == b"!"
+
+
+def test_one_file_or_folder_is_not_a_glob_or_an_empty_string(tmp_path):
+    for location in (write(tmp_path, FILES) / "*.csv", ""):
+        with pytest.raises(UsageError):
+            storage.fetch(location, tmp_path)
+
+
+def test_only_a_double_star_crosses_folders():
+    patterns = ["*/c.csv", "**/c.csv", "a/**/b/c.csv", "a/?/[bc].csv", "a/*"]
+    assert [matches("a/b/c.csv", pattern) for pattern in patterns] == [False, True, True, True, False]
+
+
+def test_google_is_imported_only_for_remote_locations_and_a_process_takes_its_downloads_with_it(fake):
+    fake.put("gs://bucket/lib/a.so", b"x")
+    code = """
+        import sys
+        from opship import storage
+        storage.digest(storage.__file__)
+        assert "google.cloud.storage" not in sys.modules
+        path = storage.fetch_for_process("gs://bucket/lib")
+        assert (path / "a.so").read_bytes() == b"x"
+        print(path, end="")
+    """
+    assert not Path(fresh_python(code)).exists()
