@@ -1,0 +1,151 @@
+"""Load op libraries into this process: each content once, and never one that would break another."""
+
+import ctypes
+import logging
+import os
+import sys
+import threading
+from collections.abc import Sequence
+from dataclasses import dataclass
+from types import ModuleType
+from typing import Any
+
+from opship import storage
+from opship.compatibility import demangle
+from opship.errors import OpshipError, as_opship_error, did_you_mean
+from opship.library import GRADIENTS_FILE, Library, find_incompatibility, open_libraries
+
+log = logging.getLogger(__name__)
+_REBUILD = "Recompile it here: `opship rebuild BUNDLE -o DIR` for a bundle, `opship build SRC -o DIR` for a library."
+
+
+class Ops(ModuleType):
+    """TensorFlow's generated wrappers, as attributes: `zero_out` for ZeroOut, `my_zero_out` for My>ZeroOut."""
+
+    def __init__(self, modules: Sequence[ModuleType]) -> None:
+        super().__init__("ops")
+        for module in modules:
+            vars(self).update({name: value for name, value in vars(module).items() if _is_wrapper(name, value)})
+
+    def __getattr__(self, name: str) -> Any:
+        known = [name for name in vars(self) if name.islower() and not name.startswith("_")]
+        raise AttributeError(f"There is no op wrapper named {name!r}. {did_you_mean(name, known)}")
+
+
+def _is_wrapper(name: str, value: object) -> bool:
+    # The generated module also holds its imports and helpers. Only wrappers are defined there.
+    defined_there = getattr(value, "__module__", "").partition(".")[0] not in ("tensorflow", "typing")
+    return callable(value) and defined_there and not name.startswith("__") and not name.endswith("_eager_fallback")
+
+
+@dataclass
+class _Loaded:
+    library: Library
+    ops: Ops
+    gradients_digest: str | None = None
+
+
+_loaded: dict[str, _Loaded] = {}  # By the digest of the binary.
+_lock = threading.RLock()  # Re-entrant, because a gradients.py may load its own library.
+
+
+def load_library(path: str | os.PathLike[str], *, gradients: bool = True) -> Ops:
+    """Check the op library or set of libraries at `path` (local or gs://), load it, and return its op wrappers.
+
+    A library is native code, so loading one is running it. With `gradients`, its gradients.py runs too, once.
+    """
+    libraries = open_libraries(storage.fetch_for_process(os.fspath(path)))
+    for library in libraries:
+        _refuse_incompatible(library)
+    with _lock:
+        loaded = [_load(library, gradients) for library in libraries]
+    return loaded[0] if len(loaded) == 1 else Ops(loaded)
+
+
+def loaded_library_for(op_name: str) -> Library | None:
+    """The library that gave this process the op, if opship loaded it."""
+    with _lock:
+        return next((entry.library for entry in _loaded.values() if op_name in entry.library.op_names), None)
+
+
+def loaded_ops_for(op_name: str) -> Ops | None:
+    """The wrappers of that library, which outlive its folder."""
+    with _lock:
+        return next((entry.ops for entry in _loaded.values() if op_name in entry.library.op_names), None)
+
+
+def _refuse_incompatible(library: Library) -> None:
+    if reason := find_incompatibility(library):
+        raise OpshipError(f"Cannot load the op library at {library.path}: {reason}.", fix=_REBUILD)
+    if library.manifest.sanitized and not hasattr(ctypes.CDLL(None), "__asan_init"):
+        raise OpshipError(
+            f"Cannot load the op library at {library.path}: it was built with sanitizers, and this process has none.",
+            fix="Build it without them, or start Python with opship.kernels.toolchain.sanitizer_environment().",
+        )
+
+
+def _load(library: Library, gradients: bool) -> Ops:
+    content = library.manifest.files[library.manifest.binary]
+    if content not in _loaded:
+        _refuse_taken_names(library)
+        _loaded[content] = _Loaded(library, Ops([_open_binary(library)]))
+    if gradients and GRADIENTS_FILE in library.manifest.files:
+        _register_gradients(library, _loaded[content])
+    return _loaded[content].ops
+
+
+def _refuse_taken_names(library: Library) -> None:
+    """TensorFlow would accept a second kernel for an op, and from then on refuse to run either."""
+    for name in library.op_names:
+        if other := loaded_library_for(name):
+            owner = f"another build is loaded already ({other.digest[:12]}, from {other.path})"
+        elif _is_registered(name):
+            owner = "this process has it already, from TensorFlow itself or from tf.load_op_library"
+        else:
+            continue
+        raise OpshipError(
+            f"Cannot load the op {name} from {library.path} ({library.digest[:12]}): {owner}.",
+            fix="A process can hold one build of an op. Use a new process, or give the op another name.",
+        )
+
+
+def _is_registered(op_name: str) -> bool:
+    import tensorflow as tf
+
+    try:
+        from tensorflow.python.framework import op_def_registry
+    except ImportError:  # It is private. The public list lacks only what tf.load_op_library added.
+        return hasattr(tf.raw_ops, op_name)
+    return op_def_registry.get(op_name) is not None
+
+
+def _open_binary(library: Library) -> ModuleType:
+    import tensorflow as tf
+
+    try:
+        module: ModuleType = tf.load_op_library(str(library.binary))
+    except tf.errors.OpError as error:
+        needs = "cannot open shared object" in error.message
+        raise OpshipError(
+            f"Cannot load the op library at {library.path}: {demangle(error.message)}.",
+            fix="Install the shared library that it names." if needs else _REBUILD,
+        ) from error
+    return module
+
+
+def _register_gradients(library: Library, loaded: _Loaded) -> None:
+    digest, path = library.manifest.files[GRADIENTS_FILE], library.path / GRADIENTS_FILE
+    if loaded.gradients_digest is not None:
+        if loaded.gradients_digest != digest:
+            log.warning("%s was not run: another %s has registered these ops' gradients.", path, GRADIENTS_FILE)
+        return
+    loaded.gradients_digest = digest
+    module = ModuleType(f"opship_gradients_{library.digest[:12]}")
+    sys.modules[module.__name__] = module
+    vars(module).update(__file__=str(path), ops=loaded.ops)
+    try:
+        # Importing it would write a __pycache__ into the library.
+        exec(compile(path.read_bytes(), path, "exec", dont_inherit=True), vars(module))
+    except Exception as error:
+        loaded.gradients_digest = None
+        raise OpshipError(f"Cannot register gradients: {as_opship_error(error).message}") from error
