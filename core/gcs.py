@@ -53,6 +53,8 @@ def client() -> Any:
 
 @functools.cache
 def _client(emulator: str) -> Any:
+    # For its traces the client would also ask for each bucket's metadata, which a serving account may not read.
+    os.environ.setdefault("DISABLE_GCS_PYTHON_CLIENT_OTEL_BUCKET_METADATA", "true")
     return Client(project=None, credentials=AnonymousCredentials() if emulator else None)
 
 

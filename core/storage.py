@@ -180,10 +180,11 @@ def _upload_folder(files: Mapping[str, Path], uri: str, last: str) -> None:
 
     present = gcs.under(uri)
     changed = [name for name in files if name not in present or _checksum(present[name]) != _checksum(files[name])]
-    if not changed:
-        return
     # Only a folder that its manifest shows to be an earlier copy is cleared.
-    for name in [last, *sorted(present.keys() - files.keys())] if last in present else []:
+    stale = sorted(present.keys() - files.keys()) if last in present else []
+    if not changed and not stale:
+        return
+    for name in [last, *stale] if last in present else []:
         gcs.delete(present[name])
     with progress.task(f"Uploading {uri}", sum(files[name].stat().st_size for name in changed)) as advance:
 

@@ -86,9 +86,10 @@ def test_a_file_of_several_chunks_makes_the_round_trip_without_being_held_in_mem
 
 def test_publishing_again_replaces_the_earlier_copy(root, tmp_path):
     storage.publish(write(tmp_path / "old", FILES), root, last="manifest.json")
-    newer = {"a.csv": b"9", "manifest.json": b"{}"}
-    storage.publish(write(tmp_path / "new", newer), root, last="manifest.json")
-    assert read(storage.fetch(root, tmp_path / "out")) == newer
+    for name, content in {"fewer": b"1", "changed": b"9"}.items():
+        newer = {"a.csv": content, "manifest.json": b"{}"}
+        storage.publish(write(tmp_path / name, newer), root, last="manifest.json")
+        assert read(storage.fetch(root, tmp_path / "out" / name)) == newer
 
 
 def test_the_digest_follows_names_and_contents_but_not_by_products(tmp_path):
