@@ -1,0 +1,59 @@
+"""The base of Keras layers that call custom ops."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import keras
+import numpy as np
+
+from opship.errors import OpshipError
+from opship.kernels.resource import Resource
+
+_KEY_PREFIX = "resource."
+
+
+class OpLayer(keras.layers.Layer):
+    """Keeps XLA off, and puts the layer's resources in `.keras` and `.weights.h5` files, which Keras alone would not.
+
+    Hold each resource in an attribute, or in a list, tuple or dict that is one.
+    """
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        self.supports_jit = False
+
+    def save_own_variables(self, store: Any) -> None:
+        super().save_own_variables(store)
+        for path, resource in self._find_resources():
+            for name, tensor in resource.export_state().items():
+                store[f"{_KEY_PREFIX}{path}.{name}"] = tensor.numpy()
+
+    def load_own_variables(self, store: Any) -> None:
+        keys = list(store.keys())
+        super().load_own_variables({key: store[key] for key in keys if not key.startswith(_KEY_PREFIX)})
+        saved: dict[str, dict[str, Any]] = {}
+        for key in keys:
+            if key.startswith(_KEY_PREFIX):
+                path, _, name = key.removeprefix(_KEY_PREFIX).rpartition(".")
+                saved.setdefault(path, {})[name] = np.asarray(store[key])
+        resources = dict(self._find_resources())
+        if set(saved) != set(resources):
+            raise OpshipError(
+                f"Layer {self.name!r} has the resources {sorted(resources)}, but the file has {sorted(saved)}.",
+                fix="Load weights that were saved from the same layers, and build the model first.",
+            )
+        for path, resource in resources.items():
+            resource.import_state(saved[path])
+
+    def _find_resources(self) -> Iterator[tuple[str, Resource]]:
+        for name, value in vars(self).items():
+            if not name.startswith("_self_"):  # TensorFlow's own list of the same attributes.
+                yield from _resources_in(value, name)
+
+
+def _resources_in(value: object, path: str) -> Iterator[tuple[str, Resource]]:
+    if isinstance(value, Resource):
+        yield path, value
+    elif isinstance(value, Mapping | list | tuple):
+        for key, item in value.items() if isinstance(value, Mapping) else enumerate(value):
+            yield from _resources_in(item, f"{path}.{key}")

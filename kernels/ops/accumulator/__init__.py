@@ -1,0 +1,37 @@
+"""A running sum of matrices."""
+
+from typing import Any
+
+import tensorflow as tf
+
+from opship.kernels.ops.binding import without_gradient, wrappers
+from opship.kernels.resource import Resource
+
+
+class MatrixAccumulator(Resource):
+    """Sums float32 matrices in double precision. The first one fixes the shape, until `reset`."""
+
+    def __init__(self, *, shared_name: str | None = None) -> None:
+        super().__init__(wrappers(), "opship_matrix_accumulator", shared_name=shared_name)
+
+    def accumulate(self, matrix: Any) -> tf.Tensor:
+        """Add `matrix` and return the sum so far, which later calls leave alone."""
+        return without_gradient(self.ops.opship_accumulate_matrix(self.resource_handle, matrix))
+
+    def value(self) -> tf.Tensor:
+        """The sum so far. Before the first matrix its shape is [0, 0]."""
+        return without_gradient(self.ops.opship_matrix_accumulator_value(self.resource_handle))
+
+    def count(self) -> tf.Tensor:
+        """How many matrices the sum holds."""
+        return self.ops.opship_matrix_accumulator_count(self.resource_handle)
+
+    def mean(self) -> tf.Tensor:
+        """The sum divided by the count. Before the first matrix this is a FailedPreconditionError."""
+        return without_gradient(self.ops.opship_matrix_accumulator_mean(self.resource_handle))
+
+    def reset(self) -> None:
+        self.ops.opship_reset_matrix_accumulator(self.resource_handle)
+
+
+tf.no_gradient("Opship>AccumulateMatrix")

@@ -1,0 +1,26 @@
+"""Reach the compiled built-in ops."""
+
+from functools import cache
+from typing import Any
+
+import tensorflow as tf
+
+from opship.kernels.builtin import builtin_library
+from opship.library_loader import load_library, loaded_library_for
+
+
+@cache
+def wrappers() -> Any:
+    """The generated op wrappers. A process can hold one build of an op, so a bundle's build is used if it is loaded."""
+    # The first use may be inside a `tf.function`, where AutoGraph would otherwise rewrite the whole toolchain.
+    return tf.autograph.experimental.do_not_convert(_load)()
+
+
+def _load() -> Any:
+    library = loaded_library_for("Opship>Quantize") or builtin_library()
+    return load_library(library.path)
+
+
+def without_gradient(tensor: tf.Tensor) -> tf.Tensor:
+    """Say in the graph itself that `tensor` has no gradient, since `tf.no_gradient` is not saved with a model."""
+    return tensor if tf.executing_eagerly() else tf.stop_gradient(tensor)
