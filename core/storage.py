@@ -33,6 +33,7 @@ __all__ = [
     "join",
     "publish",
     "read_bytes",
+    "remove",
     "write_bytes",
 ]
 
@@ -135,6 +136,17 @@ def write_bytes(location: Location, content: bytes) -> None:
     from opship import gcs
 
     gcs.upload(content, str(location))
+
+
+def remove(location: Location) -> None:
+    """Delete one file, if it is there."""
+    if not is_remote(location):
+        Path(location).unlink(missing_ok=True)
+        return
+    from opship import gcs
+
+    if found := gcs.find(str(location)):
+        gcs.delete(found)
 
 
 def publish(source: Path, location: Location, *, last: str = "", names: Iterable[str] | None = None) -> None:

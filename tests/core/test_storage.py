@@ -92,6 +92,13 @@ def test_publishing_again_replaces_the_earlier_copy(root, tmp_path):
         assert read(storage.fetch(root, tmp_path / "out" / name)) == newer
 
 
+def test_removing_a_file_twice_is_harmless(root):
+    storage.write_bytes(f"{root}/a", b"1")
+    storage.remove(f"{root}/a")
+    storage.remove(f"{root}/a")
+    assert not storage.exists(f"{root}/a")
+
+
 def test_the_digest_follows_names_and_contents_but_not_by_products(tmp_path):
     before = storage.digest(write(tmp_path, FILES))
     write(tmp_path, {".git/x": b"1", ".opship/y": b"2", "deep/__pycache__/z.pyc": b"3"})
