@@ -13,7 +13,7 @@ from collections.abc import Mapping, Sequence
 from importlib import import_module
 from typing import IO, Any, Self
 
-from opship.errors import OpshipError, as_opship_error
+from opship.errors import OpshipError, UsageError, as_opship_error
 
 log = logging.getLogger("opship.child")
 _OUTPUT_LINES_IN_A_REPORT = 25
@@ -62,7 +62,7 @@ class Child:
         if "result" in outcome:
             return outcome["result"]
         if "error" in outcome:
-            raise OpshipError(outcome["error"], fix=outcome["fix"])
+            raise (UsageError if outcome["usage"] else OpshipError)(outcome["error"], fix=outcome["fix"])
         ending = f"took over {timeout:g} s" if self._timed_out else describe_exit(self._process.wait())
         last_lines = "\n".join(_without_module_list(output)[-_OUTPUT_LINES_IN_A_REPORT:])
         raise OpshipError(f"The process {ending} while {doing}.\n{last_lines}".rstrip())
@@ -147,7 +147,7 @@ def _serve(descriptor: int, preload: Sequence[str]) -> None:
     except Exception as error:
         traceback.print_exc()
         reported = as_opship_error(error)
-        outcome = {"error": reported.message, "fix": reported.fix}
+        outcome = {"error": reported.message, "fix": reported.fix, "usage": isinstance(reported, UsageError)}
     sys.stdout.flush()
     channel.send(outcome)
 
