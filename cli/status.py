@@ -1,0 +1,59 @@
+"""`opship status`"""
+
+from dataclasses import asdict
+from typing import TYPE_CHECKING
+
+from rich.text import Text
+
+from opship.cli import output
+from opship.cli.options import Overrides
+
+if TYPE_CHECKING:
+    from opship.components.deploy_model.versions import Overview, Version
+
+_COLUMNS = ("Version", "State", "Created", "Metrics", "Digest")
+_STYLES = {"live": "bold green", "withdrawn": "yellow", "never live": "dim"}
+
+
+def command(overrides: Overrides = None) -> None:
+    """Show the endpoint's versions, and which one is live."""
+    from opship.pipelines.project import load_project
+
+    target = load_project(overrides or ()).target()
+    overview = target.overview()
+    live = overview.live
+    document = {
+        "target": target.kind,
+        "endpoint": target.endpoint,
+        "live": live.id if live else None,
+        "versions": [
+            asdict(version) | {"created": version.created.isoformat(), "state": _state(version, overview)}
+            for version in overview.versions
+        ],
+        "details": overview.details,
+    }
+    if not overview.versions and not overview.details:
+        first_step = "`opship run`" if target.kind == "local" else "`opship submit`"
+        output.result(
+            document,
+            f"Nothing has been released to the {target.kind} endpoint {target.endpoint!r} yet.",
+            f"{first_step} makes the first version.",
+        )
+        return
+    facts = [("endpoint", f"{target.endpoint} ({target.kind})"), ("live", f"version {live.id}" if live else "nothing")]
+    facts += [("bundle", live.bundle)] if live else []
+    facts += [("image", live.serving_image)] if live and live.serving_image else []
+    rows = [_row(version, _state(version, overview)) for version in reversed(overview.versions)]
+    output.result(document, output.facts([*facts, *overview.details.items()]), "", output.table(_COLUMNS, rows))
+
+
+def _state(version: "Version", overview: "Overview") -> str:
+    if overview.live and version.id == overview.live.id:
+        return "live"
+    return "withdrawn" if version.withdrawn else "retired" if version.release else "never live"
+
+
+def _row(version: "Version", state: str) -> tuple[object, ...]:
+    created = version.created.astimezone().strftime("%Y-%m-%d %H:%M")
+    metrics = ", ".join(f"{name} {value:.4g}" for name, value in list(version.metrics.items())[:3])
+    return version.id, Text(state, _STYLES.get(state, "")), created, metrics, version.digest[:12]

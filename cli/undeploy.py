@@ -1,0 +1,19 @@
+"""`opship undeploy`"""
+
+from opship.cli import output
+from opship.cli.options import Overrides
+
+
+def command(overrides: Overrides = None) -> None:
+    """Stop serving the live version. Every version is kept."""
+    from opship.pipelines.project import load_project
+
+    target = load_project(overrides or ()).target()
+    if not (was_live := target.undeploy()):
+        output.result({"undeployed": None}, f"Nothing was live on the {target.kind} endpoint {target.endpoint!r}.")
+        return
+    output.result(
+        {"undeployed": was_live.id},
+        f"Version {was_live.id} is no longer live. `opship rollback --to {was_live.id}` brings it back.",
+        "The next run, a scheduled one too, will release a model again.",
+    )

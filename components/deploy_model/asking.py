@@ -1,0 +1,43 @@
+"""Replies of a prediction server over HTTP, wherever it runs."""
+
+import json
+from typing import Any
+from urllib.parse import urlsplit
+
+import requests
+
+from opship.errors import OpshipError, UsageError
+
+_REPLY_SECONDS = 120
+
+
+def ask_server(url: str, body: dict[str, Any]) -> dict[str, Any]:
+    """Query a running server. A URL with no path means its default predict route."""
+    url = url if "://" in url else f"http://{url}"
+    parts = urlsplit(url)
+    if parts.scheme not in ("http", "https") or not parts.hostname:
+        raise UsageError(f"{url!r} is not an http or https URL.")
+    if not parts.path.strip("/"):
+        url = parts._replace(path="/predict").geturl()
+    try:
+        headers = {"Content-Type": "application/json"}
+        reply = requests.post(url, data=json.dumps(body), headers=headers, timeout=_REPLY_SECONDS)
+    except requests.RequestException as error:
+        raise OpshipError(
+            f"No server answers at {url} ({type(error).__name__}).",
+            fix="Start one with `opship serve`, or leave out --url and --port to query the live version.",
+        ) from error
+    return read_reply(reply, url)
+
+
+def read_reply(reply: requests.Response, who: str) -> dict[str, Any]:
+    """The JSON of a good reply, or an error with what the server said."""
+    try:
+        document = json.loads(reply.content)
+    except ValueError:
+        document = None
+    if reply.ok and isinstance(document, dict):
+        return document
+    said = document.get("error") if isinstance(document, dict) else None
+    said = said.get("message") if isinstance(said, dict) else said
+    raise OpshipError(f"{who} answered {reply.status_code}: {said or reply.text[:500]}")
