@@ -16,7 +16,6 @@ from opship.bundle import Signature, TensorInfo
 from opship.errors import OpshipError, did_you_mean
 
 _NOT_CALLS = ("__saved_model_init_op", "__saved_model_train_op")
-_DTYPES_WITHOUT_VALUES = ("resource", "variant")
 
 
 class CallError(OpshipError):
@@ -57,7 +56,9 @@ class GraphModel:
         self._calls = {name: _Call(self._session, found) for name, found in definitions.items() if _is_dense(found)}
         self.signatures = {name: self._calls[name].signature for name in sorted(self._calls)}
         self.unsupported = sorted(set(definitions) - set(self._calls))
-        """Signatures left out because a tensor of theirs is sparse, ragged, a resource or a variant."""
+        """Signatures left out because a tensor of theirs is sparse, ragged, quantized, a resource or a variant."""
+        self.definitions = {name: definitions[name] for name in self.signatures}
+        """The SignatureDef messages."""
 
     def __enter__(self) -> Self:
         return self
@@ -144,8 +145,8 @@ def _is_dense(definition: Any) -> bool:
     import tensorflow as tf
 
     infos = [*definition.inputs.values(), *definition.outputs.values()]
-    valueless = [tf.as_dtype(name).as_datatype_enum for name in _DTYPES_WITHOUT_VALUES]
-    return all(info.name and info.dtype not in valueless for info in infos)
+    dtypes = [tf.as_dtype(info.dtype).base_dtype for info in infos if info.dtype]
+    return all(info.name for info in infos) and all(d.is_numpy_compatible and not d.is_quantized for d in dtypes)
 
 
 def _tensor_name(info: Any) -> str:

@@ -1,0 +1,29 @@
+"""What the front and the workers both know about a reply."""
+
+import orjson
+
+JSON = "application/json"
+NPY = "application/x-npy"
+NPZ = "application/x-npz"
+
+Reply = tuple[int, str, bytes]
+"""Status, content type and body. A plain tuple, because it crosses between processes for every request."""
+
+
+class RequestError(Exception):
+    """Why one request cannot be answered, in words for its sender. They may quote it, so they are never logged."""
+
+    def __init__(self, message: str, status: int = 400) -> None:
+        super().__init__(message)
+        self.status = status
+
+    def reply(self) -> Reply:
+        return error_reply(self.status, str(self))
+
+
+def json_reply(document: object, status: int = 200) -> Reply:
+    return status, JSON, orjson.dumps(document)
+
+
+def error_reply(status: int, message: str) -> Reply:
+    return json_reply({"error": message.encode(errors="replace").decode()}, status)

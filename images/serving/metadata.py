@@ -1,0 +1,34 @@
+"""Signatures as TF Serving's /metadata route describes them."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from opship.bundle import TensorInfo
+from opship.session import GraphModel
+
+_DTYPE_NAMES = {"float16": "half", "float32": "float", "float64": "double"}
+
+
+def describe_signatures(model: GraphModel, names: Iterable[str]) -> dict[str, Any]:
+    return {
+        name: {
+            "inputs": _describe_tensors(model.signatures[name].inputs, model.definitions[name].inputs),
+            "outputs": _describe_tensors(model.signatures[name].outputs, model.definitions[name].outputs),
+            "method_name": model.definitions[name].method_name,
+        }
+        for name in names
+    }
+
+
+def _describe_tensors(infos: Mapping[str, TensorInfo], definitions: Any) -> dict[str, Any]:
+    return {
+        key: {
+            "dtype": f"DT_{_DTYPE_NAMES.get(info.dtype, info.dtype).upper()}",
+            "tensor_shape": {
+                "dim": [{"size": str(-1 if size is None else size), "name": ""} for size in info.shape or []],
+                "unknown_rank": info.shape is None,
+            },
+            "name": definitions[key].name,
+        }
+        for key, info in infos.items()
+    }

@@ -1,0 +1,151 @@
+"""A server's life: open the port, load the model behind it, serve, and drain."""
+
+import asyncio
+import gc
+import logging
+import os
+import resource
+import signal
+import socket
+import tempfile
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import closing
+from pathlib import Path
+
+import uvloop
+
+from opship.errors import OpshipError
+from opship.images.serving import capacity
+from opship.images.serving.channel import Assignment
+from opship.images.serving.connection import MAX_CONNECTIONS, Clients
+from opship.images.serving.forking import Forker
+from opship.images.serving.logs import event
+from opship.images.serving.pool import Pool
+from opship.images.serving.routes import Routes
+from opship.images.serving.settings import Settings
+from opship.images.serving.source import Source, fetch_source
+from opship.images.serving.system import reuse_freed_memory
+
+log = logging.getLogger(__name__)
+
+_SECONDS_BETWEEN_ROUNDS = 0.2
+
+
+def serve(settings: Settings, *, on_ready: Callable[[str], None] | None = None, parent: int | None = None) -> None:
+    """Serve until SIGTERM or SIGINT, or until the process `parent` is gone. `on_ready` is given the URL."""
+    _allow_open_files(2 * MAX_CONNECTIONS)
+    reuse_freed_memory()
+    with (
+        _listen(settings.host, settings.port) as listener,
+        tempfile.TemporaryDirectory(prefix="opship-serving-", ignore_cleanup_errors=True) as scratch,
+    ):
+        uvloop.run(_Server(settings, listener, Path(scratch), on_ready, parent).run())
+
+
+class _Server:
+    def __init__(
+        self,
+        settings: Settings,
+        listener: socket.socket,
+        scratch: Path,
+        on_ready: Callable[[str], None] | None,
+        parent: int | None,
+    ) -> None:
+        self._settings = settings
+        self._listener = listener
+        self._scratch = scratch
+        self._on_ready = on_ready
+        self._parent = parent
+        self._started = time.monotonic()
+        self._stop_signals = 0
+        host, port = listener.getsockname()[:2]
+        self._url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+    async def run(self) -> None:
+        loop = asyncio.get_running_loop()
+        for number in (signal.SIGTERM, signal.SIGINT):
+            loop.add_signal_handler(number, self._count_stop_signal)
+        log.info("Listening at %s", self._url, extra=event("listening", url=self._url))
+        with closing(await Forker.start()) as forker:
+            pool = Pool(self._settings, forker, self._announce)
+            clients = Clients(self._settings, Routes(self._settings, pool).handle)
+            accepting = await loop.create_server(clients.connect, sock=self._listener, backlog=MAX_CONNECTIONS)
+            working = asyncio.create_task(self._work(pool))
+            try:
+                while not working.done() and not self._should_end(clients):
+                    await asyncio.wait([working], timeout=_SECONDS_BETWEEN_ROUNDS)
+                    pool.supervise()
+                    clients.drop_overdue()
+                    if self._stop_signals and not clients.draining:
+                        log.info("Stopping once the accepted requests are answered", extra=event("stopping"))
+                        clients.draining = True
+                        accepting.close()
+            finally:
+                accepting.close()
+                working.cancel()
+                (outcome,) = await asyncio.gather(working, return_exceptions=True)
+        if isinstance(outcome, Exception):
+            raise outcome.exceptions[0] if isinstance(outcome, ExceptionGroup) else outcome
+
+    def _count_stop_signal(self) -> None:
+        self._stop_signals += 1
+
+    def _should_end(self, clients: Clients) -> bool:
+        orphaned = self._parent is not None and os.getppid() != self._parent
+        return orphaned or (clients.draining and not clients.connections)
+
+    async def _work(self, pool: Pool) -> None:
+        settings = self._settings
+        source = await self._fetch()
+        if source.changes_state and settings.workers > 1:
+            log.warning("OPSHIP_WORKERS is ignored: the model changes state, and one worker must hold all of it.")
+        plan = capacity.plan(
+            cores=capacity.usable_cores(),
+            memory=capacity.usable_memory(),
+            model_bytes=source.size,
+            one_copy=source.changes_state or not (source.stateless or settings.workers),
+            workers=settings.workers,
+            threads=settings.threads,
+        )
+        assignment = Assignment(str(source.path), source.digest, plan.threads, settings.max_body_bytes)
+        await pool.run(source, assignment, plan.workers)
+
+    async def _fetch(self) -> Source:
+        """Download while TensorFlow is imported. An executor's thread would hold up an exit until it was done."""
+        fetched: Future[Source] = Future()
+        fetched.set_running_or_notify_cancel()
+
+        def fetch() -> None:
+            try:
+                fetched.set_result(fetch_source(self._settings.location, self._settings.digest, self._scratch))
+            except Exception as error:
+                fetched.set_exception(error)
+
+        threading.Thread(target=fetch, daemon=True).start()
+        return await asyncio.wrap_future(fetched)
+
+    def _announce(self, workers: int) -> None:
+        gc.freeze()  # What exists now stays, and walking it in every full collection would pause requests.
+        seconds = round(time.monotonic() - self._started, 2)
+        log.info("Ready after %.1f s", seconds, extra=event("ready", seconds=seconds, workers=workers))
+        if self._on_ready:
+            self._on_ready(self._url)
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        return socket.create_server((host, port), family=family, backlog=MAX_CONNECTIONS)
+    except OSError as error:
+        raise OpshipError(
+            f"Cannot listen on {host}:{port}: {os.strerror(error.errno) if (error.errno or 0) > 0 else error}.",
+            fix="Choose another --port or --host. Port 0 takes any free one.",
+        ) from error
+
+
+def _allow_open_files(wanted: int) -> None:
+    allowed, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(allowed, min(wanted, most)), most))

@@ -1,0 +1,45 @@
+"""A worker process: load the model, then answer what the front sends until it hangs up."""
+
+import logging
+import socket
+from collections.abc import Callable
+
+from opship.errors import as_opship_error
+from opship.images.serving.batching import Batcher, may_merge
+from opship.images.serving.channel import Assignment, Mailbox, pack, read_messages
+from opship.images.serving.loading import load_checked
+from opship.images.serving.metadata import describe_signatures
+
+
+def work(channel_descriptor: int, mailbox_descriptor: int) -> None:
+    channel, mailbox = socket.socket(fileno=channel_descriptor), Mailbox(mailbox_descriptor)
+    messages = read_messages(channel.makefile("rb"))
+
+    def send(*message: object) -> None:
+        channel.sendall(pack(message))
+
+    logger = logging.getLogger("opship")
+    logger.handlers, logger.propagate = [_LogsToFront(send)], False
+    assignment = Assignment(**next(messages))
+    try:
+        model, signatures = load_checked(assignment, mailbox.write_note, lambda: send("checking"))
+    except Exception as error:
+        send("failed", str(as_opship_error(error)))
+        return
+    batcher = Batcher(model.run, signatures, assignment.max_body_bytes, mailbox.write_note)
+    mailbox.write_note("idle")
+    send("ready", describe_signatures(model, signatures), any(map(may_merge, signatures.values())))
+    for jobs in messages:
+        sizes, names, accepts = zip(*jobs, strict=True)
+        for answers, merged in batcher.answer(zip(mailbox.take(sizes), names, accepts, strict=True)):
+            send("answers", answers, merged)
+        mailbox.write_note("idle")
+
+
+class _LogsToFront(logging.Handler):
+    def __init__(self, send: Callable[..., None]) -> None:
+        super().__init__()
+        self._send = send
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self._send("log", record.levelno, self.format(record))
