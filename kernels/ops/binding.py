@@ -6,7 +6,7 @@ from typing import Any
 import tensorflow as tf
 
 from opship.kernels.builtin import builtin_library
-from opship.library_loader import load_library, loaded_library_for
+from opship.library_loader import load_library, loaded_ops_for
 
 
 @cache
@@ -17,8 +17,7 @@ def wrappers() -> Any:
 
 
 def _load() -> Any:
-    library = loaded_library_for("Opship>Quantize") or builtin_library()
-    return load_library(library.path)
+    return loaded_ops_for("Opship>Quantize") or load_library(builtin_library().path)
 
 
 def without_gradient(tensor: tf.Tensor) -> tf.Tensor:
