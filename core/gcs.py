@@ -7,6 +7,7 @@ import os
 import shutil
 import tempfile
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -26,6 +27,7 @@ from opship.locations import MissingError, split_uri
 from opship.progress import Advance
 
 SIGN_IN = "Run `gcloud auth application-default login`, or set GOOGLE_APPLICATION_CREDENTIALS to a credentials file."
+REQUESTS_AT_ONCE = 8
 _DOWNLOAD_ATTEMPTS = 3
 
 
@@ -116,7 +118,12 @@ def under(uri: str, *, limit: int | None = None) -> dict[str, Object]:
     prefix = name.rstrip("/") + "/" if name else ""
     with explained(uri):
         blobs = list(client().list_blobs(bucket, prefix=prefix, max_results=limit, retry=retry()))
-    return {blob.name[len(prefix) :]: _described(blob) for blob in blobs if not blob.name.endswith("/")}
+    listed = [_described(blob) for blob in blobs if not blob.name.endswith("/")]
+    # A listing leaves out the checksums of objects under a customer-managed key. Asking for each gives them.
+    with ThreadPoolExecutor(REQUESTS_AT_ONCE) as pool:
+        asked = pool.map(find, [found.uri for found in listed if not found.crc32c])
+        whole = [*(found for found in listed if found.crc32c), *filter(None, asked)]
+    return {found.name[len(prefix) :]: found for found in whole}
 
 
 def _described(blob: Any) -> Object:

@@ -38,7 +38,6 @@ __all__ = [
 ]
 
 Keep = Callable[[str], bool] | None
-_TRANSFERS_AT_ONCE = 8
 
 
 class Fetched(NamedTuple):
@@ -245,7 +244,9 @@ def _check_file_names(objects: Mapping[str, "Object"]) -> None:
 
 
 def _for_each(transfer: Callable[[str], None], names: Iterable[str]) -> None:
-    with ThreadPoolExecutor(_TRANSFERS_AT_ONCE) as pool:
+    from opship import gcs
+
+    with ThreadPoolExecutor(gcs.REQUESTS_AT_ONCE) as pool:
         list(pool.map(transfer, names))
 
 

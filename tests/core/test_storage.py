@@ -130,6 +130,13 @@ def test_a_remote_digest_downloads_nothing_and_tells_composite_objects_apart(fak
     assert {kind for kind, *_ in fake.requests} == {"get", "list"}
 
 
+def test_objects_whose_checksums_are_not_listed_are_still_known_by_content(fake, tmp_path):
+    for name, content in FILES.items():
+        fake.put(f"gs://bucket/data/{name}", content, kmsKeyName="a-key")
+    digest = storage.digest(write(tmp_path / "source", FILES))
+    assert read(storage.fetch("gs://bucket/data", tmp_path / "out", digest=digest)) == FILES
+
+
 @pytest.mark.parametrize("faults", [[429, 503], ["lose reply"], ["cut"], ["corrupt"], ["cut", "corrupt"]])
 def test_a_download_outlasts_passing_faults_and_reports_its_progress(fake, tmp_path, monkeypatch, faults):
     shown = []

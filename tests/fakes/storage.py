@@ -165,7 +165,11 @@ class FakeStorage:
         names = sorted(name for name in self.buckets[bucket] if name.startswith(prefix) and name > after)
         page = names[: min(self.page_size, int(query.get("maxResults", 1000)))]
         more = {"nextPageToken": page[-1]} if len(page) < len(names) else {}
-        return _json({"items": [self._resource(bucket, name) for name in page], **more})
+        items = [self._resource(bucket, name) for name in page]
+        for item in items:
+            if "kmsKeyName" in item:
+                del item["crc32c"], item["md5Hash"]
+        return _json({"items": items, **more})
 
     def _download(self, bucket, name, query, headers):
         stored = self._existing(bucket, name, query)
