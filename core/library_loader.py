@@ -7,6 +7,7 @@ import sys
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
+from inspect import isfunction
 from types import ModuleType
 from typing import Any
 
@@ -25,17 +26,19 @@ class Ops(ModuleType):
     def __init__(self, modules: Sequence[ModuleType]) -> None:
         super().__init__("ops")
         for module in modules:
-            vars(self).update({name: value for name, value in vars(module).items() if _is_wrapper(name, value)})
+            vars(self).update(_wrappers(module))
 
     def __getattr__(self, name: str) -> Any:
         known = [name for name in vars(self) if name.islower() and not name.startswith("_")]
         raise AttributeError(f"There is no op wrapper named {name!r}. {did_you_mean(name, known)}")
 
 
-def _is_wrapper(name: str, value: object) -> bool:
-    # The generated module also holds its imports and helpers. Only wrappers are defined there.
-    defined_there = getattr(value, "__module__", "").partition(".")[0] not in ("tensorflow", "typing")
-    return callable(value) and defined_there and not name.startswith("__") and not name.endswith("_eager_fallback")
+def _wrappers(module: ModuleType) -> dict[str, object]:
+    """The generated module also holds its imports and its helpers."""
+    if isinstance(module, Ops):
+        return {name: value for name, value in vars(module).items() if not name.startswith("__")}
+    own = {name: value for name, value in vars(module).items() if getattr(value, "__module__", "") == module.__name__}
+    return {name: value for name, value in own.items() if isfunction(value) and not name.endswith("_eager_fallback")}
 
 
 @dataclass

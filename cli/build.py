@@ -1,0 +1,118 @@
+"""`opship build`."""
+
+import os
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from opship.cli import output
+from opship.errors import UsageError
+
+if TYPE_CHECKING:
+    from opship.kernels.toolchain.building import Build
+
+Several = list[str] | None
+
+
+def command(
+    src: Annotated[str, typer.Argument(help="A source file, a folder, an archive, a gs:// prefix, or a bare .so.")],
+    destination: Annotated[
+        str,
+        typer.Option(
+            "--output", "-o", help="Where the library goes. Without it, it stays in the cache.", metavar="DIR"
+        ),
+    ] = "",
+    include_dirs: Annotated[
+        Several, typer.Option("--include", "-I", help="A folder of headers.", metavar="DIR")
+    ] = None,
+    defines: Annotated[Several, typer.Option("--define", "-D", help="A macro.", metavar="NAME[=VALUE]")] = None,
+    flags: Annotated[
+        Several, typer.Option("--flag", help="For the compiler, as in --flag=-O3.", metavar="FLAG")
+    ] = None,
+    libraries: Annotated[
+        Several, typer.Option("--link", "-l", help="A library's name, or its .a or .so file.", metavar="LIBRARY")
+    ] = None,
+    excludes: Annotated[Several, typer.Option("--exclude", help="Sources to leave out.", metavar="GLOB")] = None,
+    name: Annotated[str | None, typer.Option(help="The library's name. By default, that of its first op.")] = None,
+    sanitize: Annotated[bool, typer.Option("--sanitize", help="Also run the examples under ASan and UBSan.")] = False,
+    diff: Annotated[bool, typer.Option("--diff", help="Only print the adaptations to old code, as a patch.")] = False,
+) -> None:
+    """Compile C++ ops into a checked op library. Options that take a list can be repeated."""
+    from opship.kernels.toolchain.adapting import as_patch
+    from opship.kernels.toolchain.adopting import adopt, is_shared_object
+    from opship.kernels.toolchain.building import Build, build_sources
+    from opship.kernels.toolchain.locating import local_copy, read_local_sources
+    from opship.kernels.toolchain.settings import Settings
+    from opship.library import LibraryManifest
+
+    given = {
+        "name": name,
+        "include_dirs": include_dirs,
+        "defines": defines,
+        "flags": flags,
+        "libraries": libraries,
+        "excludes": excludes,
+    }
+    options = {key: value for key, value in given.items() if value}
+    with local_copy(src) as (source, shown_as):
+        if is_shared_object(source) and (options or sanitize or diff):
+            raise UsageError(f"{src} is compiled already, so the only option that applies is -o.")
+        settings = Settings.parse(options, "the command's options")
+        sources = None if is_shared_object(source) else read_local_sources(source, settings, shown_as)
+        if sources and diff:
+            return _print_patch(as_patch(sources))
+        with local_draft(destination, last=LibraryManifest.FILE) as folder:
+            into = folder if destination else None
+            built = build_sources(sources, into, sanitize=sanitize) if sources else Build(adopt(source, into))
+    return _print_build(built, destination or str(built.library.path), sources.left_out if sources else {})
+
+
+@contextmanager
+def local_draft(destination: str, *, last: str) -> Iterator[Path]:
+    """A local destination itself, or for a gs:// one a folder that is uploaded when the block succeeds."""
+    from opship import storage
+
+    if not storage.is_remote(destination):
+        yield Path(destination)
+        return
+    with tempfile.TemporaryDirectory() as scratch:
+        yield Path(scratch, "draft")
+        storage.publish(Path(scratch, "draft"), destination, last=last)
+
+
+def _print_patch(patch: bytes) -> None:
+    if output.mode.json_stream:
+        output.result({"patch": os.fsdecode(patch)})
+    else:  # As bytes: a patch must keep its tabs, line endings and encoding.
+        sys.stdout.buffer.write(patch)
+
+
+def _print_build(built: "Build", location: str, left_out: dict[str, str]) -> None:
+    library, count = built.library, len(built.compiled)
+    signatures = [("Op", op.signature) for op in library.manifest.ops]
+    output.result(
+        {
+            "library": location,
+            "name": library.name,
+            "digest": library.digest,
+            "ops": [op.model_dump() for op in library.manifest.ops],
+            "compiled": built.compiled,
+            "left_out": left_out,
+            "adaptations": [asdict(adaptation) for adaptation in built.adaptations],
+            "warnings": built.warnings,
+        },
+        output.facts(
+            [
+                ("Library", location),
+                ("TensorFlow", library.manifest.tensorflow.version),
+                ("Compiled", f"{count} file{'s' * (count > 1)}" if count else "nothing"),
+                *signatures,
+            ]
+        ),
+    )

@@ -1,0 +1,14 @@
+"""The library of opship's own ops."""
+
+from pathlib import Path
+
+from opship.kernels.toolchain import build, build_instrumented
+from opship.library import Library
+
+NAME = "opship"
+_SOURCES = Path(__file__).with_name("ops")
+
+
+def builtin_library(*, instrumented: bool = False) -> Library:
+    """Build it, or find it in the cache. An `instrumented` one loads only under `sanitizer_environment()`."""
+    return (build_instrumented if instrumented else build)(_SOURCES, name=NAME)

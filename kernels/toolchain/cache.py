@@ -1,0 +1,149 @@
+"""The build cache: folders named by a digest of their inputs, which appear whole or not at all."""
+
+import fcntl
+import json
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from opship.errors import OpshipError, UsageError
+from opship.files import cache_folder, file_digest
+
+DEFAULT_SIZE = "4G"
+_INDEX = "entry.json"
+_TOO_LARGE_TO_HASH = 64 << 20  # A precompiled header. Hashing one would take as long as the compile that uses it.
+
+
+@dataclass(frozen=True)
+class Entry:
+    path: Path
+    notes: dict[str, Any]
+    outside: list[str]
+    """Files that it was made from and that its key cannot know in advance, such as system headers."""
+
+
+class Cache:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self.used: set[Path] = set()
+        self.has_grown = False
+
+    def find(self, key: str) -> Entry | None:
+        """The entry, unless it is missing, damaged, or made from outside files that have changed since."""
+        path = self._folder / "entries" / key
+        try:
+            index = json.loads((path / _INDEX).read_bytes())
+            if index["files"] != _contents(path, index["files"]) or index["outside"] != _stamps(index["outside"]):
+                return None
+            os.utime(path)
+            self.used.add(path)
+            return Entry(path, index["notes"], list(index["outside"]))
+        except (OSError, ValueError, KeyError, TypeError):
+            return None
+
+    def keep(
+        self, key: str, draft: Path, *, notes: Mapping[str, Any] | None = None, outside: Iterable[str] = ()
+    ) -> Entry:
+        """Move `draft`, which stands in a `workspace`, into the cache."""
+        names = [str(path.relative_to(draft)) for path in draft.rglob("*") if path.is_file()]
+        stamps = _stamps(sorted(set(outside)))
+        (draft / _INDEX).write_text(
+            json.dumps({"files": _contents(draft, names), "outside": stamps, "notes": notes or {}})
+        )
+        with self.lock("keeping"):
+            if entry := self.find(key):
+                return entry
+            path = self._folder / "entries" / key
+            if path.exists():
+                path.rename(draft.with_name(f"{draft.name}.stale"))
+            draft.rename(path)
+        self.used.add(path)
+        self.has_grown = True
+        return Entry(path, dict(notes or {}), list(stamps))
+
+    @contextmanager
+    def lock(self, name: str) -> Iterator[None]:
+        """Makes a second build wait for what the first is making. The kernel releases it when a process dies."""
+        with (self._folder / "work" / f"{name}.lock").open("a") as stream:
+            fcntl.flock(stream, fcntl.LOCK_EX)
+            yield
+
+    @contextmanager
+    def workspace(self) -> Iterator[Path]:
+        with tempfile.TemporaryDirectory(dir=self._folder / "work", ignore_cleanup_errors=True) as folder:
+            yield Path(folder)
+
+
+@contextmanager
+def open_cache() -> Iterator[Cache]:
+    """Builds share the cache's lock. Whichever ends with no other running trims it, so nothing in use is removed."""
+    folder, limit = cache_folder() / "kernels", _size_limit()
+    try:
+        for part in ("entries", "work"):
+            (folder / part).mkdir(parents=True, exist_ok=True)
+        guard = (folder / "lock").open("a")
+    except OSError as error:
+        raise OpshipError(
+            f"Cannot use the build cache at {folder}: {error.strerror}.",
+            fix="Set OPSHIP_CACHE_DIR to a writable folder.",
+        ) from error
+    cache = Cache(folder)
+    with guard:
+        fcntl.flock(guard, fcntl.LOCK_SH)
+        try:
+            yield cache
+        finally:
+            if cache.has_grown:
+                (folder / "work" / "grown").touch()
+            if any((folder / "work").iterdir()) and _is_alone(guard.fileno()):
+                _trim(folder, limit, cache.used)
+
+
+def _is_alone(guard: int) -> bool:
+    try:
+        fcntl.flock(guard, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
+
+
+def _trim(folder: Path, limit: int, used: set[Path]) -> None:
+    """Remove what killed builds left behind, then the entries used longest ago."""
+    for path in (folder / "work").iterdir():
+        if path.is_dir():
+            shutil.rmtree(path, ignore_errors=True)
+        else:
+            path.unlink()
+    entries = sorted((folder / "entries").iterdir(), key=lambda path: path.stat().st_mtime_ns)
+    sizes = {entry: _size_of(entry) for entry in entries}
+    excess = sum(sizes.values()) - limit
+    for entry in entries:
+        if excess > 0 and entry not in used:
+            shutil.rmtree(entry, ignore_errors=True)
+            excess -= sizes[entry]
+
+
+def _size_of(entry: Path) -> int:
+    return sum(Path(folder, name).stat().st_size for folder, _, names in os.walk(entry) for name in names)
+
+
+def _size_limit() -> int:
+    text = os.environ.get("OPSHIP_CACHE_SIZE") or DEFAULT_SIZE
+    if not (size := re.fullmatch(r"(\d+(?:\.\d+)?) ?([KMGT]?)I?B?", text.upper())):
+        raise UsageError(f"OPSHIP_CACHE_SIZE should be a size such as 800M or 4G, and is {text!r}.")
+    return int(float(size[1]) * 1024 ** " KMGT".index(size[2] or " "))
+
+
+def _contents(folder: Path, names: Iterable[str]) -> dict[str, str | int]:
+    sizes = {name: (folder / name).stat().st_size for name in names}
+    return {name: size if size > _TOO_LARGE_TO_HASH else file_digest(folder / name) for name, size in sizes.items()}
+
+
+def _stamps(paths: Iterable[str]) -> dict[str, list[int]]:
+    return {path: [(status := os.stat(path)).st_size, status.st_mtime_ns] for path in paths}  # noqa: PTH116

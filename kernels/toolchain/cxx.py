@@ -1,0 +1,99 @@
+"""Just enough reading of C++ to tell code from comments and literals, and to find what a file includes."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+_NOT_CODE = re.compile(
+    r"""
+      //(?:\\\r?\n|[^\n])*
+    | /\*.*?\*/
+    | \b(?:u8|[uUL])?R"(?P<delimiter>[^()\s]{0,16})\(.*?\)(?P=delimiter)"
+    | "(?:\\\r?\n|\\.|[^"\\\n])*"
+    | (?P<number>\b\d\w*(?:'\w+)+)
+    | '(?:\\.|[^'\\\n])*'
+    """,
+    re.DOTALL | re.VERBOSE,
+)
+_INCLUDE = re.compile(r'(?:^\ufeff?[ \t]*#[ \t]*include\b|\b__has_include[ \t]*\()[ \t]*(["<]|\w)', re.MULTILINE)
+_HEADER_NAME = re.compile(r'"[^"\n]+"|<[^>\n]+>')
+_DEFINE = re.compile(r"^\ufeff?[ \t]*#[ \t]*(?:define|undef)[ \t]+(\w+)", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Include:
+    name: str
+    """Empty when a macro supplies it."""
+    quoted: bool
+    start: int
+    """Where the name stands in the text."""
+
+
+@dataclass(frozen=True)
+class Edit:
+    start: int
+    end: int
+    replacement: str
+
+
+class Code:
+    """A source file. Bytes that are not UTF-8 survive the trip through `text`."""
+
+    def __init__(self, content: bytes) -> None:
+        self.content = content
+
+    @cached_property
+    def text(self) -> str:
+        return self.content.decode(errors="surrogateescape")
+
+    @cached_property
+    def bare(self) -> str:
+        """`text` with comments and the insides of literals blanked, so that a position means the same in both."""
+        return _NOT_CODE.sub(_blank, self.text)
+
+    @cached_property
+    def includes(self) -> list[Include]:
+        """All of them, whichever way each #if goes."""
+        found = []
+        for directive in _INCLUDE.finditer(self.bare):
+            name = _HEADER_NAME.match(self.text, directive.start(1))
+            found.append(Include(name[0][1:-1] if name else "", directive[1] == '"', directive.end(1)))
+        return found
+
+    @cached_property
+    def macros(self) -> set[str]:
+        return set(_DEFINE.findall(self.bare))
+
+    def line_of(self, position: int) -> int:
+        return self.text.count("\n", 0, position) + 1
+
+    def is_conditional(self, position: int) -> bool:
+        directives = re.findall(r"^[ \t]*#[ \t]*(if|endif)", self.bare[:position], re.MULTILINE)
+        return directives.count("if") > directives.count("endif")
+
+    def closing(self, opening: int) -> int | None:
+        """The position just after the parenthesis or brace that closes the one at `opening`."""
+        depth = 0
+        for bracket in re.compile(r"[()]" if self.bare[opening] == "(" else r"[{}]").finditer(self.bare, opening):
+            depth += 1 if bracket[0] in "({" else -1
+            if depth == 0:
+                return bracket.end()
+        return None
+
+    def edited(self, edits: Iterable[Edit]) -> "Code":
+        """Line breaks inside a replaced span are kept, so that diagnostics give the author's own line numbers."""
+        pieces, position = [], 0
+        for edit in sorted(edits, key=lambda edit: edit.start):
+            breaks = re.findall(r"\\?\r?\n", self.text[edit.start : edit.end])
+            pieces += [self.text[position : edit.start], edit.replacement, *breaks]
+            position = edit.end
+        return Code("".join([*pieces, self.text[position:]]).encode(errors="surrogateescape")) if pieces else self
+
+
+def _blank(match: re.Match[str]) -> str:
+    found = match[0]
+    if match["number"]:
+        return found
+    blanked = re.sub(r"[^\n]", " ", found) if "\n" in found else " " * len(found)
+    return blanked if found[0] == "/" else f'"{blanked[1:-1]}"'
