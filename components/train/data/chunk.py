@@ -1,0 +1,34 @@
+"""What every reader yields: a run of rows small enough to hold in memory, and where each came from."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from opship.answers import Array
+
+CHUNK_BYTES = 1 << 21
+
+
+@dataclass(frozen=True)
+class Chunk:
+    x: Array
+    y: Array
+    """Numbers or text, one entry for each row of `x`."""
+    place: Callable[[int], str]
+    """Says where the row at an index stands, such as "a.csv, row 7"."""
+    features: Sequence[str] | None = None
+    """The names of the columns of `x`, if they have names."""
+    label: str = ""
+    """The name of the label's column, if it has one."""
+    has_classes: bool = False
+    """The format itself says that the labels are classes, as folders of images do."""
+
+    def label_place(self, index: int) -> str:
+        return f"{self.place(index)}, column {self.label!r}" if self.label else self.place(index)
+
+
+def counting_from(origin: object, rows_before: int, unit: str = "row") -> Callable[[int], str]:
+    return lambda index: f"{origin}, {unit} {rows_before + index + 1}"
+
+
+def rows_per_chunk(row_bytes: int) -> int:
+    return max(1, min(CHUNK_BYTES // max(row_bytes, 1), 32_768))
