@@ -25,7 +25,7 @@ def train(
     warm_start_bundle: str = "",
     warm_start_digest: str = "",
     checkpoint_root: str = "",
-    dataset: Optional[Input[Dataset]] = None,  # noqa: UP045 - kfp reads this form only
+    dataset: Optional[Input[Dataset]] = None,
 ) -> None:
     """Fit a Keras model that may use custom ops, and write it as a SavedModel.
 

@@ -1,0 +1,97 @@
+"""From `build_model` to a model that is known to fit the data."""
+
+import logging
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import keras
+import numpy as np
+
+from opship.components.train.data.labels import as_classes
+from opship.components.train.data.preparing import Prepared
+from opship.components.train.feeding import Feed, features_of
+from opship.components.train.gradients import check_gradients, uses_custom_ops
+from opship.components.train.job import Job
+from opship.components.train.objective import Loss, label_encoder, single_output
+from opship.components.train.task import Task, settle_task
+from opship.components.train.trainer import Spec, Trainer
+from opship.errors import OpshipError, as_opship_error
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Built:
+    model: keras.Model
+    task: Task
+    loss: Loss
+    feed: Feed
+
+
+def build(trainer: Trainer, ops: Any, data: Prepared, task: Task, job: Job) -> Built:
+    spec = describe(data, task)
+    model = _call_build_model(trainer, ops, spec, job, task)
+    dtype = _input_dtype(model, spec)
+    # Also creates the variables of a subclassed model. Not in training mode, where layers learn from what they see.
+    outputs = single_output(model(features_of(next(data.training.in_order(2)), dtype), training=False))
+    shape, loss = tuple(outputs.shape[1:]), Loss.of(model)
+    task = settle_task(task, data.census, outputs=math.prod(shape), loss_is_for_classes=loss.is_for_classes)
+    encode = label_encoder(task, data.census, loss, shape)
+    feed = Feed(data.training, data.held_out, dtype, encode, job.batch_size, job.seed)
+    x, y = feed.specs()
+    check_gradients(model, loss, x, y)
+    if getattr(model, "jit_compile", False) and uses_custom_ops(model, x):
+        log.info("Training without XLA, which has no kernels for custom ops.")
+        model.jit_compile = False
+    if (optimizer := getattr(model, "optimizer", None)) and not optimizer.built and model.trainable_variables:
+        optimizer.build(model.trainable_variables)  # So that a checkpoint can be restored into it.
+    return Built(model, task, loss, feed)
+
+
+def describe(data: Prepared, task: Task) -> Spec:
+    stored = data.training.dtype
+    # Wide integers may be ids, which float32 would blur. Narrow ones, such as pixels, fit it exactly.
+    dtype = "string" if stored == np.dtype(object) else stored.name if stored.itemsize >= 4 else "float32"
+    outputs = len(task.classes) or data.census.width
+    return Spec(data.training.shape, dtype, as_classes(task.classes), outputs, data.features or [])
+
+
+def _call_build_model(trainer: Trainer, ops: Any, spec: Spec, job: Job, task: Task) -> keras.Model:
+    try:
+        model = trainer.build_model(ops, spec, job.params)
+    except ValueError as error:
+        if task.classes or job.task != "auto":
+            raise
+        raise OpshipError(
+            as_opship_error(error).message,
+            fix="The labels were taken for quantities, so spec.classes is empty. If they are classes, "
+            "set task=classification.",
+        ) from error
+    if not isinstance(model, keras.Model):
+        raise OpshipError(
+            f"{trainer.path}: build_model should return a keras.Model, and returned {type(model).__name__}."
+        )
+    if not model.compiled and trainer.fit is None:
+        raise OpshipError(
+            f"{trainer.path}: build_model returned a model that is not compiled.",
+            fix="Call model.compile(optimizer=..., loss=...) before returning it, or define fit.",
+        )
+    return model
+
+
+def _input_dtype(model: keras.Model, spec: Spec) -> str:
+    """A model that declares its input has the say, in training and in the exported signature."""
+    inputs = getattr(model, "inputs", None) or []
+    if len(inputs) > 1:
+        raise OpshipError(
+            f"The model should have one input, and has {len(inputs)}.",
+            fix="Take keras.Input(spec.shape, dtype=spec.dtype) and slice it; spec.features names the columns.",
+        )
+    dtype = str(inputs[0].dtype) if inputs else spec.dtype
+    if (dtype == "string") != (spec.dtype == "string"):
+        raise OpshipError(
+            f"The model takes {dtype}, and the features are {spec.dtype}.",
+            fix="Begin it with keras.Input(spec.shape, dtype=spec.dtype).",
+        )
+    return dtype

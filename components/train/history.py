@@ -1,0 +1,21 @@
+"""The record of a training run that travels in the bundle, for evaluation and its report."""
+
+from typing import ClassVar
+
+from pydantic import Field
+
+from opship.bundle import HISTORY_FILE
+from opship.manifest import Manifest
+
+Logs = dict[str, float]
+"""One epoch's loss and metrics. Those on held-out rows begin with `val_`."""
+
+
+class History(Manifest):
+    KIND: ClassVar[str] = "trained model"
+    FILE: ClassVar[str] = HISTORY_FILE
+
+    epochs: list[Logs] = Field(default_factory=list)
+    training_rows: int = 0
+    used_load_data: bool = False
+    """Evaluation imports the trainer, and with it TensorFlow, only then."""
