@@ -24,7 +24,7 @@ def evaluate_model(
     baseline: str = "live",
     live_bundle: str = "",
     live_digest: str = "",
-    dataset: Optional[Input[Dataset]] = None,  # noqa: UP045 - kfp reads this form only
+    dataset: Optional[Input[Dataset]] = None,
 ) -> NamedTuple("Outputs", [("approved", bool), ("reason", str), ("scores", str)]):  # type: ignore[valid-type]
     """Score a bundle and the live one on the same held-out rows, and decide whether to release it.
 
