@@ -1,11 +1,57 @@
-PYTHON ?= python3.11
-VENV := .venv
-BIN := $(VENV)/bin
+PYTHON ?= $(if $(shell command -v python3.11),python3.11,python3)
+BIN := .venv/bin
+INSTALLED := .venv/installed
+PYTEST := $(BIN)/pytest -n 2 --dist loadfile
+CPP := $(shell find kernels cli examples benchmarks -name '*.cc' -o -name '*.h')
 
-.PHONY: typecheck
+.PHONY: run test test-slow lint typecheck format generate pins bench setup compiler
 
-# mypy cannot follow the mapping of folders to packages, so it reads a tree of links laid out as installed.
+run: setup
+	$(BIN)/opship run
+
+test: setup
+	$(PYTEST) -m "not slow"
+
+test-slow: setup
+	$(PYTEST) -m slow
+
+lint: setup typecheck
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/clang-format --dry-run --Werror $(CPP)
+	PYTHONPATH=build/typed $(BIN)/python .ci/check_imports.py
+
+# mypy and the import check cannot follow the mapping of folders to packages, so they read a copy laid out as installed.
 typecheck:
-	rm -rf build/typed && mkdir -p build/typed/opship
-	ln -sr core/*.py cli components images kernels pipelines build/typed/opship/
+	rm -rf build/typed && mkdir -p build/typed
+	cp -rp core build/typed/opship && cp -rp cli components images kernels pipelines build/typed/opship/
 	cd build/typed && ../../$(BIN)/mypy --config-file ../../pyproject.toml --cache-dir ../../.mypy_cache -p opship
+
+format: setup
+	$(BIN)/ruff check --fix-only .
+	$(BIN)/ruff format .
+	$(BIN)/clang-format -i $(CPP)
+
+generate: setup
+	$(BIN)/python -m tests.generated
+
+pins: setup
+	$(BIN)/uv pip compile --quiet --extra dev --python-version 3.11 --no-annotate --no-header pyproject.toml -o constraints.txt
+
+bench: setup
+	$(BIN)/python -m benchmarks
+
+setup: compiler $(INSTALLED)
+
+compiler:
+	@command -v $(CXX) >/dev/null || { echo "$(CXX) is missing. Install it with: sudo apt-get install g++"; exit 1; }
+
+$(INSTALLED): pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null || \
+		{ echo "Python 3.11 is missing. Install it with: sudo apt-get install python3.11 python3.11-venv"; exit 1; }
+	@$(PYTHON) -c 'import ensurepip, venv' 2>/dev/null || \
+		{ echo "Python's venv module is missing. Install it with: sudo apt-get install python3.11-venv"; exit 1; }
+	$(PYTHON) -m venv .venv
+	@echo "Installing TensorFlow and the other dependencies (about 3 GB, a few minutes)."
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	touch $@

@@ -3,11 +3,14 @@
 import json
 import logging
 import os
+import shlex
+import shutil
 import sys
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
 from rich.console import Console, RenderableType
@@ -53,17 +56,24 @@ def start(*, as_json: bool, verbose: bool) -> None:
 def result(document: object, *for_people: RenderableType) -> None:
     """Print a command's one result: `document` under --json, otherwise the renderables, a line each."""
     if mode.json_stream:
-        print(json.dumps(document, indent=2, default=os.fspath), file=mode.json_stream, flush=True)
-        mode.json_stream = _nowhere()
+        if not mode.json_stream.closed:
+            with mode.json_stream:
+                print(json.dumps(document, indent=2, default=os.fspath), file=mode.json_stream)
         return
     for renderable in for_people:
         console.print(renderable, soft_wrap=isinstance(renderable, str | Text))
 
 
-def failure(error: OpshipError) -> None:
+def failure(error: OpshipError, **details: object) -> None:
     messages.print(Text.assemble(("Error: ", "bold red"), str(error)))
     if mode.json_stream:
-        result({"error": error.message, "fix": error.fix})
+        result({"error": error.message, "fix": error.fix, **details})
+
+
+def command_name() -> str:
+    """What the user must type to run opship again: its path, when its environment is not activated."""
+    script = Path(sys.argv[0])
+    return "opship" if shutil.which("opship") or script.name != "opship" else shlex.quote(str(script))
 
 
 def table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> "Table":
@@ -82,15 +92,10 @@ def facts(pairs: Iterable[tuple[str, object]]) -> Text:
     return Text("\n").join(Text.assemble((name.ljust(width), "bold"), str(value)) for name, value in listed)
 
 
-def _nowhere() -> TextIO:
-    return open(os.devnull, "w")  # noqa: PTH123
-
-
 class _Messages(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         prefix = ("Warning: ", "yellow") if record.levelno == logging.WARNING else ""
         messages.print(Text.assemble(prefix, self.format(record)))
-        sys.stderr.flush()
 
 
 @contextmanager

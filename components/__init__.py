@@ -5,7 +5,7 @@ from importlib import import_module
 from types import ModuleType
 from typing import Any
 
-__all__ = [
+_STEPS = (
     "build_kernels",
     "deploy_model",
     "evaluate_model",
@@ -15,7 +15,9 @@ __all__ = [
     "resolve_live",
     "train",
     "validate_model",
-]
+)
+_HOMES = {name: f"{name}.component" for name in _STEPS} | {"from_tf1": "import_graph.builders"}
+__all__ = sorted(_HOMES)
 
 
 class _Components(ModuleType):
@@ -25,12 +27,12 @@ class _Components(ModuleType):
     """
 
     def __getattr__(self, name: str) -> Any:
-        if name in __all__:
-            return getattr(import_module(f"{__name__}.{name}.component"), name)
+        if name in _HOMES:
+            return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if name not in __all__ or not isinstance(value, ModuleType):
+        if name not in _STEPS or not isinstance(value, ModuleType):
             super().__setattr__(name, value)
 
 

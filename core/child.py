@@ -8,8 +8,10 @@ import subprocess
 import sys
 import tempfile
 import threading
+import time
 import traceback
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from importlib import import_module
 from typing import IO, Any, Self
 
@@ -17,12 +19,19 @@ from opship.errors import OpshipError, UsageError, as_opship_error
 
 log = logging.getLogger("opship.child")
 _OUTPUT_LINES_IN_A_REPORT = 25
+_SECONDS_TO_TIDY_UP = 3
 
 
 class Child:
-    """A process for one call. Start it early, and it imports `preload` while the caller does other work."""
+    """A process for one call. Start it early, and it imports `preload` while the caller does other work.
 
-    def __init__(self, *, preload: Sequence[str] = (), environment: Mapping[str, str] | None = None) -> None:
+    With `own_group`, every process that it starts is stopped with it, and first given time to tidy up.
+    """
+
+    def __init__(
+        self, *, preload: Sequence[str] = (), environment: Mapping[str, str] | None = None, own_group: bool = False
+    ) -> None:
+        self._own_group = own_group
         self._output = tempfile.TemporaryFile()  # noqa: SIM115 - closed by __exit__
         self._timed_out = False
         reader, writer = os.pipe()
@@ -33,6 +42,7 @@ class Child:
             stdout=self._output,
             stderr=subprocess.STDOUT,
             pass_fds=[writer],
+            process_group=0 if own_group else None,
             env={"TF_CPP_MIN_LOG_LEVEL": "2", **os.environ, **(environment or {})},
         )
         os.close(writer)
@@ -41,6 +51,8 @@ class Child:
         return self
 
     def __exit__(self, *_: object) -> None:
+        if self._own_group:
+            self._stop_group()
         self._process.kill()
         with self._process, self._messages, self._output:
             pass
@@ -84,6 +96,16 @@ class Child:
         self._process.wait()
         return {}
 
+    def _stop_group(self) -> None:
+        deadline = time.monotonic() + _SECONDS_TO_TIDY_UP
+        with suppress(ProcessLookupError):
+            os.killpg(self._process.pid, signal.SIGTERM)
+            self._process.wait()
+            while time.monotonic() < deadline:
+                os.killpg(self._process.pid, 0)
+                time.sleep(0.02)
+            os.killpg(self._process.pid, signal.SIGKILL)
+
     def _give_up(self) -> None:
         self._timed_out = True
         self._process.kill()
@@ -105,7 +127,7 @@ def describe_exit(returncode: int) -> str:
 
 def _without_module_list(output: str) -> list[str]:
     """Keep of faulthandler's report what points at a cause: not the library frames, nor its list of modules."""
-    noise = ("Extension modules:", '  File "<frozen', "Thread 0x", "Current thread 0x")
+    noise = (f'  File "{__file__}"', "Extension modules:", '  File "<frozen', "Thread 0x", "Current thread 0x")
     return [line for line in output.splitlines() if line and not line.startswith(noise) and "/lib/python" not in line]
 
 
@@ -125,6 +147,8 @@ class _Channel(logging.Handler):
 
 def _exit_with_parent() -> None:
     os.read(0, 1)
+    if os.getpgrp() == os.getpid():
+        os.killpg(0, signal.SIGTERM)
     os._exit(1)
 
 

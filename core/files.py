@@ -17,9 +17,13 @@ def file_digest(path: Path) -> str:
         return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
+def bytes_digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
 def value_digest(value: object) -> str:
     """The SHA-256 of anything that JSON can hold, whatever the order of its keys."""
-    return hashlib.sha256(json.dumps(value, sort_keys=True, separators=(",", ":")).encode()).hexdigest()
+    return bytes_digest(json.dumps(value, sort_keys=True, separators=(",", ":")).encode())
 
 
 def folder_digests(folder: Path) -> dict[str, str]:

@@ -117,7 +117,7 @@ def _with_sources(signature: Signature, plan: Plan, name: str) -> Signature:
 
 
 def _assign_examples(plan: Plan, subjects: Sequence[probing.Subject]) -> dict[str, Example]:
-    assigned = {}
+    assigned: dict[str, Example] = {}
     for name, path in plan.examples.items():
         example = read_example(path)
         candidates = [subject for subject in subjects if name in (subject.name, ANY_SIGNATURE)]

@@ -33,18 +33,18 @@ def export_model(
     Returns:
         bundle_digest: The SHA-256 of the bundle's manifest.
     """
-    from opship.components.export_model.exporting import export
+    from opship.components.export_model.exporting import bundle_from, publish_bundle
     from opship.components.step import location, step
 
     with step("export_model") as scratch:
-        digest = export(
+        made = bundle_from(
             location(model),
-            location(libraries),
-            location(bundle),
-            scratch,
+            [location(libraries)],
+            scratch / "bundle",
             inputs_digest=inputs_digest,
             examples=location(examples),
             include_sources=include_sources,
             include_examples=include_examples,
         )
-    return (digest,)
+        publish_bundle(made, location(bundle))
+    return (made.digest,)

@@ -1,0 +1,34 @@
+"""`opship bundle`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from opship.cli import output
+from opship.cli.options import Libraries
+
+
+def command(
+    saved_model: Annotated[str, typer.Argument(help="A SavedModel folder, local or gs://.")],
+    destination: Annotated[Path, typer.Option("-o", "--output", help="The folder to write the bundle to.")],
+    libraries: Libraries = None,
+    examples: Annotated[str, typer.Option(help="An .npz of inputs by name, and of known answers as out:NAME.")] = "",
+    include_sources: Annotated[bool, typer.Option("--sources/--no-sources", help="Carry the C++ sources.")] = True,
+    include_examples: Annotated[
+        bool, typer.Option("--record-examples/--no-record-examples", help="Record your rows, not generated ones.")
+    ] = True,
+) -> None:
+    """Turn a SavedModel and its op libraries into a bundle."""
+    from opship.cli.describe_bundle import describe, render
+    from opship.components.export_model.exporting import bundle_from
+
+    bundle = bundle_from(
+        saved_model,
+        libraries or [],
+        destination,
+        examples=examples,
+        include_sources=include_sources,
+        include_examples=include_examples,
+    )
+    output.result(describe(bundle), *render(bundle))

@@ -1,0 +1,84 @@
+"""A bundle or an op library, as a JSON document and for people."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from rich.console import RenderableType
+
+from opship.bundle import Bundle, Signature, TensorInfo
+from opship.cli import output
+from opship.library import Library, find_incompatibility, open_library
+
+
+def describe(bundle: Bundle) -> dict[str, Any]:
+    manifest = bundle.manifest.model_dump(mode="json", exclude={"files"})
+    libraries = [
+        describe_library(open_library(bundle.path / carried.path)) | {"used": carried.ops}
+        for carried in bundle.manifest.libraries
+    ]
+    return {"kind": "bundle", "path": bundle.path, "digest": bundle.digest, **manifest, "libraries": libraries}
+
+
+def describe_library(library: Library) -> dict[str, Any]:
+    return {
+        "kind": "library",
+        "path": library.path,
+        "digest": library.digest,
+        **library.manifest.model_dump(mode="json", exclude={"files", "recipe"}),
+        "has_sources": library.manifest.recipe is not None,
+        "incompatible": find_incompatibility(library),
+    }
+
+
+def render(bundle: Bundle) -> Iterator[RenderableType]:
+    manifest = bundle.manifest
+    training = manifest.training
+    facts = {
+        "bundle": bundle.path,
+        "digest": bundle.digest,
+        "origin": f"{manifest.provenance.origin}, on TensorFlow {manifest.tensorflow_version}",
+        "features": training and _some(training.features),
+        "classes": training and _some(training.classes),
+        "unproven": manifest.unproven,
+    }
+    yield output.facts((name, value) for name, value in facts.items() if value)
+    for name, signature in manifest.signatures.items():
+        yield f"\nSignature {name}: {_behaviour(signature)}"
+        sides = (("in", signature.inputs), ("out", signature.outputs))
+        rows = [(side, key, _type(info), info.source or "") for side, infos in sides for key, info in infos.items()]
+        yield output.table(["", "key", "type", "source" if any(row[3] for row in rows) else ""], rows)
+    for path in bundle.library_paths:
+        yield ""
+        yield from render_library(open_library(path))
+
+
+def render_library(library: Library) -> Iterator[RenderableType]:
+    manifest = library.manifest
+    yield output.facts(
+        {
+            "library": f"{library.name} ({library.digest[:12]}), {'with' if manifest.recipe else 'without'} sources",
+            "built for": f"TensorFlow {manifest.tensorflow.version}, by {manifest.compiler}",
+            "loads here": f"no: {reason}" if (reason := find_incompatibility(library)) else "yes",
+        }.items()
+    )
+    yield from (f"  {op.signature}" for op in manifest.ops)
+
+
+def _behaviour(signature: Signature) -> str:
+    traits = {
+        "changes state": signature.changes_state,
+        "random": signature.random,
+        "requests may be merged": signature.rows_independent,
+    }
+    recording = signature.recording
+    checked = "not checked" if not recording else "answers recorded" if recording.tolerances else "shapes recorded"
+    return ", ".join([checked, *(trait for trait, holds in traits.items() if holds)])
+
+
+def _type(info: TensorInfo) -> str:
+    sizes = "..." if info.shape is None else ", ".join("?" if size is None else str(size) for size in info.shape)
+    return f"{info.dtype}[{sizes}]"
+
+
+def _some(names: list[Any] | None, most: int = 12) -> str:
+    return ", ".join(map(str, names[:most])) + (f", ... ({len(names)})" if len(names) > most else "") if names else ""

@@ -1,0 +1,36 @@
+"""`opship inspect`."""
+
+from typing import Annotated
+
+import typer
+
+from opship.cli import output
+from opship.cli.options import Libraries
+
+
+def command(
+    location: Annotated[str, typer.Argument(metavar="PATH", help="Local or gs://.")], libraries: Libraries = None
+) -> None:
+    """Describe an op library, a bundle or a TensorFlow 1 model."""
+    from opship import storage
+    from opship.bundle import BundleManifest, open_bundle
+    from opship.cli import describe_bundle, describe_graph
+    from opship.components.import_graph.describing import describe
+    from opship.library import LibraryManifest, LibrarySet, open_libraries
+
+    def holds(file: str) -> bool:
+        return storage.exists(storage.join(location, file))
+
+    if holds(BundleManifest.FILE):
+        bundle = open_bundle(storage.fetch_for_process(location))
+        output.result(describe_bundle.describe(bundle), *describe_bundle.render(bundle))
+    elif holds(LibraryManifest.FILE) or holds(LibrarySet.FILE):
+        found = open_libraries(storage.fetch_for_process(location))
+        documents = [describe_bundle.describe_library(library) for library in found]
+        output.result(
+            documents[0] if holds(LibraryManifest.FILE) else {"kind": "libraries", "libraries": documents},
+            *(line for library in found for line in describe_bundle.render_library(library)),
+        )
+    else:
+        description = describe(location, libraries=libraries or [])
+        output.result(description, *describe_graph.render(description))

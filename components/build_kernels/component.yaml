@@ -1,0 +1,153 @@
+# PIPELINE DEFINITION
+# Name: build-kernels
+# Description: Compile C++ ops against the installed TensorFlow, and check the result.
+# Inputs:
+#    kernels: str [Default: '']
+#    kernels_digest: str
+#    options: str [Default: '{}']
+#    sources: system.Artifact
+# Outputs:
+#    libraries: system.Artifact
+components:
+  comp-build-kernels:
+    executorLabel: exec-build-kernels
+    inputDefinitions:
+      artifacts:
+        sources:
+          artifactType:
+            schemaTitle: system.Artifact
+            schemaVersion: 0.0.1
+          description: The kernels as an artifact, instead of `kernels`.
+          isOptional: true
+      parameters:
+        kernels:
+          defaultValue: ''
+          description: A source file, a folder, an archive or a bare .so; a local
+            path or a gs:// URI. Empty for none.
+          isOptional: true
+          parameterType: STRING
+        kernels_digest:
+          description: What `fingerprint` gave for the kernels and their options.
+            Not checked for a `sources` artifact.
+          parameterType: STRING
+        options:
+          defaultValue: '{}'
+          description: 'A JSON object that adds to the kernels.toml beside the sources:
+            lists named include_dirs, defines,
+
+            flags, libraries and excludes.'
+          isOptional: true
+          parameterType: STRING
+    outputDefinitions:
+      artifacts:
+        libraries:
+          artifactType:
+            schemaTitle: system.Artifact
+            schemaVersion: 0.0.1
+deploymentSpec:
+  executors:
+    exec-build-kernels:
+      container:
+        args:
+        - --executor_input
+        - '{{$}}'
+        - --function_to_execute
+        - build_kernels
+        command:
+        - sh
+        - -ec
+        - 'program_path=$(mktemp -d)
+
+
+          printf "%s" "$0" > "$program_path/ephemeral_component.py"
+
+          _KFP_RUNTIME=true python3 -m kfp.dsl.executor_main                         --component_module_path                         "$program_path/ephemeral_component.py"                         "$@"
+
+          '
+        - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
+          \ *\n\ndef build_kernels(\n    kernels_digest: str,\n    libraries: Output[Artifact],\n\
+          \    kernels: str = \"\",\n    options: str = \"{}\",\n    sources: Optional[Input[Artifact]]\
+          \ = None,  # noqa: UP045 - KFP knows only this spelling\n) -> None:\n  \
+          \  \"\"\"Compile C++ ops against the installed TensorFlow, and check the\
+          \ result.\n\n    Args:\n        kernels_digest: What `fingerprint` gave\
+          \ for the kernels and their options. Not checked for a `sources` artifact.\n\
+          \        libraries: A set of op libraries: the one built here, if there\
+          \ are sources, and opship's built-in one.\n        kernels: A source file,\
+          \ a folder, an archive or a bare .so; a local path or a gs:// URI. Empty\
+          \ for none.\n        options: A JSON object that adds to the kernels.toml\
+          \ beside the sources: lists named include_dirs, defines,\n            flags,\
+          \ libraries and excludes.\n        sources: The kernels as an artifact,\
+          \ instead of `kernels`.\n    \"\"\"\n    from opship import storage\n  \
+          \  from opship.components.build_kernels.building import build_library_set\n\
+          \    from opship.components.digests import content_of\n    from opship.components.step\
+          \ import location, step\n    from opship.library import LibrarySet\n\n \
+          \   with step(\"build_kernels\") as scratch:\n        digest = \"\" if sources\
+          \ else content_of(kernels_digest)\n        build_library_set(scratch / \"\
+          set\", kernels=kernels, artifact=location(sources), options=options, digest=digest)\n\
+          \        storage.publish(scratch / \"set\", location(libraries), last=LibrarySet.FILE)\n\
+          \n"
+        image: opship-tasks:0.1.0
+pipelineInfo:
+  name: build-kernels
+root:
+  dag:
+    outputs:
+      artifacts:
+        libraries:
+          artifactSelectors:
+          - outputArtifactKey: libraries
+            producerSubtask: build-kernels
+    tasks:
+      build-kernels:
+        cachingOptions:
+          enableCache: true
+        componentRef:
+          name: comp-build-kernels
+        inputs:
+          artifacts:
+            sources:
+              componentInputArtifact: sources
+          parameters:
+            kernels:
+              componentInputParameter: kernels
+            kernels_digest:
+              componentInputParameter: kernels_digest
+            options:
+              componentInputParameter: options
+        taskInfo:
+          name: build-kernels
+  inputDefinitions:
+    artifacts:
+      sources:
+        artifactType:
+          schemaTitle: system.Artifact
+          schemaVersion: 0.0.1
+        description: The kernels as an artifact, instead of `kernels`.
+        isOptional: true
+    parameters:
+      kernels:
+        defaultValue: ''
+        description: A source file, a folder, an archive or a bare .so; a local path
+          or a gs:// URI. Empty for none.
+        isOptional: true
+        parameterType: STRING
+      kernels_digest:
+        description: What `fingerprint` gave for the kernels and their options. Not
+          checked for a `sources` artifact.
+        parameterType: STRING
+      options:
+        defaultValue: '{}'
+        description: 'A JSON object that adds to the kernels.toml beside the sources:
+          lists named include_dirs, defines,
+
+          flags, libraries and excludes.'
+        isOptional: true
+        parameterType: STRING
+  outputDefinitions:
+    artifacts:
+      libraries:
+        artifactType:
+          schemaTitle: system.Artifact
+          schemaVersion: 0.0.1
+schemaVersion: 2.1.0
+sdkVersion: kfp-2.18.2

@@ -1,0 +1,505 @@
+# PIPELINE DEFINITION
+# Name: deploy-model
+# Description: Makes a bundle the live version of an endpoint, or leaves the live version as it was.
+#              Switch caching off for this task: `.set_caching_options(False)`.
+# Inputs:
+#    allow_unproven: bool [Default: False]
+#    approved: bool [Default: True]
+#    bundle: system.Model
+#    bundle_digest: str [Default: '']
+#    canary_percent: int [Default: 10.0]
+#    dedicated_endpoint: bool [Default: False]
+#    encryption_key: str [Default: '']
+#    endpoint: str
+#    judged_against: str [Default: 'any']
+#    labels: str [Default: '{}']
+#    machine_type: str [Default: 'n1-standard-2']
+#    max_replicas: int [Default: 1.0]
+#    metrics: str [Default: '{}']
+#    min_replicas: int [Default: 1.0]
+#    project: str [Default: '']
+#    reason: str [Default: '']
+#    region: str [Default: '']
+#    release_root: str
+#    serving_account: str [Default: '']
+#    serving_image: str [Default: '']
+#    target: str
+# Outputs:
+#    bundle: str
+#    metrics: str
+#    reason: str
+#    status: str
+#    version: str
+#    vertex_endpoint: google.VertexEndpoint
+#    vertex_model: google.VertexModel
+components:
+  comp-deploy-model:
+    executorLabel: exec-deploy-model
+    inputDefinitions:
+      artifacts:
+        bundle:
+          artifactType:
+            schemaTitle: system.Model
+            schemaVersion: 0.0.1
+          description: The bundle to release. Without one, the live bundle is released
+            again if the image or machines differ.
+          isOptional: true
+      parameters:
+        allow_unproven:
+          defaultValue: false
+          description: Whether to release a bundle that could not be shown to answer
+            as its original does.
+          isOptional: true
+          parameterType: BOOLEAN
+        approved:
+          defaultValue: true
+          description: The verdict of `evaluate_model`. When false, nothing changes
+            and the status is `rejected`.
+          isOptional: true
+          parameterType: BOOLEAN
+        bundle_digest:
+          defaultValue: ''
+          description: The bundle's digest, from `validate_model`. Required with a
+            bundle.
+          isOptional: true
+          parameterType: STRING
+        canary_percent:
+          defaultValue: 10.0
+          description: The share of traffic, 1 to 100, that the new version gets while
+            it is checked.
+          isOptional: true
+          parameterType: NUMBER_INTEGER
+        dedicated_endpoint:
+          defaultValue: false
+          description: Whether to create a dedicated endpoint, which takes requests
+            of up to 10 MB.
+          isOptional: true
+          parameterType: BOOLEAN
+        encryption_key:
+          defaultValue: ''
+          description: The Cloud KMS key of the endpoint and the model. It cannot
+            be changed later.
+          isOptional: true
+          parameterType: STRING
+        endpoint:
+          description: The name of the endpoint, and on Vertex AI of the model too.
+          parameterType: STRING
+        judged_against:
+          defaultValue: any
+          description: 'The version that was live when the verdict was given, empty
+            for none, or `any`. When another
+
+            is live by now, the model is rejected.'
+          isOptional: true
+          parameterType: STRING
+        labels:
+          defaultValue: '{}'
+          description: A JSON object of labels for the endpoint and for new versions.
+          isOptional: true
+          parameterType: STRING
+        machine_type:
+          defaultValue: n1-standard-2
+          description: The machine type of each replica.
+          isOptional: true
+          parameterType: STRING
+        max_replicas:
+          defaultValue: 1.0
+          description: The most replicas.
+          isOptional: true
+          parameterType: NUMBER_INTEGER
+        metrics:
+          defaultValue: '{}'
+          description: A JSON object of scores, which is kept with the version.
+          isOptional: true
+          parameterType: STRING
+        min_replicas:
+          defaultValue: 1.0
+          description: The fewest replicas.
+          isOptional: true
+          parameterType: NUMBER_INTEGER
+        project:
+          defaultValue: ''
+          description: The Google Cloud project.
+          isOptional: true
+          parameterType: STRING
+        reason:
+          defaultValue: ''
+          description: The reason for the verdict, which is passed on.
+          isOptional: true
+          parameterType: STRING
+        region:
+          defaultValue: ''
+          description: The Vertex AI region, such as us-central1.
+          isOptional: true
+          parameterType: STRING
+        release_root:
+          description: The local registry's folder, or for `vertex` a gs:// folder
+            that keeps the released bundles.
+          parameterType: STRING
+        serving_account:
+          defaultValue: ''
+          description: The service account that the server runs as. Empty for Vertex
+            AI's own.
+          isOptional: true
+          parameterType: STRING
+        serving_image:
+          defaultValue: ''
+          description: The serving image, in that region's Artifact Registry. Pin
+            it by digest.
+          isOptional: true
+          parameterType: STRING
+        target:
+          description: '`local` or `vertex`. A remote run must not use `local`, whose
+            disk vanishes with the task.'
+          parameterType: STRING
+    outputDefinitions:
+      artifacts:
+        vertex_endpoint:
+          artifactType:
+            schemaTitle: google.VertexEndpoint
+            schemaVersion: 0.0.1
+          description: Its endpoint.
+        vertex_model:
+          artifactType:
+            schemaTitle: google.VertexModel
+            schemaVersion: 0.0.1
+          description: The live model version on Vertex AI.
+      parameters:
+        bundle:
+          description: Where that version's bundle is.
+          parameterType: STRING
+        metrics:
+          description: The scores of the model that was offered, or with no bundle
+            of the live one, as JSON.
+          parameterType: STRING
+        reason:
+          description: Why the status is what it is.
+          parameterType: STRING
+        status:
+          description: '`released`, `rejected` or `unchanged`.'
+          parameterType: STRING
+        version:
+          description: The version that is live after this step, or empty.
+          parameterType: STRING
+deploymentSpec:
+  executors:
+    exec-deploy-model:
+      container:
+        args:
+        - --executor_input
+        - '{{$}}'
+        - --function_to_execute
+        - deploy_model
+        command:
+        - sh
+        - -ec
+        - 'program_path=$(mktemp -d)
+
+
+          printf "%s" "$0" > "$program_path/ephemeral_component.py"
+
+          _KFP_RUNTIME=true python3 -m kfp.dsl.executor_main                         --component_module_path                         "$program_path/ephemeral_component.py"                         "$@"
+
+          '
+        - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
+          \ *\nfrom opship.components.deploy_model.artifacts import VertexModel\n\
+          from opship.components.deploy_model.artifacts import VertexEndpoint\n\n\
+          def deploy_model(\n    target: str,\n    endpoint: str,\n    release_root:\
+          \ str,\n    vertex_model: Output[VertexModel],\n    vertex_endpoint: Output[VertexEndpoint],\n\
+          \    bundle: Optional[Input[Model]] = None,\n    bundle_digest: str = \"\
+          \",\n    approved: bool = True,\n    reason: str = \"\",\n    metrics: str\
+          \ = \"{}\",\n    judged_against: str = \"any\",\n    project: str = \"\"\
+          ,\n    region: str = \"\",\n    serving_image: str = \"\",\n    machine_type:\
+          \ str = \"n1-standard-2\",\n    min_replicas: int = 1,\n    max_replicas:\
+          \ int = 1,\n    serving_account: str = \"\",\n    labels: str = \"{}\",\n\
+          \    encryption_key: str = \"\",\n    dedicated_endpoint: bool = False,\n\
+          \    canary_percent: int = 10,\n    allow_unproven: bool = False,\n) ->\
+          \ NamedTuple(\"Outputs\", status=str, version=str, bundle=str, reason=str,\
+          \ metrics=str):  # type: ignore[valid-type]\n    \"\"\"Makes a bundle the\
+          \ live version of an endpoint, or leaves the live version as it was.\n\n\
+          \    Switch caching off for this task: `.set_caching_options(False)`.\n\n\
+          \    Args:\n        target: `local` or `vertex`. A remote run must not use\
+          \ `local`, whose disk vanishes with the task.\n        endpoint: The name\
+          \ of the endpoint, and on Vertex AI of the model too.\n        release_root:\
+          \ The local registry's folder, or for `vertex` a gs:// folder that keeps\
+          \ the released bundles.\n        bundle: The bundle to release. Without\
+          \ one, the live bundle is released again if the image or machines differ.\n\
+          \        bundle_digest: The bundle's digest, from `validate_model`. Required\
+          \ with a bundle.\n        approved: The verdict of `evaluate_model`. When\
+          \ false, nothing changes and the status is `rejected`.\n        reason:\
+          \ The reason for the verdict, which is passed on.\n        metrics: A JSON\
+          \ object of scores, which is kept with the version.\n        judged_against:\
+          \ The version that was live when the verdict was given, empty for none,\
+          \ or `any`. When another\n            is live by now, the model is rejected.\n\
+          \        project: The Google Cloud project.\n        region: The Vertex\
+          \ AI region, such as us-central1.\n        serving_image: The serving image,\
+          \ in that region's Artifact Registry. Pin it by digest.\n        machine_type:\
+          \ The machine type of each replica.\n        min_replicas: The fewest replicas.\n\
+          \        max_replicas: The most replicas.\n        serving_account: The\
+          \ service account that the server runs as. Empty for Vertex AI's own.\n\
+          \        labels: A JSON object of labels for the endpoint and for new versions.\n\
+          \        encryption_key: The Cloud KMS key of the endpoint and the model.\
+          \ It cannot be changed later.\n        dedicated_endpoint: Whether to create\
+          \ a dedicated endpoint, which takes requests of up to 10 MB.\n        canary_percent:\
+          \ The share of traffic, 1 to 100, that the new version gets while it is\
+          \ checked.\n        allow_unproven: Whether to release a bundle that could\
+          \ not be shown to answer as its original does.\n\n    Returns:\n       \
+          \ vertex_model: The live model version on Vertex AI.\n        vertex_endpoint:\
+          \ Its endpoint.\n        status: `released`, `rejected` or `unchanged`.\n\
+          \        version: The version that is live after this step, or empty.\n\
+          \        bundle: Where that version's bundle is.\n        reason: Why the\
+          \ status is what it is.\n        metrics: The scores of the model that was\
+          \ offered, or with no bundle of the live one, as JSON.\n    \"\"\"\n   \
+          \ from opship.components.deploy_model.releasing import deploy, describe_artifacts\n\
+          \    from opship.components.deploy_model.settings import Machines, Serving,\
+          \ parse_object\n    from opship.components.deploy_model.target import open_target\n\
+          \    from opship.components.step import location, step\n\n    with step(\"\
+          deploy_model\") as scratch:\n        serving = Serving(\n            image=serving_image,\n\
+          \            machines=Machines(machine_type, min_replicas, max_replicas,\
+          \ serving_account),\n            labels=parse_object(\"labels\", labels),\n\
+          \            encryption_key=encryption_key,\n            dedicated_endpoint=dedicated_endpoint,\n\
+          \            canary_percent=canary_percent,\n        )\n        report,\
+          \ resources = deploy(\n            open_target(target, endpoint, release_root,\
+          \ project, region),\n            serving,\n            scratch,\n      \
+          \      bundle=location(bundle),\n            bundle_digest=bundle_digest,\n\
+          \            approved=approved,\n            reason=reason,\n          \
+          \  metrics=metrics,\n            judged_against=judged_against,\n      \
+          \      allow_unproven=allow_unproven,\n        )\n        describe_artifacts(resources,\
+          \ model=vertex_model, endpoint=vertex_endpoint)\n        return report\n\
+          \n"
+        image: opship-tasks:0.1.0
+pipelineInfo:
+  name: deploy-model
+root:
+  dag:
+    outputs:
+      artifacts:
+        vertex_endpoint:
+          artifactSelectors:
+          - outputArtifactKey: vertex_endpoint
+            producerSubtask: deploy-model
+        vertex_model:
+          artifactSelectors:
+          - outputArtifactKey: vertex_model
+            producerSubtask: deploy-model
+      parameters:
+        bundle:
+          valueFromParameter:
+            outputParameterKey: bundle
+            producerSubtask: deploy-model
+        metrics:
+          valueFromParameter:
+            outputParameterKey: metrics
+            producerSubtask: deploy-model
+        reason:
+          valueFromParameter:
+            outputParameterKey: reason
+            producerSubtask: deploy-model
+        status:
+          valueFromParameter:
+            outputParameterKey: status
+            producerSubtask: deploy-model
+        version:
+          valueFromParameter:
+            outputParameterKey: version
+            producerSubtask: deploy-model
+    tasks:
+      deploy-model:
+        cachingOptions:
+          enableCache: true
+        componentRef:
+          name: comp-deploy-model
+        inputs:
+          artifacts:
+            bundle:
+              componentInputArtifact: bundle
+          parameters:
+            allow_unproven:
+              componentInputParameter: allow_unproven
+            approved:
+              componentInputParameter: approved
+            bundle_digest:
+              componentInputParameter: bundle_digest
+            canary_percent:
+              componentInputParameter: canary_percent
+            dedicated_endpoint:
+              componentInputParameter: dedicated_endpoint
+            encryption_key:
+              componentInputParameter: encryption_key
+            endpoint:
+              componentInputParameter: endpoint
+            judged_against:
+              componentInputParameter: judged_against
+            labels:
+              componentInputParameter: labels
+            machine_type:
+              componentInputParameter: machine_type
+            max_replicas:
+              componentInputParameter: max_replicas
+            metrics:
+              componentInputParameter: metrics
+            min_replicas:
+              componentInputParameter: min_replicas
+            project:
+              componentInputParameter: project
+            reason:
+              componentInputParameter: reason
+            region:
+              componentInputParameter: region
+            release_root:
+              componentInputParameter: release_root
+            serving_account:
+              componentInputParameter: serving_account
+            serving_image:
+              componentInputParameter: serving_image
+            target:
+              componentInputParameter: target
+        taskInfo:
+          name: deploy-model
+  inputDefinitions:
+    artifacts:
+      bundle:
+        artifactType:
+          schemaTitle: system.Model
+          schemaVersion: 0.0.1
+        description: The bundle to release. Without one, the live bundle is released
+          again if the image or machines differ.
+        isOptional: true
+    parameters:
+      allow_unproven:
+        defaultValue: false
+        description: Whether to release a bundle that could not be shown to answer
+          as its original does.
+        isOptional: true
+        parameterType: BOOLEAN
+      approved:
+        defaultValue: true
+        description: The verdict of `evaluate_model`. When false, nothing changes
+          and the status is `rejected`.
+        isOptional: true
+        parameterType: BOOLEAN
+      bundle_digest:
+        defaultValue: ''
+        description: The bundle's digest, from `validate_model`. Required with a bundle.
+        isOptional: true
+        parameterType: STRING
+      canary_percent:
+        defaultValue: 10.0
+        description: The share of traffic, 1 to 100, that the new version gets while
+          it is checked.
+        isOptional: true
+        parameterType: NUMBER_INTEGER
+      dedicated_endpoint:
+        defaultValue: false
+        description: Whether to create a dedicated endpoint, which takes requests
+          of up to 10 MB.
+        isOptional: true
+        parameterType: BOOLEAN
+      encryption_key:
+        defaultValue: ''
+        description: The Cloud KMS key of the endpoint and the model. It cannot be
+          changed later.
+        isOptional: true
+        parameterType: STRING
+      endpoint:
+        description: The name of the endpoint, and on Vertex AI of the model too.
+        parameterType: STRING
+      judged_against:
+        defaultValue: any
+        description: 'The version that was live when the verdict was given, empty
+          for none, or `any`. When another
+
+          is live by now, the model is rejected.'
+        isOptional: true
+        parameterType: STRING
+      labels:
+        defaultValue: '{}'
+        description: A JSON object of labels for the endpoint and for new versions.
+        isOptional: true
+        parameterType: STRING
+      machine_type:
+        defaultValue: n1-standard-2
+        description: The machine type of each replica.
+        isOptional: true
+        parameterType: STRING
+      max_replicas:
+        defaultValue: 1.0
+        description: The most replicas.
+        isOptional: true
+        parameterType: NUMBER_INTEGER
+      metrics:
+        defaultValue: '{}'
+        description: A JSON object of scores, which is kept with the version.
+        isOptional: true
+        parameterType: STRING
+      min_replicas:
+        defaultValue: 1.0
+        description: The fewest replicas.
+        isOptional: true
+        parameterType: NUMBER_INTEGER
+      project:
+        defaultValue: ''
+        description: The Google Cloud project.
+        isOptional: true
+        parameterType: STRING
+      reason:
+        defaultValue: ''
+        description: The reason for the verdict, which is passed on.
+        isOptional: true
+        parameterType: STRING
+      region:
+        defaultValue: ''
+        description: The Vertex AI region, such as us-central1.
+        isOptional: true
+        parameterType: STRING
+      release_root:
+        description: The local registry's folder, or for `vertex` a gs:// folder that
+          keeps the released bundles.
+        parameterType: STRING
+      serving_account:
+        defaultValue: ''
+        description: The service account that the server runs as. Empty for Vertex
+          AI's own.
+        isOptional: true
+        parameterType: STRING
+      serving_image:
+        defaultValue: ''
+        description: The serving image, in that region's Artifact Registry. Pin it
+          by digest.
+        isOptional: true
+        parameterType: STRING
+      target:
+        description: '`local` or `vertex`. A remote run must not use `local`, whose
+          disk vanishes with the task.'
+        parameterType: STRING
+  outputDefinitions:
+    artifacts:
+      vertex_endpoint:
+        artifactType:
+          schemaTitle: google.VertexEndpoint
+          schemaVersion: 0.0.1
+        description: Its endpoint.
+      vertex_model:
+        artifactType:
+          schemaTitle: google.VertexModel
+          schemaVersion: 0.0.1
+        description: The live model version on Vertex AI.
+    parameters:
+      bundle:
+        description: Where that version's bundle is.
+        parameterType: STRING
+      metrics:
+        description: The scores of the model that was offered, or with no bundle of
+          the live one, as JSON.
+        parameterType: STRING
+      reason:
+        description: Why the status is what it is.
+        parameterType: STRING
+      status:
+        description: '`released`, `rejected` or `unchanged`.'
+        parameterType: STRING
+      version:
+        description: The version that is live after this step, or empty.
+        parameterType: STRING
+schemaVersion: 2.1.0
+sdkVersion: kfp-2.18.2

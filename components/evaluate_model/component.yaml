@@ -1,0 +1,382 @@
+# PIPELINE DEFINITION
+# Name: evaluate-model
+# Description: Score a bundle and the live one on the same held-out rows, and decide whether to release it.
+# Inputs:
+#    baseline: str [Default: 'live']
+#    bundle: system.Model
+#    bundle_digest: str
+#    data: str [Default: 'builtin:digits']
+#    data_digest: str
+#    dataset: system.Dataset
+#    eval_data: str [Default: '']
+#    eval_data_digest: str [Default: '']
+#    live_bundle: str [Default: '']
+#    live_digest: str [Default: '']
+#    metric: str [Default: '']
+#    threshold: str [Default: '']
+#    tolerance: float [Default: 0.0]
+#    trainer: str [Default: 'builtin:digits']
+#    trainer_digest: str
+# Outputs:
+#    approved: bool
+#    confusion_matrix: system.ClassificationMetrics
+#    metrics: system.Metrics
+#    reason: str
+#    report: system.HTML
+#    scores: str
+components:
+  comp-evaluate-model:
+    executorLabel: exec-evaluate-model
+    inputDefinitions:
+      artifacts:
+        bundle:
+          artifactType:
+            schemaTitle: system.Model
+            schemaVersion: 0.0.1
+          description: The bundle from `export_model`.
+        dataset:
+          artifactType:
+            schemaTitle: system.Dataset
+            schemaVersion: 0.0.1
+          description: An earlier step's output, to read instead of `data`.
+          isOptional: true
+      parameters:
+        baseline:
+          defaultValue: live
+          description: '`live` to compare with the live model, or `none`.'
+          isOptional: true
+          parameterType: STRING
+        bundle_digest:
+          description: Its digest, from `validate_model`.
+          parameterType: STRING
+        data:
+          defaultValue: builtin:digits
+          description: The data that `train` was given. Its held-out rows are scored.
+          isOptional: true
+          parameterType: STRING
+        data_digest:
+          description: The data's digest from `fingerprint`. Pass an empty one with
+            `dataset`.
+          parameterType: STRING
+        eval_data:
+          defaultValue: ''
+          description: An explicit set to score whole, instead of held-out rows.
+          isOptional: true
+          parameterType: STRING
+        eval_data_digest:
+          defaultValue: ''
+          description: Its digest from `fingerprint`.
+          isOptional: true
+          parameterType: STRING
+        live_bundle:
+          defaultValue: ''
+          description: The live model's bundle from `resolve_live`. Empty for a first
+            release.
+          isOptional: true
+          parameterType: STRING
+        live_digest:
+          defaultValue: ''
+          description: That bundle's digest.
+          isOptional: true
+          parameterType: STRING
+        metric:
+          defaultValue: ''
+          description: The metric that decides. By default `accuracy`, or `rmse` for
+            a regression.
+          isOptional: true
+          parameterType: STRING
+        threshold:
+          defaultValue: ''
+          description: The worst value of `metric` that may be released, as text.
+            Empty for no limit.
+          isOptional: true
+          parameterType: STRING
+        tolerance:
+          defaultValue: 0.0
+          description: How much worse than the live model a release may be, in the
+            metric's units.
+          isOptional: true
+          parameterType: NUMBER_DOUBLE
+        trainer:
+          defaultValue: builtin:digits
+          description: The trainer that `train` was given. It is read only if it defines
+            `load_data`.
+          isOptional: true
+          parameterType: STRING
+        trainer_digest:
+          description: The trainer's digest from `fingerprint`.
+          parameterType: STRING
+    outputDefinitions:
+      artifacts:
+        confusion_matrix:
+          artifactType:
+            schemaTitle: system.ClassificationMetrics
+            schemaVersion: 0.0.1
+        metrics:
+          artifactType:
+            schemaTitle: system.Metrics
+            schemaVersion: 0.0.1
+        report:
+          artifactType:
+            schemaTitle: system.HTML
+            schemaVersion: 0.0.1
+      parameters:
+        approved:
+          description: Whether the bundle should be released.
+          parameterType: BOOLEAN
+        reason:
+          description: Why, or why not.
+          parameterType: STRING
+        scores:
+          description: The bundle's metrics as a JSON object.
+          parameterType: STRING
+deploymentSpec:
+  executors:
+    exec-evaluate-model:
+      container:
+        args:
+        - --executor_input
+        - '{{$}}'
+        - --function_to_execute
+        - evaluate_model
+        command:
+        - sh
+        - -ec
+        - 'program_path=$(mktemp -d)
+
+
+          printf "%s" "$0" > "$program_path/ephemeral_component.py"
+
+          _KFP_RUNTIME=true python3 -m kfp.dsl.executor_main                         --component_module_path                         "$program_path/ephemeral_component.py"                         "$@"
+
+          '
+        - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
+          \ *\n\ndef evaluate_model(\n    bundle: Input[Model],\n    bundle_digest:\
+          \ str,\n    data_digest: str,\n    trainer_digest: str,\n    metrics: Output[Metrics],\n\
+          \    confusion_matrix: Output[ClassificationMetrics],\n    report: Output[HTML],\n\
+          \    data: str = \"builtin:digits\",\n    trainer: str = \"builtin:digits\"\
+          ,\n    eval_data: str = \"\",\n    eval_data_digest: str = \"\",\n    metric:\
+          \ str = \"\",\n    threshold: str = \"\",\n    tolerance: float = 0.0,\n\
+          \    baseline: str = \"live\",\n    live_bundle: str = \"\",\n    live_digest:\
+          \ str = \"\",\n    dataset: Optional[Input[Dataset]] = None,\n) -> NamedTuple(\"\
+          Outputs\", [(\"approved\", bool), (\"reason\", str), (\"scores\", str)]):\
+          \  # type: ignore[valid-type]\n    \"\"\"Score a bundle and the live one\
+          \ on the same held-out rows, and decide whether to release it.\n\n    Args:\n\
+          \        bundle: The bundle from `export_model`.\n        bundle_digest:\
+          \ Its digest, from `validate_model`.\n        data_digest: The data's digest\
+          \ from `fingerprint`. Pass an empty one with `dataset`.\n        trainer_digest:\
+          \ The trainer's digest from `fingerprint`.\n        metrics: Every metric\
+          \ of the bundle, and the live model's with the prefix `live_`.\n       \
+          \ confusion_matrix: Rows by true and predicted class. Empty for a regression.\n\
+          \        report: One self-contained page with the verdict, training curves\
+          \ and per-class results.\n        data: The data that `train` was given.\
+          \ Its held-out rows are scored.\n        trainer: The trainer that `train`\
+          \ was given. It is read only if it defines `load_data`.\n        eval_data:\
+          \ An explicit set to score whole, instead of held-out rows.\n        eval_data_digest:\
+          \ Its digest from `fingerprint`.\n        metric: The metric that decides.\
+          \ By default `accuracy`, or `rmse` for a regression.\n        threshold:\
+          \ The worst value of `metric` that may be released, as text. Empty for no\
+          \ limit.\n        tolerance: How much worse than the live model a release\
+          \ may be, in the metric's units.\n        baseline: `live` to compare with\
+          \ the live model, or `none`.\n        live_bundle: The live model's bundle\
+          \ from `resolve_live`. Empty for a first release.\n        live_digest:\
+          \ That bundle's digest.\n        dataset: An earlier step's output, to read\
+          \ instead of `data`.\n\n    Returns:\n        approved: Whether the bundle\
+          \ should be released.\n        reason: Why, or why not.\n        scores:\
+          \ The bundle's metrics as a JSON object.\n    \"\"\"\n    import json\n\n\
+          \    from opship import storage\n    from opship.components.evaluate_model.artifacts\
+          \ import describe_confusion, flat_metrics\n    from opship.components.evaluate_model.evaluation\
+          \ import Request, evaluate\n    from opship.components.evaluate_model.report\
+          \ import render_report\n    from opship.components.step import location,\
+          \ step\n\n    with step(\"evaluate_model\") as scratch:\n        request\
+          \ = Request(\n            bundle=location(bundle),\n            bundle_digest=bundle_digest,\n\
+          \            data=location(dataset) or data,\n            data_digest=\"\
+          \" if dataset else data_digest,\n            trainer=trainer,\n        \
+          \    trainer_digest=trainer_digest,\n            eval_data=eval_data,\n\
+          \            eval_data_digest=eval_data_digest,\n            metric=metric,\n\
+          \            threshold=threshold,\n            tolerance=tolerance,\n  \
+          \          baseline=baseline,\n            live_bundle=live_bundle,\n  \
+          \          live_digest=live_digest,\n        )\n        result = evaluate(request,\
+          \ scratch)\n        metrics.metadata.update(flat_metrics(result))\n    \
+          \    if confusion := describe_confusion(result.candidate):\n           \
+          \ confusion_matrix.log_confusion_matrix(*confusion)\n        storage.write_bytes(location(report),\
+          \ render_report(result).encode())\n        return result.verdict.approved,\
+          \ result.verdict.reason, json.dumps(result.candidate.metrics)\n\n"
+        image: opship-tasks:0.1.0
+pipelineInfo:
+  name: evaluate-model
+root:
+  dag:
+    outputs:
+      artifacts:
+        confusion_matrix:
+          artifactSelectors:
+          - outputArtifactKey: confusion_matrix
+            producerSubtask: evaluate-model
+        metrics:
+          artifactSelectors:
+          - outputArtifactKey: metrics
+            producerSubtask: evaluate-model
+        report:
+          artifactSelectors:
+          - outputArtifactKey: report
+            producerSubtask: evaluate-model
+      parameters:
+        approved:
+          valueFromParameter:
+            outputParameterKey: approved
+            producerSubtask: evaluate-model
+        reason:
+          valueFromParameter:
+            outputParameterKey: reason
+            producerSubtask: evaluate-model
+        scores:
+          valueFromParameter:
+            outputParameterKey: scores
+            producerSubtask: evaluate-model
+    tasks:
+      evaluate-model:
+        cachingOptions:
+          enableCache: true
+        componentRef:
+          name: comp-evaluate-model
+        inputs:
+          artifacts:
+            bundle:
+              componentInputArtifact: bundle
+            dataset:
+              componentInputArtifact: dataset
+          parameters:
+            baseline:
+              componentInputParameter: baseline
+            bundle_digest:
+              componentInputParameter: bundle_digest
+            data:
+              componentInputParameter: data
+            data_digest:
+              componentInputParameter: data_digest
+            eval_data:
+              componentInputParameter: eval_data
+            eval_data_digest:
+              componentInputParameter: eval_data_digest
+            live_bundle:
+              componentInputParameter: live_bundle
+            live_digest:
+              componentInputParameter: live_digest
+            metric:
+              componentInputParameter: metric
+            threshold:
+              componentInputParameter: threshold
+            tolerance:
+              componentInputParameter: tolerance
+            trainer:
+              componentInputParameter: trainer
+            trainer_digest:
+              componentInputParameter: trainer_digest
+        taskInfo:
+          name: evaluate-model
+  inputDefinitions:
+    artifacts:
+      bundle:
+        artifactType:
+          schemaTitle: system.Model
+          schemaVersion: 0.0.1
+        description: The bundle from `export_model`.
+      dataset:
+        artifactType:
+          schemaTitle: system.Dataset
+          schemaVersion: 0.0.1
+        description: An earlier step's output, to read instead of `data`.
+        isOptional: true
+    parameters:
+      baseline:
+        defaultValue: live
+        description: '`live` to compare with the live model, or `none`.'
+        isOptional: true
+        parameterType: STRING
+      bundle_digest:
+        description: Its digest, from `validate_model`.
+        parameterType: STRING
+      data:
+        defaultValue: builtin:digits
+        description: The data that `train` was given. Its held-out rows are scored.
+        isOptional: true
+        parameterType: STRING
+      data_digest:
+        description: The data's digest from `fingerprint`. Pass an empty one with
+          `dataset`.
+        parameterType: STRING
+      eval_data:
+        defaultValue: ''
+        description: An explicit set to score whole, instead of held-out rows.
+        isOptional: true
+        parameterType: STRING
+      eval_data_digest:
+        defaultValue: ''
+        description: Its digest from `fingerprint`.
+        isOptional: true
+        parameterType: STRING
+      live_bundle:
+        defaultValue: ''
+        description: The live model's bundle from `resolve_live`. Empty for a first
+          release.
+        isOptional: true
+        parameterType: STRING
+      live_digest:
+        defaultValue: ''
+        description: That bundle's digest.
+        isOptional: true
+        parameterType: STRING
+      metric:
+        defaultValue: ''
+        description: The metric that decides. By default `accuracy`, or `rmse` for
+          a regression.
+        isOptional: true
+        parameterType: STRING
+      threshold:
+        defaultValue: ''
+        description: The worst value of `metric` that may be released, as text. Empty
+          for no limit.
+        isOptional: true
+        parameterType: STRING
+      tolerance:
+        defaultValue: 0.0
+        description: How much worse than the live model a release may be, in the metric's
+          units.
+        isOptional: true
+        parameterType: NUMBER_DOUBLE
+      trainer:
+        defaultValue: builtin:digits
+        description: The trainer that `train` was given. It is read only if it defines
+          `load_data`.
+        isOptional: true
+        parameterType: STRING
+      trainer_digest:
+        description: The trainer's digest from `fingerprint`.
+        parameterType: STRING
+  outputDefinitions:
+    artifacts:
+      confusion_matrix:
+        artifactType:
+          schemaTitle: system.ClassificationMetrics
+          schemaVersion: 0.0.1
+      metrics:
+        artifactType:
+          schemaTitle: system.Metrics
+          schemaVersion: 0.0.1
+      report:
+        artifactType:
+          schemaTitle: system.HTML
+          schemaVersion: 0.0.1
+    parameters:
+      approved:
+        description: Whether the bundle should be released.
+        parameterType: BOOLEAN
+      reason:
+        description: Why, or why not.
+        parameterType: STRING
+      scores:
+        description: The bundle's metrics as a JSON object.
+        parameterType: STRING
+schemaVersion: 2.1.0
+sdkVersion: kfp-2.18.2

@@ -1,0 +1,209 @@
+# PIPELINE DEFINITION
+# Name: export-model
+# Description: Turns any SavedModel into a bundle, proven in a fresh process through both of TensorFlow's loaders.
+#              May be cached.
+# Inputs:
+#    examples: system.Artifact
+#    include_examples: bool [Default: True]
+#    include_sources: bool [Default: True]
+#    inputs_digest: str
+#    libraries: system.Artifact
+#    model: system.Model
+# Outputs:
+#    bundle: system.Model
+#    bundle_digest: str
+components:
+  comp-export-model:
+    executorLabel: exec-export-model
+    inputDefinitions:
+      artifacts:
+        examples:
+          artifactType:
+            schemaTitle: system.Artifact
+            schemaVersion: 0.0.1
+          description: 'An .npz of inputs by name, with known answers as `out:NAME`.
+            By default, those that `train` left
+
+            in the model, or generated ones.'
+          isOptional: true
+        libraries:
+          artifactType:
+            schemaTitle: system.Artifact
+            schemaVersion: 0.0.1
+          description: The set from `build_kernels`, or one op library. The built-in
+            ops need none.
+          isOptional: true
+        model:
+          artifactType:
+            schemaTitle: system.Model
+            schemaVersion: 0.0.1
+          description: A SavedModel folder, from `train` or from anywhere else.
+      parameters:
+        include_examples:
+          defaultValue: true
+          description: Record answers for real rows. When false, generated inputs
+            are recorded instead.
+          isOptional: true
+          parameterType: BOOLEAN
+        include_sources:
+          defaultValue: true
+          description: Carry the C++ sources, which rebuilding for a newer TensorFlow
+            needs.
+          isOptional: true
+          parameterType: BOOLEAN
+        inputs_digest:
+          description: 'From `fingerprint`. It keys the cache, and the bundle records
+            it so that `resolve_live` can
+
+            tell when nothing has changed.'
+          parameterType: STRING
+    outputDefinitions:
+      artifacts:
+        bundle:
+          artifactType:
+            schemaTitle: system.Model
+            schemaVersion: 0.0.1
+      parameters:
+        bundle_digest:
+          description: The SHA-256 of the bundle's manifest.
+          parameterType: STRING
+deploymentSpec:
+  executors:
+    exec-export-model:
+      container:
+        args:
+        - --executor_input
+        - '{{$}}'
+        - --function_to_execute
+        - export_model
+        command:
+        - sh
+        - -ec
+        - 'program_path=$(mktemp -d)
+
+
+          printf "%s" "$0" > "$program_path/ephemeral_component.py"
+
+          _KFP_RUNTIME=true python3 -m kfp.dsl.executor_main                         --component_module_path                         "$program_path/ephemeral_component.py"                         "$@"
+
+          '
+        - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
+          \ *\n\ndef export_model(\n    model: Input[Model],\n    inputs_digest: str,\n\
+          \    bundle: Output[Model],\n    libraries: Optional[Input[Artifact]] =\
+          \ None,\n    examples: Optional[Input[Artifact]] = None,\n    include_sources:\
+          \ bool = True,\n    include_examples: bool = True,\n) -> NamedTuple(\"Outputs\"\
+          , [(\"bundle_digest\", str)]):\n    \"\"\"Turns any SavedModel into a bundle,\
+          \ proven in a fresh process through both of TensorFlow's loaders.\n\n  \
+          \  May be cached.\n\n    Args:\n        model: A SavedModel folder, from\
+          \ `train` or from anywhere else.\n        inputs_digest: From `fingerprint`.\
+          \ It keys the cache, and the bundle records it so that `resolve_live` can\n\
+          \            tell when nothing has changed.\n        bundle: The SavedModel\
+          \ with the op libraries that it uses, a manifest and recorded answers.\n\
+          \        libraries: The set from `build_kernels`, or one op library. The\
+          \ built-in ops need none.\n        examples: An .npz of inputs by name,\
+          \ with known answers as `out:NAME`. By default, those that `train` left\n\
+          \            in the model, or generated ones.\n        include_sources:\
+          \ Carry the C++ sources, which rebuilding for a newer TensorFlow needs.\n\
+          \        include_examples: Record answers for real rows. When false, generated\
+          \ inputs are recorded instead.\n\n    Returns:\n        bundle_digest: The\
+          \ SHA-256 of the bundle's manifest.\n    \"\"\"\n    from opship.components.export_model.exporting\
+          \ import bundle_from, publish_bundle\n    from opship.components.step import\
+          \ location, step\n\n    with step(\"export_model\") as scratch:\n      \
+          \  made = bundle_from(\n            location(model),\n            [location(libraries)],\n\
+          \            scratch / \"bundle\",\n            inputs_digest=inputs_digest,\n\
+          \            examples=location(examples),\n            include_sources=include_sources,\n\
+          \            include_examples=include_examples,\n        )\n        publish_bundle(made,\
+          \ location(bundle))\n    return (made.digest,)\n\n"
+        image: opship-tasks:0.1.0
+pipelineInfo:
+  name: export-model
+root:
+  dag:
+    outputs:
+      artifacts:
+        bundle:
+          artifactSelectors:
+          - outputArtifactKey: bundle
+            producerSubtask: export-model
+      parameters:
+        bundle_digest:
+          valueFromParameter:
+            outputParameterKey: bundle_digest
+            producerSubtask: export-model
+    tasks:
+      export-model:
+        cachingOptions:
+          enableCache: true
+        componentRef:
+          name: comp-export-model
+        inputs:
+          artifacts:
+            examples:
+              componentInputArtifact: examples
+            libraries:
+              componentInputArtifact: libraries
+            model:
+              componentInputArtifact: model
+          parameters:
+            include_examples:
+              componentInputParameter: include_examples
+            include_sources:
+              componentInputParameter: include_sources
+            inputs_digest:
+              componentInputParameter: inputs_digest
+        taskInfo:
+          name: export-model
+  inputDefinitions:
+    artifacts:
+      examples:
+        artifactType:
+          schemaTitle: system.Artifact
+          schemaVersion: 0.0.1
+        description: 'An .npz of inputs by name, with known answers as `out:NAME`.
+          By default, those that `train` left
+
+          in the model, or generated ones.'
+        isOptional: true
+      libraries:
+        artifactType:
+          schemaTitle: system.Artifact
+          schemaVersion: 0.0.1
+        description: The set from `build_kernels`, or one op library. The built-in
+          ops need none.
+        isOptional: true
+      model:
+        artifactType:
+          schemaTitle: system.Model
+          schemaVersion: 0.0.1
+        description: A SavedModel folder, from `train` or from anywhere else.
+    parameters:
+      include_examples:
+        defaultValue: true
+        description: Record answers for real rows. When false, generated inputs are
+          recorded instead.
+        isOptional: true
+        parameterType: BOOLEAN
+      include_sources:
+        defaultValue: true
+        description: Carry the C++ sources, which rebuilding for a newer TensorFlow
+          needs.
+        isOptional: true
+        parameterType: BOOLEAN
+      inputs_digest:
+        description: 'From `fingerprint`. It keys the cache, and the bundle records
+          it so that `resolve_live` can
+
+          tell when nothing has changed.'
+        parameterType: STRING
+  outputDefinitions:
+    artifacts:
+      bundle:
+        artifactType:
+          schemaTitle: system.Model
+          schemaVersion: 0.0.1
+    parameters:
+      bundle_digest:
+        description: The SHA-256 of the bundle's manifest.
+        parameterType: STRING
+schemaVersion: 2.1.0
+sdkVersion: kfp-2.18.2

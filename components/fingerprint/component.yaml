@@ -1,0 +1,556 @@
+# PIPELINE DEFINITION
+# Name: fingerprint
+# Description: Digests the contents of a run's inputs, because KFP's cache never looks inside a file.
+#              Switch caching off for this task: `.set_caching_options(False)`. Give it what you give the later steps. The
+#              digests also cover opship's own code, the compiler and every installed package.
+# Inputs:
+#    batch_size: int [Default: 32.0]
+#    bundle: system.Model
+#    data: str [Default: '']
+#    dataset: system.Dataset
+#    epochs: int [Default: 20.0]
+#    eval_data: str [Default: '']
+#    examples: str [Default: '']
+#    extra: str [Default: '']
+#    feeds: str [Default: '{}']
+#    freeze: bool [Default: False]
+#    graph: str [Default: '']
+#    holdout: float [Default: 0.2]
+#    include_examples: bool [Default: True]
+#    include_sources: bool [Default: True]
+#    inputs: list [Default: []]
+#    kernel_options: str [Default: '{}']
+#    kernels: str [Default: '']
+#    label: str [Default: '']
+#    model: system.Model
+#    outputs: list [Default: []]
+#    params: str [Default: '{}']
+#    seed: int [Default: 0.0]
+#    source: system.Artifact
+#    sources: system.Artifact
+#    tags: list [Default: []]
+#    task: str [Default: 'auto']
+#    trainer: str [Default: '']
+# Outputs:
+#    bundle_digest: str
+#    data_digest: str
+#    eval_data_digest: str
+#    graph_digest: str
+#    inputs_digest: str
+#    kernels_digest: str
+#    trainer_digest: str
+components:
+  comp-fingerprint:
+    executorLabel: exec-fingerprint
+    inputDefinitions:
+      artifacts:
+        bundle:
+          artifactType:
+            schemaTitle: system.Model
+            schemaVersion: 0.0.1
+          description: A bundle made elsewhere, on its way to `validate_model`.
+          isOptional: true
+        dataset:
+          artifactType:
+            schemaTitle: system.Dataset
+            schemaVersion: 0.0.1
+          description: An artifact in place of `data`.
+          isOptional: true
+        model:
+          artifactType:
+            schemaTitle: system.Model
+            schemaVersion: 0.0.1
+          description: A SavedModel made elsewhere, on its way to `export_model`.
+          isOptional: true
+        source:
+          artifactType:
+            schemaTitle: system.Artifact
+            schemaVersion: 0.0.1
+          description: An artifact in place of `graph`.
+          isOptional: true
+        sources:
+          artifactType:
+            schemaTitle: system.Artifact
+            schemaVersion: 0.0.1
+          description: An artifact in place of `kernels`.
+          isOptional: true
+      parameters:
+        batch_size:
+          defaultValue: 32.0
+          description: As for `train`.
+          isOptional: true
+          parameterType: NUMBER_INTEGER
+        data:
+          defaultValue: ''
+          description: As for `train`.
+          isOptional: true
+          parameterType: STRING
+        epochs:
+          defaultValue: 20.0
+          description: As for `train`.
+          isOptional: true
+          parameterType: NUMBER_INTEGER
+        eval_data:
+          defaultValue: ''
+          description: As for `evaluate_model`.
+          isOptional: true
+          parameterType: STRING
+        examples:
+          defaultValue: ''
+          description: As for `import_graph`.
+          isOptional: true
+          parameterType: STRING
+        extra:
+          defaultValue: ''
+          description: Any other text that shapes the model, such as the settings
+            of a training step of your own.
+          isOptional: true
+          parameterType: STRING
+        feeds:
+          defaultValue: '{}'
+          description: As for `import_graph`.
+          isOptional: true
+          parameterType: STRING
+        freeze:
+          defaultValue: false
+          description: As for `import_graph`.
+          isOptional: true
+          parameterType: BOOLEAN
+        graph:
+          defaultValue: ''
+          description: As for `import_graph`.
+          isOptional: true
+          parameterType: STRING
+        holdout:
+          defaultValue: 0.2
+          description: As for `train`.
+          isOptional: true
+          parameterType: NUMBER_DOUBLE
+        include_examples:
+          defaultValue: true
+          description: As for `export_model`.
+          isOptional: true
+          parameterType: BOOLEAN
+        include_sources:
+          defaultValue: true
+          description: As for `export_model`.
+          isOptional: true
+          parameterType: BOOLEAN
+        inputs:
+          defaultValue: []
+          description: As for `import_graph`.
+          isOptional: true
+          parameterType: LIST
+        kernel_options:
+          defaultValue: '{}'
+          description: The `options` of `build_kernels`.
+          isOptional: true
+          parameterType: STRING
+        kernels:
+          defaultValue: ''
+          description: As for `build_kernels`.
+          isOptional: true
+          parameterType: STRING
+        label:
+          defaultValue: ''
+          description: As for `train`.
+          isOptional: true
+          parameterType: STRING
+        outputs:
+          defaultValue: []
+          description: As for `import_graph`.
+          isOptional: true
+          parameterType: LIST
+        params:
+          defaultValue: '{}'
+          description: As for `train`.
+          isOptional: true
+          parameterType: STRING
+        seed:
+          defaultValue: 0.0
+          description: As for `train`.
+          isOptional: true
+          parameterType: NUMBER_INTEGER
+        tags:
+          defaultValue: []
+          description: As for `import_graph`.
+          isOptional: true
+          parameterType: LIST
+        task:
+          defaultValue: auto
+          description: As for `train`.
+          isOptional: true
+          parameterType: STRING
+        trainer:
+          defaultValue: ''
+          description: As for `train`.
+          isOptional: true
+          parameterType: STRING
+    outputDefinitions:
+      parameters:
+        bundle_digest:
+          description: The digest of `bundle`. Empty without one.
+          parameterType: STRING
+        data_digest:
+          description: For `train` and `evaluate_model`.
+          parameterType: STRING
+        eval_data_digest:
+          description: For `evaluate_model`. Empty without `eval_data`.
+          parameterType: STRING
+        graph_digest:
+          description: For `import_graph`.
+          parameterType: STRING
+        inputs_digest:
+          description: Of all that the model is made from; for `resolve_live`, `export_model`
+            and `import_graph`.
+          parameterType: STRING
+        kernels_digest:
+          description: For `build_kernels`.
+          parameterType: STRING
+        trainer_digest:
+          description: For `train` and `evaluate_model`.
+          parameterType: STRING
+deploymentSpec:
+  executors:
+    exec-fingerprint:
+      container:
+        args:
+        - --executor_input
+        - '{{$}}'
+        - --function_to_execute
+        - fingerprint
+        command:
+        - sh
+        - -ec
+        - 'program_path=$(mktemp -d)
+
+
+          printf "%s" "$0" > "$program_path/ephemeral_component.py"
+
+          _KFP_RUNTIME=true python3 -m kfp.dsl.executor_main                         --component_module_path                         "$program_path/ephemeral_component.py"                         "$@"
+
+          '
+        - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
+          \ *\n\ndef fingerprint(\n    kernels: str = \"\",\n    kernel_options: str\
+          \ = \"{}\",\n    trainer: str = \"\",\n    data: str = \"\",\n    eval_data:\
+          \ str = \"\",\n    label: str = \"\",\n    task: str = \"auto\",\n    epochs:\
+          \ int = 20,\n    batch_size: int = 32,\n    seed: int = 0,\n    params:\
+          \ str = \"{}\",\n    holdout: float = 0.2,\n    graph: str = \"\",\n   \
+          \ examples: str = \"\",\n    inputs: list[str] = [],\n    outputs: list[str]\
+          \ = [],\n    feeds: str = \"{}\",\n    freeze: bool = False,\n    tags:\
+          \ list[str] = [],\n    include_sources: bool = True,\n    include_examples:\
+          \ bool = True,\n    extra: str = \"\",\n    sources: Optional[Input[Artifact]]\
+          \ = None,\n    dataset: Optional[Input[Dataset]] = None,\n    source: Optional[Input[Artifact]]\
+          \ = None,\n    model: Optional[Input[Model]] = None,\n    bundle: Optional[Input[Model]]\
+          \ = None,\n) -> NamedTuple(\n    \"Outputs\",\n    kernels_digest=str,\n\
+          \    trainer_digest=str,\n    data_digest=str,\n    eval_data_digest=str,\n\
+          \    graph_digest=str,\n    bundle_digest=str,\n    inputs_digest=str,\n\
+          ):\n    \"\"\"Digests the contents of a run's inputs, because KFP's cache\
+          \ never looks inside a file.\n\n    Switch caching off for this task: `.set_caching_options(False)`.\
+          \ Give it what you give the later steps. The\n    digests also cover opship's\
+          \ own code, the compiler and every installed package.\n\n    Args:\n   \
+          \     kernels: As for `build_kernels`.\n        kernel_options: The `options`\
+          \ of `build_kernels`.\n        trainer: As for `train`.\n        data: As\
+          \ for `train`.\n        eval_data: As for `evaluate_model`.\n        label:\
+          \ As for `train`.\n        task: As for `train`.\n        epochs: As for\
+          \ `train`.\n        batch_size: As for `train`.\n        seed: As for `train`.\n\
+          \        params: As for `train`.\n        holdout: As for `train`.\n   \
+          \     graph: As for `import_graph`.\n        examples: As for `import_graph`.\n\
+          \        inputs: As for `import_graph`.\n        outputs: As for `import_graph`.\n\
+          \        feeds: As for `import_graph`.\n        freeze: As for `import_graph`.\n\
+          \        tags: As for `import_graph`.\n        include_sources: As for `export_model`.\n\
+          \        include_examples: As for `export_model`.\n        extra: Any other\
+          \ text that shapes the model, such as the settings of a training step of\
+          \ your own.\n        sources: An artifact in place of `kernels`.\n     \
+          \   dataset: An artifact in place of `data`.\n        source: An artifact\
+          \ in place of `graph`.\n        model: A SavedModel made elsewhere, on its\
+          \ way to `export_model`.\n        bundle: A bundle made elsewhere, on its\
+          \ way to `validate_model`.\n\n    Returns:\n        kernels_digest: For\
+          \ `build_kernels`.\n        trainer_digest: For `train` and `evaluate_model`.\n\
+          \        data_digest: For `train` and `evaluate_model`.\n        eval_data_digest:\
+          \ For `evaluate_model`. Empty without `eval_data`.\n        graph_digest:\
+          \ For `import_graph`.\n        bundle_digest: The digest of `bundle`. Empty\
+          \ without one.\n        inputs_digest: Of all that the model is made from;\
+          \ for `resolve_live`, `export_model` and `import_graph`.\n    \"\"\"\n \
+          \   from opship.components.fingerprint.fingerprinting import take_fingerprints\n\
+          \    from opship.components.step import location, step\n\n    with step(\"\
+          fingerprint\"):\n        return take_fingerprints(\n            {\n    \
+          \            \"train\": [label, task, epochs, batch_size, seed, params,\
+          \ holdout],\n                \"import\": [inputs, outputs, feeds, freeze,\
+          \ tags],\n                \"export\": [include_sources, include_examples],\n\
+          \                \"extra\": extra,\n            },\n            kernels=location(sources)\
+          \ or kernels,\n            kernel_options=kernel_options,\n            trainer=trainer,\n\
+          \            data=location(dataset) or data,\n            eval_data=eval_data,\n\
+          \            graph=location(source) or graph,\n            examples=examples,\n\
+          \            model=location(model),\n            bundle=location(bundle),\n\
+          \        )\n\n"
+        image: opship-tasks:0.1.0
+pipelineInfo:
+  name: fingerprint
+root:
+  dag:
+    outputs:
+      parameters:
+        bundle_digest:
+          valueFromParameter:
+            outputParameterKey: bundle_digest
+            producerSubtask: fingerprint
+        data_digest:
+          valueFromParameter:
+            outputParameterKey: data_digest
+            producerSubtask: fingerprint
+        eval_data_digest:
+          valueFromParameter:
+            outputParameterKey: eval_data_digest
+            producerSubtask: fingerprint
+        graph_digest:
+          valueFromParameter:
+            outputParameterKey: graph_digest
+            producerSubtask: fingerprint
+        inputs_digest:
+          valueFromParameter:
+            outputParameterKey: inputs_digest
+            producerSubtask: fingerprint
+        kernels_digest:
+          valueFromParameter:
+            outputParameterKey: kernels_digest
+            producerSubtask: fingerprint
+        trainer_digest:
+          valueFromParameter:
+            outputParameterKey: trainer_digest
+            producerSubtask: fingerprint
+    tasks:
+      fingerprint:
+        cachingOptions:
+          enableCache: true
+        componentRef:
+          name: comp-fingerprint
+        inputs:
+          artifacts:
+            bundle:
+              componentInputArtifact: bundle
+            dataset:
+              componentInputArtifact: dataset
+            model:
+              componentInputArtifact: model
+            source:
+              componentInputArtifact: source
+            sources:
+              componentInputArtifact: sources
+          parameters:
+            batch_size:
+              componentInputParameter: batch_size
+            data:
+              componentInputParameter: data
+            epochs:
+              componentInputParameter: epochs
+            eval_data:
+              componentInputParameter: eval_data
+            examples:
+              componentInputParameter: examples
+            extra:
+              componentInputParameter: extra
+            feeds:
+              componentInputParameter: feeds
+            freeze:
+              componentInputParameter: freeze
+            graph:
+              componentInputParameter: graph
+            holdout:
+              componentInputParameter: holdout
+            include_examples:
+              componentInputParameter: include_examples
+            include_sources:
+              componentInputParameter: include_sources
+            inputs:
+              componentInputParameter: inputs
+            kernel_options:
+              componentInputParameter: kernel_options
+            kernels:
+              componentInputParameter: kernels
+            label:
+              componentInputParameter: label
+            outputs:
+              componentInputParameter: outputs
+            params:
+              componentInputParameter: params
+            seed:
+              componentInputParameter: seed
+            tags:
+              componentInputParameter: tags
+            task:
+              componentInputParameter: task
+            trainer:
+              componentInputParameter: trainer
+        taskInfo:
+          name: fingerprint
+  inputDefinitions:
+    artifacts:
+      bundle:
+        artifactType:
+          schemaTitle: system.Model
+          schemaVersion: 0.0.1
+        description: A bundle made elsewhere, on its way to `validate_model`.
+        isOptional: true
+      dataset:
+        artifactType:
+          schemaTitle: system.Dataset
+          schemaVersion: 0.0.1
+        description: An artifact in place of `data`.
+        isOptional: true
+      model:
+        artifactType:
+          schemaTitle: system.Model
+          schemaVersion: 0.0.1
+        description: A SavedModel made elsewhere, on its way to `export_model`.
+        isOptional: true
+      source:
+        artifactType:
+          schemaTitle: system.Artifact
+          schemaVersion: 0.0.1
+        description: An artifact in place of `graph`.
+        isOptional: true
+      sources:
+        artifactType:
+          schemaTitle: system.Artifact
+          schemaVersion: 0.0.1
+        description: An artifact in place of `kernels`.
+        isOptional: true
+    parameters:
+      batch_size:
+        defaultValue: 32.0
+        description: As for `train`.
+        isOptional: true
+        parameterType: NUMBER_INTEGER
+      data:
+        defaultValue: ''
+        description: As for `train`.
+        isOptional: true
+        parameterType: STRING
+      epochs:
+        defaultValue: 20.0
+        description: As for `train`.
+        isOptional: true
+        parameterType: NUMBER_INTEGER
+      eval_data:
+        defaultValue: ''
+        description: As for `evaluate_model`.
+        isOptional: true
+        parameterType: STRING
+      examples:
+        defaultValue: ''
+        description: As for `import_graph`.
+        isOptional: true
+        parameterType: STRING
+      extra:
+        defaultValue: ''
+        description: Any other text that shapes the model, such as the settings of
+          a training step of your own.
+        isOptional: true
+        parameterType: STRING
+      feeds:
+        defaultValue: '{}'
+        description: As for `import_graph`.
+        isOptional: true
+        parameterType: STRING
+      freeze:
+        defaultValue: false
+        description: As for `import_graph`.
+        isOptional: true
+        parameterType: BOOLEAN
+      graph:
+        defaultValue: ''
+        description: As for `import_graph`.
+        isOptional: true
+        parameterType: STRING
+      holdout:
+        defaultValue: 0.2
+        description: As for `train`.
+        isOptional: true
+        parameterType: NUMBER_DOUBLE
+      include_examples:
+        defaultValue: true
+        description: As for `export_model`.
+        isOptional: true
+        parameterType: BOOLEAN
+      include_sources:
+        defaultValue: true
+        description: As for `export_model`.
+        isOptional: true
+        parameterType: BOOLEAN
+      inputs:
+        defaultValue: []
+        description: As for `import_graph`.
+        isOptional: true
+        parameterType: LIST
+      kernel_options:
+        defaultValue: '{}'
+        description: The `options` of `build_kernels`.
+        isOptional: true
+        parameterType: STRING
+      kernels:
+        defaultValue: ''
+        description: As for `build_kernels`.
+        isOptional: true
+        parameterType: STRING
+      label:
+        defaultValue: ''
+        description: As for `train`.
+        isOptional: true
+        parameterType: STRING
+      outputs:
+        defaultValue: []
+        description: As for `import_graph`.
+        isOptional: true
+        parameterType: LIST
+      params:
+        defaultValue: '{}'
+        description: As for `train`.
+        isOptional: true
+        parameterType: STRING
+      seed:
+        defaultValue: 0.0
+        description: As for `train`.
+        isOptional: true
+        parameterType: NUMBER_INTEGER
+      tags:
+        defaultValue: []
+        description: As for `import_graph`.
+        isOptional: true
+        parameterType: LIST
+      task:
+        defaultValue: auto
+        description: As for `train`.
+        isOptional: true
+        parameterType: STRING
+      trainer:
+        defaultValue: ''
+        description: As for `train`.
+        isOptional: true
+        parameterType: STRING
+  outputDefinitions:
+    parameters:
+      bundle_digest:
+        description: The digest of `bundle`. Empty without one.
+        parameterType: STRING
+      data_digest:
+        description: For `train` and `evaluate_model`.
+        parameterType: STRING
+      eval_data_digest:
+        description: For `evaluate_model`. Empty without `eval_data`.
+        parameterType: STRING
+      graph_digest:
+        description: For `import_graph`.
+        parameterType: STRING
+      inputs_digest:
+        description: Of all that the model is made from; for `resolve_live`, `export_model`
+          and `import_graph`.
+        parameterType: STRING
+      kernels_digest:
+        description: For `build_kernels`.
+        parameterType: STRING
+      trainer_digest:
+        description: For `train` and `evaluate_model`.
+        parameterType: STRING
+schemaVersion: 2.1.0
+sdkVersion: kfp-2.18.2

@@ -1,0 +1,58 @@
+"""Digests of a run's inputs, by content."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from opship import storage
+from opship.bundle import BundleManifest
+from opship.components.build_kernels.inputs import kernels_digest
+from opship.components.digests import pin
+from opship.components.fingerprint.environment import environment_digest
+from opship.components.import_graph.inputs import graph_digest
+from opship.components.train.inputs import data_digest, trainer_digest
+from opship.files import bytes_digest, value_digest
+
+
+class Digests(NamedTuple):
+    kernels_digest: str
+    trainer_digest: str
+    data_digest: str
+    eval_data_digest: str
+    graph_digest: str
+    bundle_digest: str
+    inputs_digest: str
+
+
+def take_fingerprints(
+    settings: Mapping[str, object],
+    *,
+    kernels: str = "",
+    kernel_options: str = "{}",
+    trainer: str = "",
+    data: str = "",
+    eval_data: str = "",
+    graph: str = "",
+    examples: str = "",
+    model: str = "",
+    bundle: str = "",
+) -> Digests:
+    """`settings` are the other values that shape the model. Where an input is stored counts for nothing."""
+    environment = environment_digest()
+    contents = {
+        "kernels": kernels_digest(kernels, kernel_options),
+        "trainer": trainer and trainer_digest(trainer),
+        "data": data and data_digest(data),
+        "graph": graph and graph_digest(graph, examples),
+        "model": model and storage.digest(model),
+    }
+    # New evaluation rows make no new model, but having any changes which rows are trained on.
+    made_from = [contents, dict(settings), bool(eval_data), environment]
+    return Digests(
+        kernels_digest=pin(contents["kernels"], environment),
+        trainer_digest=pin(contents["trainer"], environment),
+        data_digest=pin(contents["data"], environment),
+        eval_data_digest=eval_data and pin(data_digest(eval_data), environment),
+        graph_digest=pin(contents["graph"], environment),
+        bundle_digest=bundle and bytes_digest(storage.read_bytes(storage.join(bundle, BundleManifest.FILE))),
+        inputs_digest=value_digest(made_from),
+    )

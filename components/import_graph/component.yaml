@@ -1,0 +1,271 @@
+# PIPELINE DEFINITION
+# Name: import-graph
+# Description: Turn a TensorFlow 1 model into a bundle, and prove that it answers as the original does.
+# Inputs:
+#    examples: str [Default: '']
+#    feeds: str [Default: '{}']
+#    freeze: bool [Default: False]
+#    graph: str [Default: '']
+#    graph_digest: str
+#    inputs: list [Default: []]
+#    inputs_digest: str
+#    libraries: system.Artifact
+#    outputs: list [Default: []]
+#    source: system.Artifact
+#    tags: list [Default: []]
+# Outputs:
+#    bundle: system.Model
+#    bundle_digest: str
+components:
+  comp-import-graph:
+    executorLabel: exec-import-graph
+    inputDefinitions:
+      artifacts:
+        libraries:
+          artifactType:
+            schemaTitle: system.Artifact
+            schemaVersion: 0.0.1
+          description: The op libraries from `build_kernels`. Those that the graph
+            uses travel in the bundle.
+        source:
+          artifactType:
+            schemaTitle: system.Artifact
+            schemaVersion: 0.0.1
+          description: The model as an artifact, instead of `graph`.
+          isOptional: true
+      parameters:
+        examples:
+          defaultValue: ''
+          description: An .npz file of inputs for the proof. Inputs are generated
+            when empty.
+          isOptional: true
+          parameterType: STRING
+        feeds:
+          defaultValue: '{}'
+          description: A JSON object of tensors to fix, and their values.
+          isOptional: true
+          parameterType: STRING
+        freeze:
+          defaultValue: false
+          description: Fold variables into constants.
+          isOptional: true
+          parameterType: BOOLEAN
+        graph:
+          defaultValue: ''
+          description: A frozen graph, a checkpoint or a SavedModel, perhaps in an
+            archive; a local path or a gs:// URI.
+          isOptional: true
+          parameterType: STRING
+        graph_digest:
+          description: What `fingerprint` gave for the model and the examples. Not
+            checked for a `source` artifact.
+          parameterType: STRING
+        inputs:
+          defaultValue: []
+          description: The tensors that callers feed. Found from the graph when empty.
+          isOptional: true
+          parameterType: LIST
+        inputs_digest:
+          description: What `fingerprint` gave for all inputs; recorded as the bundle's
+            provenance.
+          parameterType: STRING
+        outputs:
+          defaultValue: []
+          description: The tensors that callers get. Found from the graph when empty.
+          isOptional: true
+          parameterType: LIST
+        tags:
+          defaultValue: []
+          description: The tags of the meta graph to import, for a SavedModel that
+            has several.
+          isOptional: true
+          parameterType: LIST
+    outputDefinitions:
+      artifacts:
+        bundle:
+          artifactType:
+            schemaTitle: system.Model
+            schemaVersion: 0.0.1
+      parameters:
+        bundle_digest:
+          description: The digest of the bundle.
+          parameterType: STRING
+deploymentSpec:
+  executors:
+    exec-import-graph:
+      container:
+        args:
+        - --executor_input
+        - '{{$}}'
+        - --function_to_execute
+        - import_graph
+        command:
+        - sh
+        - -ec
+        - 'program_path=$(mktemp -d)
+
+
+          printf "%s" "$0" > "$program_path/ephemeral_component.py"
+
+          _KFP_RUNTIME=true python3 -m kfp.dsl.executor_main                         --component_module_path                         "$program_path/ephemeral_component.py"                         "$@"
+
+          '
+        - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
+          \ *\n\ndef import_graph(\n    libraries: Input[Artifact],\n    graph_digest:\
+          \ str,\n    inputs_digest: str,\n    bundle: Output[Model],\n    graph:\
+          \ str = \"\",\n    inputs: list[str] = [],  # noqa: B006 - KFP stores the\
+          \ default as a constant\n    outputs: list[str] = [],  # noqa: B006\n  \
+          \  feeds: str = \"{}\",\n    examples: str = \"\",\n    freeze: bool = False,\n\
+          \    tags: list[str] = [],  # noqa: B006\n    source: Optional[Input[Artifact]]\
+          \ = None,  # noqa: UP045 - KFP knows only this spelling\n) -> NamedTuple(\"\
+          Outputs\", [(\"bundle_digest\", str)]):  # type: ignore[valid-type]\n  \
+          \  \"\"\"Turn a TensorFlow 1 model into a bundle, and prove that it answers\
+          \ as the original does.\n\n    Args:\n        libraries: The op libraries\
+          \ from `build_kernels`. Those that the graph uses travel in the bundle.\n\
+          \        graph_digest: What `fingerprint` gave for the model and the examples.\
+          \ Not checked for a `source` artifact.\n        inputs_digest: What `fingerprint`\
+          \ gave for all inputs; recorded as the bundle's provenance.\n        bundle:\
+          \ The bundle.\n        graph: A frozen graph, a checkpoint or a SavedModel,\
+          \ perhaps in an archive; a local path or a gs:// URI.\n        inputs: The\
+          \ tensors that callers feed. Found from the graph when empty.\n        outputs:\
+          \ The tensors that callers get. Found from the graph when empty.\n     \
+          \   feeds: A JSON object of tensors to fix, and their values.\n        examples:\
+          \ An .npz file of inputs for the proof. Inputs are generated when empty.\n\
+          \        freeze: Fold variables into constants.\n        tags: The tags\
+          \ of the meta graph to import, for a SavedModel that has several.\n    \
+          \    source: The model as an artifact, instead of `graph`.\n\n    Returns:\n\
+          \        bundle_digest: The digest of the bundle.\n    \"\"\"\n    from\
+          \ collections import namedtuple\n\n    from opship.components.digests import\
+          \ content_of\n    from opship.components.import_graph.importing import import_model\n\
+          \    from opship.components.import_graph.request import Request, feeds_from_json\n\
+          \    from opship.components.step import location, step\n\n    with step(\"\
+          import_graph\"):\n        report = import_model(\n            location(source)\
+          \ or graph,\n            location(bundle),\n            Request(inputs=inputs,\
+          \ outputs=outputs, feeds=feeds_from_json(feeds), tags=tags, freeze=freeze),\n\
+          \            libraries=[location(libraries)],\n            examples=examples,\n\
+          \            digest=\"\" if source else content_of(graph_digest),\n    \
+          \        inputs_digest=inputs_digest,\n        )\n        bundle.metadata.update(kind=report[\"\
+          kind\"], repairs=report[\"repairs\"], proven=report[\"proven\"])\n    return\
+          \ namedtuple(\"Outputs\", [\"bundle_digest\"])(report[\"digest\"])\n\n"
+        image: opship-tasks:0.1.0
+pipelineInfo:
+  name: import-graph
+root:
+  dag:
+    outputs:
+      artifacts:
+        bundle:
+          artifactSelectors:
+          - outputArtifactKey: bundle
+            producerSubtask: import-graph
+      parameters:
+        bundle_digest:
+          valueFromParameter:
+            outputParameterKey: bundle_digest
+            producerSubtask: import-graph
+    tasks:
+      import-graph:
+        cachingOptions:
+          enableCache: true
+        componentRef:
+          name: comp-import-graph
+        inputs:
+          artifacts:
+            libraries:
+              componentInputArtifact: libraries
+            source:
+              componentInputArtifact: source
+          parameters:
+            examples:
+              componentInputParameter: examples
+            feeds:
+              componentInputParameter: feeds
+            freeze:
+              componentInputParameter: freeze
+            graph:
+              componentInputParameter: graph
+            graph_digest:
+              componentInputParameter: graph_digest
+            inputs:
+              componentInputParameter: inputs
+            inputs_digest:
+              componentInputParameter: inputs_digest
+            outputs:
+              componentInputParameter: outputs
+            tags:
+              componentInputParameter: tags
+        taskInfo:
+          name: import-graph
+  inputDefinitions:
+    artifacts:
+      libraries:
+        artifactType:
+          schemaTitle: system.Artifact
+          schemaVersion: 0.0.1
+        description: The op libraries from `build_kernels`. Those that the graph uses
+          travel in the bundle.
+      source:
+        artifactType:
+          schemaTitle: system.Artifact
+          schemaVersion: 0.0.1
+        description: The model as an artifact, instead of `graph`.
+        isOptional: true
+    parameters:
+      examples:
+        defaultValue: ''
+        description: An .npz file of inputs for the proof. Inputs are generated when
+          empty.
+        isOptional: true
+        parameterType: STRING
+      feeds:
+        defaultValue: '{}'
+        description: A JSON object of tensors to fix, and their values.
+        isOptional: true
+        parameterType: STRING
+      freeze:
+        defaultValue: false
+        description: Fold variables into constants.
+        isOptional: true
+        parameterType: BOOLEAN
+      graph:
+        defaultValue: ''
+        description: A frozen graph, a checkpoint or a SavedModel, perhaps in an archive;
+          a local path or a gs:// URI.
+        isOptional: true
+        parameterType: STRING
+      graph_digest:
+        description: What `fingerprint` gave for the model and the examples. Not checked
+          for a `source` artifact.
+        parameterType: STRING
+      inputs:
+        defaultValue: []
+        description: The tensors that callers feed. Found from the graph when empty.
+        isOptional: true
+        parameterType: LIST
+      inputs_digest:
+        description: What `fingerprint` gave for all inputs; recorded as the bundle's
+          provenance.
+        parameterType: STRING
+      outputs:
+        defaultValue: []
+        description: The tensors that callers get. Found from the graph when empty.
+        isOptional: true
+        parameterType: LIST
+      tags:
+        defaultValue: []
+        description: The tags of the meta graph to import, for a SavedModel that has
+          several.
+        isOptional: true
+        parameterType: LIST
+  outputDefinitions:
+    artifacts:
+      bundle:
+        artifactType:
+          schemaTitle: system.Model
+          schemaVersion: 0.0.1
+    parameters:
+      bundle_digest:
+        description: The digest of the bundle.
+        parameterType: STRING
+schemaVersion: 2.1.0
+sdkVersion: kfp-2.18.2

@@ -1,0 +1,266 @@
+# PIPELINE DEFINITION
+# Name: resolve-live
+# Description: Finds the live version of an endpoint, and whether these inputs have been released before.
+#              Switch caching off for this task: `.set_caching_options(False)`.
+# Inputs:
+#    baseline: str [Default: 'live']
+#    endpoint: str
+#    inputs_digest: str
+#    project: str [Default: '']
+#    region: str [Default: '']
+#    release_root: str
+#    target: str
+#    warm_start: bool [Default: False]
+# Outputs:
+#    bundle: str
+#    bundle_digest: str
+#    is_new: bool
+#    schema: str
+#    version: str
+#    warm_start_bundle: str
+#    warm_start_digest: str
+components:
+  comp-resolve-live:
+    executorLabel: exec-resolve-live
+    inputDefinitions:
+      parameters:
+        baseline:
+          defaultValue: live
+          description: '`live` to hold a new model to the live one''s features and
+            classes, or `none`.'
+          isOptional: true
+          parameterType: STRING
+        endpoint:
+          description: The endpoint's name.
+          parameterType: STRING
+        inputs_digest:
+          description: The digest of everything that a model would be made from, from
+            `fingerprint`.
+          parameterType: STRING
+        project:
+          defaultValue: ''
+          description: The Google Cloud project.
+          isOptional: true
+          parameterType: STRING
+        region:
+          defaultValue: ''
+          description: The Vertex AI region, such as us-central1.
+          isOptional: true
+          parameterType: STRING
+        release_root:
+          description: The local registry's folder, or for `vertex` the gs:// folder
+            of the released bundles.
+          parameterType: STRING
+        target:
+          description: '`local` or `vertex`.'
+          parameterType: STRING
+        warm_start:
+          defaultValue: false
+          description: Whether training begins from the live version.
+          isOptional: true
+          parameterType: BOOLEAN
+    outputDefinitions:
+      parameters:
+        bundle:
+          description: Where its bundle is.
+          parameterType: STRING
+        bundle_digest:
+          description: That bundle's digest.
+          parameterType: STRING
+        is_new:
+          description: False when the live version, or a withdrawn one, came from
+            these inputs.
+          parameterType: BOOLEAN
+        schema:
+          description: The live model's task, label, features, classes and split rule
+            as JSON. Empty with `baseline=none`.
+          parameterType: STRING
+        version:
+          description: The live version's id. This and the outputs below are empty
+            when nothing is live.
+          parameterType: STRING
+        warm_start_bundle:
+          description: The same as `bundle` with `warm_start`, and otherwise empty.
+          parameterType: STRING
+        warm_start_digest:
+          description: The same as `bundle_digest` with `warm_start`, and otherwise
+            empty.
+          parameterType: STRING
+deploymentSpec:
+  executors:
+    exec-resolve-live:
+      container:
+        args:
+        - --executor_input
+        - '{{$}}'
+        - --function_to_execute
+        - resolve_live
+        command:
+        - sh
+        - -ec
+        - 'program_path=$(mktemp -d)
+
+
+          printf "%s" "$0" > "$program_path/ephemeral_component.py"
+
+          _KFP_RUNTIME=true python3 -m kfp.dsl.executor_main                         --component_module_path                         "$program_path/ephemeral_component.py"                         "$@"
+
+          '
+        - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
+          \ *\n\ndef resolve_live(\n    target: str,\n    endpoint: str,\n    release_root:\
+          \ str,\n    inputs_digest: str,\n    project: str = \"\",\n    region: str\
+          \ = \"\",\n    warm_start: bool = False,\n    baseline: str = \"live\",\n\
+          ) -> NamedTuple(  # type: ignore[valid-type]\n    \"Outputs\",\n    is_new=bool,\n\
+          \    version=str,\n    bundle=str,\n    bundle_digest=str,\n    warm_start_bundle=str,\n\
+          \    warm_start_digest=str,\n    schema=str,\n):\n    \"\"\"Finds the live\
+          \ version of an endpoint, and whether these inputs have been released before.\n\
+          \n    Switch caching off for this task: `.set_caching_options(False)`.\n\
+          \n    Args:\n        target: `local` or `vertex`.\n        endpoint: The\
+          \ endpoint's name.\n        release_root: The local registry's folder, or\
+          \ for `vertex` the gs:// folder of the released bundles.\n        inputs_digest:\
+          \ The digest of everything that a model would be made from, from `fingerprint`.\n\
+          \        project: The Google Cloud project.\n        region: The Vertex\
+          \ AI region, such as us-central1.\n        warm_start: Whether training\
+          \ begins from the live version.\n        baseline: `live` to hold a new\
+          \ model to the live one's features and classes, or `none`.\n\n    Returns:\n\
+          \        is_new: False when the live version, or a withdrawn one, came from\
+          \ these inputs.\n        version: The live version's id. This and the outputs\
+          \ below are empty when nothing is live.\n        bundle: Where its bundle\
+          \ is.\n        bundle_digest: That bundle's digest.\n        warm_start_bundle:\
+          \ The same as `bundle` with `warm_start`, and otherwise empty.\n       \
+          \ warm_start_digest: The same as `bundle_digest` with `warm_start`, and\
+          \ otherwise empty.\n        schema: The live model's task, label, features,\
+          \ classes and split rule as JSON. Empty with `baseline=none`.\n    \"\"\"\
+          \n    from opship.components.deploy_model.target import open_target\n  \
+          \  from opship.components.resolve_live.resolving import resolve\n    from\
+          \ opship.components.step import step\n\n    with step(\"resolve_live\"):\n\
+          \        opened = open_target(target, endpoint, release_root, project, region)\n\
+          \        return resolve(opened, inputs_digest, warm_start=warm_start, baseline=baseline)\n\
+          \n"
+        image: opship-tasks:0.1.0
+pipelineInfo:
+  name: resolve-live
+root:
+  dag:
+    outputs:
+      parameters:
+        bundle:
+          valueFromParameter:
+            outputParameterKey: bundle
+            producerSubtask: resolve-live
+        bundle_digest:
+          valueFromParameter:
+            outputParameterKey: bundle_digest
+            producerSubtask: resolve-live
+        is_new:
+          valueFromParameter:
+            outputParameterKey: is_new
+            producerSubtask: resolve-live
+        schema:
+          valueFromParameter:
+            outputParameterKey: schema
+            producerSubtask: resolve-live
+        version:
+          valueFromParameter:
+            outputParameterKey: version
+            producerSubtask: resolve-live
+        warm_start_bundle:
+          valueFromParameter:
+            outputParameterKey: warm_start_bundle
+            producerSubtask: resolve-live
+        warm_start_digest:
+          valueFromParameter:
+            outputParameterKey: warm_start_digest
+            producerSubtask: resolve-live
+    tasks:
+      resolve-live:
+        cachingOptions:
+          enableCache: true
+        componentRef:
+          name: comp-resolve-live
+        inputs:
+          parameters:
+            baseline:
+              componentInputParameter: baseline
+            endpoint:
+              componentInputParameter: endpoint
+            inputs_digest:
+              componentInputParameter: inputs_digest
+            project:
+              componentInputParameter: project
+            region:
+              componentInputParameter: region
+            release_root:
+              componentInputParameter: release_root
+            target:
+              componentInputParameter: target
+            warm_start:
+              componentInputParameter: warm_start
+        taskInfo:
+          name: resolve-live
+  inputDefinitions:
+    parameters:
+      baseline:
+        defaultValue: live
+        description: '`live` to hold a new model to the live one''s features and classes,
+          or `none`.'
+        isOptional: true
+        parameterType: STRING
+      endpoint:
+        description: The endpoint's name.
+        parameterType: STRING
+      inputs_digest:
+        description: The digest of everything that a model would be made from, from
+          `fingerprint`.
+        parameterType: STRING
+      project:
+        defaultValue: ''
+        description: The Google Cloud project.
+        isOptional: true
+        parameterType: STRING
+      region:
+        defaultValue: ''
+        description: The Vertex AI region, such as us-central1.
+        isOptional: true
+        parameterType: STRING
+      release_root:
+        description: The local registry's folder, or for `vertex` the gs:// folder
+          of the released bundles.
+        parameterType: STRING
+      target:
+        description: '`local` or `vertex`.'
+        parameterType: STRING
+      warm_start:
+        defaultValue: false
+        description: Whether training begins from the live version.
+        isOptional: true
+        parameterType: BOOLEAN
+  outputDefinitions:
+    parameters:
+      bundle:
+        description: Where its bundle is.
+        parameterType: STRING
+      bundle_digest:
+        description: That bundle's digest.
+        parameterType: STRING
+      is_new:
+        description: False when the live version, or a withdrawn one, came from these
+          inputs.
+        parameterType: BOOLEAN
+      schema:
+        description: The live model's task, label, features, classes and split rule
+          as JSON. Empty with `baseline=none`.
+        parameterType: STRING
+      version:
+        description: The live version's id. This and the outputs below are empty when
+          nothing is live.
+        parameterType: STRING
+      warm_start_bundle:
+        description: The same as `bundle` with `warm_start`, and otherwise empty.
+        parameterType: STRING
+      warm_start_digest:
+        description: The same as `bundle_digest` with `warm_start`, and otherwise
+          empty.
+        parameterType: STRING
+schemaVersion: 2.1.0
+sdkVersion: kfp-2.18.2

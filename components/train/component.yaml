@@ -1,0 +1,367 @@
+# PIPELINE DEFINITION
+# Name: train
+# Description: Fit a Keras model that may use custom ops, and write it as a SavedModel.
+# Inputs:
+#    batch_size: int [Default: 32.0]
+#    checkpoint_root: str [Default: '']
+#    data: str [Default: 'builtin:digits']
+#    data_digest: str
+#    dataset: system.Dataset
+#    epochs: int [Default: 20.0]
+#    eval_data: str [Default: '']
+#    holdout: float [Default: 0.2]
+#    label: str [Default: '']
+#    libraries: system.Artifact
+#    params: str [Default: '{}']
+#    schema: str [Default: '']
+#    seed: int [Default: 0.0]
+#    task: str [Default: 'auto']
+#    trainer: str [Default: 'builtin:digits']
+#    trainer_digest: str
+#    warm_start_bundle: str [Default: '']
+#    warm_start_digest: str [Default: '']
+# Outputs:
+#    model: system.Model
+components:
+  comp-train:
+    executorLabel: exec-train
+    inputDefinitions:
+      artifacts:
+        dataset:
+          artifactType:
+            schemaTitle: system.Dataset
+            schemaVersion: 0.0.1
+          description: An earlier step's output, to read instead of `data`.
+          isOptional: true
+        libraries:
+          artifactType:
+            schemaTitle: system.Artifact
+            schemaVersion: 0.0.1
+          description: The op libraries from `build_kernels`. Their wrappers reach
+            `build_model` as `ops`.
+      parameters:
+        batch_size:
+          defaultValue: 32.0
+          description: Rows in each training step.
+          isOptional: true
+          parameterType: NUMBER_INTEGER
+        checkpoint_root:
+          defaultValue: ''
+          description: A folder that outlives this task, where a retry finds the last
+            checkpoint. Empty for none.
+          isOptional: true
+          parameterType: STRING
+        data:
+          defaultValue: builtin:digits
+          description: A file, folder or glob of CSV, TSV, Parquet, NPZ, TFRecord
+            or images by class.
+          isOptional: true
+          parameterType: STRING
+        data_digest:
+          description: The data's digest from `fingerprint`. Pass an empty one with
+            `dataset`.
+          parameterType: STRING
+        epochs:
+          defaultValue: 20.0
+          description: Passes over the training rows.
+          isOptional: true
+          parameterType: NUMBER_INTEGER
+        eval_data:
+          defaultValue: ''
+          description: The explicit evaluation set, if there is one. Then no rows
+            are held out. It is not read here.
+          isOptional: true
+          parameterType: STRING
+        holdout:
+          defaultValue: 0.2
+          description: The share of rows kept back for `evaluate_model`. A live model's
+            share carries over instead.
+          isOptional: true
+          parameterType: NUMBER_DOUBLE
+        label:
+          defaultValue: ''
+          description: The column to predict. By default the live model's, or else
+            the one named `label`.
+          isOptional: true
+          parameterType: STRING
+        params:
+          defaultValue: '{}'
+          description: A JSON object that reaches `build_model` and `fit` as a dict.
+          isOptional: true
+          parameterType: STRING
+        schema:
+          defaultValue: ''
+          description: The live model's features, classes and split rule from `resolve_live`,
+            which the new model keeps.
+          isOptional: true
+          parameterType: STRING
+        seed:
+          defaultValue: 0.0
+          description: Seeds the weights and the order of the rows. It has no say
+            in which rows are held out.
+          isOptional: true
+          parameterType: NUMBER_INTEGER
+        task:
+          defaultValue: auto
+          description: '`classification`, `regression`, or `auto` to tell from the
+            labels and the model''s loss.'
+          isOptional: true
+          parameterType: STRING
+        trainer:
+          defaultValue: builtin:digits
+          description: A .py file that defines `build_model`, or a folder with a model.py.
+          isOptional: true
+          parameterType: STRING
+        trainer_digest:
+          description: The trainer's digest from `fingerprint`.
+          parameterType: STRING
+        warm_start_bundle:
+          defaultValue: ''
+          description: A bundle whose weights and resource state training begins from.
+          isOptional: true
+          parameterType: STRING
+        warm_start_digest:
+          defaultValue: ''
+          description: That bundle's digest.
+          isOptional: true
+          parameterType: STRING
+    outputDefinitions:
+      artifacts:
+        model:
+          artifactType:
+            schemaTitle: system.Model
+            schemaVersion: 0.0.1
+deploymentSpec:
+  executors:
+    exec-train:
+      container:
+        args:
+        - --executor_input
+        - '{{$}}'
+        - --function_to_execute
+        - train
+        command:
+        - sh
+        - -ec
+        - 'program_path=$(mktemp -d)
+
+
+          printf "%s" "$0" > "$program_path/ephemeral_component.py"
+
+          _KFP_RUNTIME=true python3 -m kfp.dsl.executor_main                         --component_module_path                         "$program_path/ephemeral_component.py"                         "$@"
+
+          '
+        - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
+          \ *\n\ndef train(\n    libraries: Input[Artifact],\n    trainer_digest:\
+          \ str,\n    data_digest: str,\n    model: Output[Model],\n    trainer: str\
+          \ = \"builtin:digits\",\n    data: str = \"builtin:digits\",\n    label:\
+          \ str = \"\",\n    task: str = \"auto\",\n    epochs: int = 20,\n    batch_size:\
+          \ int = 32,\n    seed: int = 0,\n    params: str = \"{}\",\n    holdout:\
+          \ float = 0.2,\n    eval_data: str = \"\",\n    schema: str = \"\",\n  \
+          \  warm_start_bundle: str = \"\",\n    warm_start_digest: str = \"\",\n\
+          \    checkpoint_root: str = \"\",\n    dataset: Optional[Input[Dataset]]\
+          \ = None,\n) -> None:\n    \"\"\"Fit a Keras model that may use custom ops,\
+          \ and write it as a SavedModel.\n\n    Args:\n        libraries: The op\
+          \ libraries from `build_kernels`. Their wrappers reach `build_model` as\
+          \ `ops`.\n        trainer_digest: The trainer's digest from `fingerprint`.\n\
+          \        data_digest: The data's digest from `fingerprint`. Pass an empty\
+          \ one with `dataset`.\n        model: The SavedModel, with its Keras weights,\
+          \ training history and example answers, for `export_model`.\n        trainer:\
+          \ A .py file that defines `build_model`, or a folder with a model.py.\n\
+          \        data: A file, folder or glob of CSV, TSV, Parquet, NPZ, TFRecord\
+          \ or images by class.\n        label: The column to predict. By default\
+          \ the live model's, or else the one named `label`.\n        task: `classification`,\
+          \ `regression`, or `auto` to tell from the labels and the model's loss.\n\
+          \        epochs: Passes over the training rows.\n        batch_size: Rows\
+          \ in each training step.\n        seed: Seeds the weights and the order\
+          \ of the rows. It has no say in which rows are held out.\n        params:\
+          \ A JSON object that reaches `build_model` and `fit` as a dict.\n      \
+          \  holdout: The share of rows kept back for `evaluate_model`. A live model's\
+          \ share carries over instead.\n        eval_data: The explicit evaluation\
+          \ set, if there is one. Then no rows are held out. It is not read here.\n\
+          \        schema: The live model's features, classes and split rule from\
+          \ `resolve_live`, which the new model keeps.\n        warm_start_bundle:\
+          \ A bundle whose weights and resource state training begins from.\n    \
+          \    warm_start_digest: That bundle's digest.\n        checkpoint_root:\
+          \ A folder that outlives this task, where a retry finds the last checkpoint.\
+          \ Empty for none.\n        dataset: An earlier step's output, to read instead\
+          \ of `data`.\n    \"\"\"\n    from opship import storage\n    from opship.bundle\
+          \ import Training\n    from opship.components.step import location, step\n\
+          \    from opship.components.train.job import Job\n    from opship.components.train.launching\
+          \ import train_in_child\n\n    with step(\"train\") as scratch:\n      \
+          \  job = Job.checked(\n            libraries=location(libraries),\n    \
+          \        trainer=trainer,\n            trainer_digest=trainer_digest,\n\
+          \            data=location(dataset) or data,\n            data_digest=\"\
+          \" if dataset else data_digest,\n            label=label,\n            task=task,\n\
+          \            epochs=epochs,\n            batch_size=batch_size,\n      \
+          \      seed=seed,\n            params=params,\n            holdout=0.0 if\
+          \ eval_data else holdout,\n            live=schema,\n            warm_start_bundle=warm_start_bundle,\n\
+          \            warm_start_digest=warm_start_digest,\n            checkpoint_root=checkpoint_root,\n\
+          \        )\n        storage.publish(train_in_child(job, scratch), location(model),\
+          \ last=Training.FILE)\n\n"
+        image: opship-tasks:0.1.0
+pipelineInfo:
+  name: train
+root:
+  dag:
+    outputs:
+      artifacts:
+        model:
+          artifactSelectors:
+          - outputArtifactKey: model
+            producerSubtask: train
+    tasks:
+      train:
+        cachingOptions:
+          enableCache: true
+        componentRef:
+          name: comp-train
+        inputs:
+          artifacts:
+            dataset:
+              componentInputArtifact: dataset
+            libraries:
+              componentInputArtifact: libraries
+          parameters:
+            batch_size:
+              componentInputParameter: batch_size
+            checkpoint_root:
+              componentInputParameter: checkpoint_root
+            data:
+              componentInputParameter: data
+            data_digest:
+              componentInputParameter: data_digest
+            epochs:
+              componentInputParameter: epochs
+            eval_data:
+              componentInputParameter: eval_data
+            holdout:
+              componentInputParameter: holdout
+            label:
+              componentInputParameter: label
+            params:
+              componentInputParameter: params
+            schema:
+              componentInputParameter: schema
+            seed:
+              componentInputParameter: seed
+            task:
+              componentInputParameter: task
+            trainer:
+              componentInputParameter: trainer
+            trainer_digest:
+              componentInputParameter: trainer_digest
+            warm_start_bundle:
+              componentInputParameter: warm_start_bundle
+            warm_start_digest:
+              componentInputParameter: warm_start_digest
+        taskInfo:
+          name: train
+  inputDefinitions:
+    artifacts:
+      dataset:
+        artifactType:
+          schemaTitle: system.Dataset
+          schemaVersion: 0.0.1
+        description: An earlier step's output, to read instead of `data`.
+        isOptional: true
+      libraries:
+        artifactType:
+          schemaTitle: system.Artifact
+          schemaVersion: 0.0.1
+        description: The op libraries from `build_kernels`. Their wrappers reach `build_model`
+          as `ops`.
+    parameters:
+      batch_size:
+        defaultValue: 32.0
+        description: Rows in each training step.
+        isOptional: true
+        parameterType: NUMBER_INTEGER
+      checkpoint_root:
+        defaultValue: ''
+        description: A folder that outlives this task, where a retry finds the last
+          checkpoint. Empty for none.
+        isOptional: true
+        parameterType: STRING
+      data:
+        defaultValue: builtin:digits
+        description: A file, folder or glob of CSV, TSV, Parquet, NPZ, TFRecord or
+          images by class.
+        isOptional: true
+        parameterType: STRING
+      data_digest:
+        description: The data's digest from `fingerprint`. Pass an empty one with
+          `dataset`.
+        parameterType: STRING
+      epochs:
+        defaultValue: 20.0
+        description: Passes over the training rows.
+        isOptional: true
+        parameterType: NUMBER_INTEGER
+      eval_data:
+        defaultValue: ''
+        description: The explicit evaluation set, if there is one. Then no rows are
+          held out. It is not read here.
+        isOptional: true
+        parameterType: STRING
+      holdout:
+        defaultValue: 0.2
+        description: The share of rows kept back for `evaluate_model`. A live model's
+          share carries over instead.
+        isOptional: true
+        parameterType: NUMBER_DOUBLE
+      label:
+        defaultValue: ''
+        description: The column to predict. By default the live model's, or else the
+          one named `label`.
+        isOptional: true
+        parameterType: STRING
+      params:
+        defaultValue: '{}'
+        description: A JSON object that reaches `build_model` and `fit` as a dict.
+        isOptional: true
+        parameterType: STRING
+      schema:
+        defaultValue: ''
+        description: The live model's features, classes and split rule from `resolve_live`,
+          which the new model keeps.
+        isOptional: true
+        parameterType: STRING
+      seed:
+        defaultValue: 0.0
+        description: Seeds the weights and the order of the rows. It has no say in
+          which rows are held out.
+        isOptional: true
+        parameterType: NUMBER_INTEGER
+      task:
+        defaultValue: auto
+        description: '`classification`, `regression`, or `auto` to tell from the labels
+          and the model''s loss.'
+        isOptional: true
+        parameterType: STRING
+      trainer:
+        defaultValue: builtin:digits
+        description: A .py file that defines `build_model`, or a folder with a model.py.
+        isOptional: true
+        parameterType: STRING
+      trainer_digest:
+        description: The trainer's digest from `fingerprint`.
+        parameterType: STRING
+      warm_start_bundle:
+        defaultValue: ''
+        description: A bundle whose weights and resource state training begins from.
+        isOptional: true
+        parameterType: STRING
+      warm_start_digest:
+        defaultValue: ''
+        description: That bundle's digest.
+        isOptional: true
+        parameterType: STRING
+  outputDefinitions:
+    artifacts:
+      model:
+        artifactType:
+          schemaTitle: system.Model
+          schemaVersion: 0.0.1
+schemaVersion: 2.1.0
+sdkVersion: kfp-2.18.2

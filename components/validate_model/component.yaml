@@ -1,0 +1,106 @@
+# PIPELINE DEFINITION
+# Name: validate-model
+# Description: Start the prediction server on a copy of a bundle, and check its recorded answers over HTTP.
+# Inputs:
+#    bundle: system.Model
+#    bundle_digest: str
+# Outputs:
+#    bundle_digest: str
+components:
+  comp-validate-model:
+    executorLabel: exec-validate-model
+    inputDefinitions:
+      artifacts:
+        bundle:
+          artifactType:
+            schemaTitle: system.Model
+            schemaVersion: 0.0.1
+          description: The bundle to check.
+      parameters:
+        bundle_digest:
+          description: The digest that the bundle must have.
+          parameterType: STRING
+    outputDefinitions:
+      parameters:
+        bundle_digest:
+          description: The same digest. A step that takes it from here runs only after
+            the check has passed.
+          parameterType: STRING
+deploymentSpec:
+  executors:
+    exec-validate-model:
+      container:
+        args:
+        - --executor_input
+        - '{{$}}'
+        - --function_to_execute
+        - validate_model
+        command:
+        - sh
+        - -ec
+        - 'program_path=$(mktemp -d)
+
+
+          printf "%s" "$0" > "$program_path/ephemeral_component.py"
+
+          _KFP_RUNTIME=true python3 -m kfp.dsl.executor_main                         --component_module_path                         "$program_path/ephemeral_component.py"                         "$@"
+
+          '
+        - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
+          \ *\n\ndef validate_model(bundle: Input[Model], bundle_digest: str) -> NamedTuple(\"\
+          Outputs\", [(\"bundle_digest\", str)]):  # type: ignore[valid-type]\n  \
+          \  \"\"\"Start the prediction server on a copy of a bundle, and check its\
+          \ recorded answers over HTTP.\n\n    Args:\n        bundle: The bundle to\
+          \ check.\n        bundle_digest: The digest that the bundle must have.\n\
+          \n    Returns:\n        bundle_digest: The same digest. A step that takes\
+          \ it from here runs only after the check has passed.\n    \"\"\"\n    from\
+          \ opship import storage\n    from opship.bundle import open_bundle\n   \
+          \ from opship.components.step import location, step\n    from opship.components.validate_model.validation\
+          \ import validate\n\n    with step(\"validate_model\") as scratch:\n   \
+          \     report = validate(open_bundle(storage.fetch(location(bundle), scratch\
+          \ / \"bundle\"), digest=bundle_digest))\n    return (report.digest,)\n\n"
+        image: opship-tasks:0.1.0
+pipelineInfo:
+  name: validate-model
+root:
+  dag:
+    outputs:
+      parameters:
+        bundle_digest:
+          valueFromParameter:
+            outputParameterKey: bundle_digest
+            producerSubtask: validate-model
+    tasks:
+      validate-model:
+        cachingOptions:
+          enableCache: true
+        componentRef:
+          name: comp-validate-model
+        inputs:
+          artifacts:
+            bundle:
+              componentInputArtifact: bundle
+          parameters:
+            bundle_digest:
+              componentInputParameter: bundle_digest
+        taskInfo:
+          name: validate-model
+  inputDefinitions:
+    artifacts:
+      bundle:
+        artifactType:
+          schemaTitle: system.Model
+          schemaVersion: 0.0.1
+        description: The bundle to check.
+    parameters:
+      bundle_digest:
+        description: The digest that the bundle must have.
+        parameterType: STRING
+  outputDefinitions:
+    parameters:
+      bundle_digest:
+        description: The same digest. A step that takes it from here runs only after
+          the check has passed.
+        parameterType: STRING
+schemaVersion: 2.1.0
+sdkVersion: kfp-2.18.2

@@ -1,0 +1,181 @@
+"""Checks of this machine and of a project's cloud set-up, each with its fix. None of them starts anything billable."""
+
+import secrets
+import subprocess
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from importlib import metadata
+from typing import Literal
+
+from packaging.requirements import Requirement
+
+from opship import storage
+from opship.child import call_in_child
+from opship.compatibility import installed_tensorflow
+from opship.errors import OpshipError
+from opship.images.building import find_staleness
+from opship.images.record import find_misplacement, recorded_images
+from opship.kernels.toolchain.compiler import find_compiler
+from opship.locations import split_uri
+from opship.pipelines.project import Project
+from opship.pipelines.remote.cloud import in_bucket, repository_of, vertex_settings
+
+_OLDEST_GCC = 9
+_SECONDS = 20
+_PUSH = "Run `opship images build --push`."
+
+
+@dataclass(frozen=True)
+class Finding:
+    name: str
+    state: Literal["ok", "warning", "failed", "skipped"]
+    detail: str
+    fix: str = ""
+
+
+class _CautionError(OpshipError):
+    """Worth knowing, though a run can succeed."""
+
+
+def examine(project: Project) -> Iterator[Finding]:
+    yield _finding("compiler", _compiler)
+    yield _finding("tensorflow", _tensorflow)
+    if project.vertex is None:
+        yield Finding("vertex", "skipped", "There is no [vertex] section in opship.toml; local runs need none.")
+        return
+    yield (credentials := _finding("credentials", lambda: _credentials(project)))
+    for name, check in (("region", _region), ("bucket", _bucket)):
+        if credentials.state == "ok":
+            yield _finding(name, partial(check, project))
+        else:
+            yield Finding(name, "skipped", "It needs credentials.")
+    yield _finding("images", lambda: _images(project))
+    yield _finding("account", lambda: _service_account(project))
+
+
+def _finding(name: str, check: Callable[[], str]) -> Finding:
+    try:
+        return Finding(name, "ok", check())
+    except OpshipError as error:
+        return Finding(name, "warning" if isinstance(error, _CautionError) else "failed", error.message, error.fix)
+
+
+def _compiler() -> str:
+    compiler = find_compiler()
+    install = f"Install g++ {_OLDEST_GCC} or newer (`sudo apt-get install g++`), or name one in the variable CXX."
+    # A gcc without its C++ half gives its version all the same.
+    trial = subprocess.run(
+        [*compiler.command, "-std=c++17", "-fsyntax-only", "-x", "c++", "-"],
+        input=f"#include <string_view>\nstatic_assert(__GNUC__ >= {_OLDEST_GCC});\n",
+        capture_output=True,
+        text=True,
+        errors="replace",
+    )
+    if trial.returncode:
+        raise OpshipError(f"{compiler.description} cannot compile C++17: {trial.stderr.strip()[:300]}", fix=install)
+    return compiler.description
+
+
+def _tensorflow() -> str:
+    installed = installed_tensorflow()
+    version = installed.build.version
+    wanted = next(one for one in map(Requirement, metadata.requires("opship") or ()) if one.name == "tensorflow")
+    reinstall = f'Run `pip install --force-reinstall "{wanted}"`.'
+    if not wanted.specifier.contains(version, prereleases=True):
+        raise OpshipError(f"opship needs {wanted}, and {version} is installed.", fix=reinstall)
+    if not (installed.headers / "tensorflow/core/framework/op.h").is_file():
+        raise OpshipError(f"TensorFlow's C++ headers are missing from {installed.headers}.", fix=reinstall)
+    try:
+        call_in_child("tensorflow:executing_eagerly", {}, doing="importing TensorFlow", timeout=600)
+    except OpshipError as error:
+        raise OpshipError(error.message, fix=f"{reinstall} Its x86-64 wheels need a CPU with AVX.") from error
+    return f"{version}, with its headers"
+
+
+def _credentials(project: Project) -> str:
+    from google.auth.transport.requests import Request
+
+    from opship.components.deploy_model.vertex.clients import Vertex, explained
+
+    settings = vertex_settings(project)
+    vertex = Vertex(settings.project, settings.region)
+    if vertex.is_emulated:
+        return f"none are needed for {vertex.url}"
+    with explained("signing in"):
+        vertex.credentials.refresh(Request())
+    return str(getattr(vertex.credentials, "service_account_email", "Application Default Credentials"))
+
+
+def _region(project: Project) -> str:
+    from google.api_core import exceptions
+
+    from opship.components.deploy_model.vertex.clients import API_ERRORS, Vertex
+
+    settings = vertex_settings(project)
+    vertex = Vertex(settings.project, settings.region)
+    try:
+        vertex.client("Pipeline").list_pipeline_jobs({"parent": vertex.parent, "page_size": 1}, timeout=_SECONDS)
+    except exceptions.Forbidden as error:
+        raise OpshipError(
+            f"Vertex AI refused this account in the project {settings.project}: {error.message}",
+            fix=f"Check the project's id, run `gcloud services enable aiplatform.googleapis.com --project "
+            f"{settings.project}`, and grant this account roles/aiplatform.user.",
+        ) from error
+    except API_ERRORS as error:
+        raise OpshipError(
+            f"Vertex AI did not answer for the region {settings.region}: {error}",
+            fix="Check the network, and that `region` is one that Vertex AI has, such as us-central1 (not a zone).",
+        ) from error
+    return f"Vertex AI answers for {settings.project} in {settings.region}"
+
+
+def _bucket(project: Project) -> str:
+    from opship import gcs
+
+    settings = vertex_settings(project)
+    probe, name = in_bucket(project, f"doctor-{secrets.token_hex(4)}"), split_uri(settings.bucket)[0]
+    storage.write_bytes(probe, b"")
+    try:
+        storage.digest(probe)
+    finally:
+        storage.remove(probe)
+    location = gcs.bucket_location(name)
+    if location is None:
+        raise _CautionError(
+            f"{settings.bucket} can be written, but this account may not see where it is.",
+            fix=f"Grant roles/storage.legacyBucketReader on it, or check by other means that it is in {settings.region}.",
+        )
+    if location != settings.region:
+        is_multi_region = "-" not in location
+        raise (_CautionError if is_multi_region else OpshipError)(
+            f"Models should be uploaded from a bucket in their own region: expected {settings.region}, found {location}.",
+            fix=f"Make one with `gcloud storage buckets create gs://NAME --location {settings.region}`.",
+        )
+    return f"{settings.bucket} is in {location} and can be written"
+
+
+def _images(project: Project) -> str:
+    region, images = vertex_settings(project).region, recorded_images(project.root)
+    if problem := find_misplacement(repository_of(project), region):
+        raise OpshipError(
+            f"{problem}.",
+            fix=f"Run `gcloud artifacts repositories create opship --repository-format docker --location {region}`, "
+            'and set repository = "opship" under [vertex].',
+        )
+    if images is None or not images.pushed:
+        raise OpshipError(f"No images have been pushed to {repository_of(project)}.", fix=_PUSH)
+    if problem := find_misplacement(project.settings.serving_image or images.serving, region):
+        raise OpshipError(f"{problem}.", fix=f"Leave serving_image unset. {_PUSH}")
+    if staleness := find_staleness(images, project.root):
+        raise _CautionError(staleness, fix=_PUSH)
+    return f"pushed to {images.serving.rpartition('/')[0]}, and up to date"
+
+
+def _service_account(project: Project) -> str:
+    if account := vertex_settings(project).service_account:
+        return f"steps run as {account}"
+    raise _CautionError(
+        "Steps will run as the Compute Engine default account, which may have too many rights or too few.",
+        fix="Make an account for them, and set `service_account` under [vertex].",
+    )

@@ -1,0 +1,1955 @@
+# PIPELINE DEFINITION
+# Name: import-and-deploy
+# Description: Turns a TensorFlow 1 model into a bundle and releases it.
+# Inputs:
+#    allow_unproven: bool [Default: False]
+#    canary_percent: int [Default: 10.0]
+#    dedicated_endpoint: bool [Default: False]
+#    encryption_key: str [Default: '']
+#    endpoint: str [Default: 'opship']
+#    examples: str [Default: '']
+#    feeds: str [Default: '{}']
+#    freeze: bool [Default: False]
+#    graph: str [Default: '']
+#    inputs: list [Default: []]
+#    kernel_options: str [Default: '{}']
+#    kernels: str [Default: '']
+#    labels: str [Default: '{}']
+#    machine_type: str [Default: 'n1-standard-2']
+#    max_replicas: int [Default: 1.0]
+#    min_replicas: int [Default: 1.0]
+#    outputs: list [Default: []]
+#    project: str [Default: '']
+#    region: str [Default: '']
+#    release_root: str [Default: '.opship/releases']
+#    serving_account: str [Default: '']
+#    serving_image: str [Default: '']
+#    tags: list [Default: []]
+#    target: str
+# Outputs:
+#    bundle: str
+#    metrics: str
+#    reason: str
+#    status: str
+#    version: str
+components:
+  comp-build-kernels:
+    executorLabel: exec-build-kernels
+    inputDefinitions:
+      artifacts:
+        sources:
+          artifactType:
+            schemaTitle: system.Artifact
+            schemaVersion: 0.0.1
+          description: The kernels as an artifact, instead of `kernels`.
+          isOptional: true
+      parameters:
+        kernels:
+          defaultValue: ''
+          description: A source file, a folder, an archive or a bare .so; a local
+            path or a gs:// URI. Empty for none.
+          isOptional: true
+          parameterType: STRING
+        kernels_digest:
+          description: What `fingerprint` gave for the kernels and their options.
+            Not checked for a `sources` artifact.
+          parameterType: STRING
+        options:
+          defaultValue: '{}'
+          description: 'A JSON object that adds to the kernels.toml beside the sources:
+            lists named include_dirs, defines,
+
+            flags, libraries and excludes.'
+          isOptional: true
+          parameterType: STRING
+    outputDefinitions:
+      artifacts:
+        libraries:
+          artifactType:
+            schemaTitle: system.Artifact
+            schemaVersion: 0.0.1
+  comp-condition-2:
+    dag:
+      outputs:
+        parameters:
+          pipelinechannel--deploy-model-bundle:
+            valueFromParameter:
+              outputParameterKey: bundle
+              producerSubtask: deploy-model
+          pipelinechannel--deploy-model-metrics:
+            valueFromParameter:
+              outputParameterKey: metrics
+              producerSubtask: deploy-model
+          pipelinechannel--deploy-model-reason:
+            valueFromParameter:
+              outputParameterKey: reason
+              producerSubtask: deploy-model
+          pipelinechannel--deploy-model-status:
+            valueFromParameter:
+              outputParameterKey: status
+              producerSubtask: deploy-model
+          pipelinechannel--deploy-model-version:
+            valueFromParameter:
+              outputParameterKey: version
+              producerSubtask: deploy-model
+      tasks:
+        build-kernels:
+          cachingOptions:
+            enableCache: true
+          componentRef:
+            name: comp-build-kernels
+          inputs:
+            parameters:
+              kernels:
+                componentInputParameter: pipelinechannel--kernels
+              kernels_digest:
+                componentInputParameter: pipelinechannel--fingerprint-kernels_digest
+              options:
+                componentInputParameter: pipelinechannel--kernel_options
+          taskInfo:
+            name: build-kernels
+        deploy-model:
+          cachingOptions: {}
+          componentRef:
+            name: comp-deploy-model
+          dependentTasks:
+          - import-graph
+          - validate-model
+          inputs:
+            artifacts:
+              bundle:
+                taskOutputArtifact:
+                  outputArtifactKey: bundle
+                  producerTask: import-graph
+            parameters:
+              allow_unproven:
+                componentInputParameter: pipelinechannel--allow_unproven
+              bundle_digest:
+                taskOutputParameter:
+                  outputParameterKey: bundle_digest
+                  producerTask: validate-model
+              canary_percent:
+                componentInputParameter: pipelinechannel--canary_percent
+              dedicated_endpoint:
+                componentInputParameter: pipelinechannel--dedicated_endpoint
+              encryption_key:
+                componentInputParameter: pipelinechannel--encryption_key
+              endpoint:
+                componentInputParameter: pipelinechannel--endpoint
+              labels:
+                componentInputParameter: pipelinechannel--labels
+              machine_type:
+                componentInputParameter: pipelinechannel--machine_type
+              max_replicas:
+                componentInputParameter: pipelinechannel--max_replicas
+              min_replicas:
+                componentInputParameter: pipelinechannel--min_replicas
+              project:
+                componentInputParameter: pipelinechannel--project
+              region:
+                componentInputParameter: pipelinechannel--region
+              release_root:
+                componentInputParameter: pipelinechannel--release_root
+              serving_account:
+                componentInputParameter: pipelinechannel--serving_account
+              serving_image:
+                componentInputParameter: pipelinechannel--serving_image
+              target:
+                componentInputParameter: pipelinechannel--target
+          taskInfo:
+            name: deploy-model
+        import-graph:
+          cachingOptions:
+            enableCache: true
+          componentRef:
+            name: comp-import-graph
+          dependentTasks:
+          - build-kernels
+          inputs:
+            artifacts:
+              libraries:
+                taskOutputArtifact:
+                  outputArtifactKey: libraries
+                  producerTask: build-kernels
+            parameters:
+              examples:
+                componentInputParameter: pipelinechannel--examples
+              feeds:
+                componentInputParameter: pipelinechannel--feeds
+              freeze:
+                componentInputParameter: pipelinechannel--freeze
+              graph:
+                componentInputParameter: pipelinechannel--graph
+              graph_digest:
+                componentInputParameter: pipelinechannel--fingerprint-graph_digest
+              inputs:
+                componentInputParameter: pipelinechannel--inputs
+              inputs_digest:
+                componentInputParameter: pipelinechannel--fingerprint-inputs_digest
+              outputs:
+                componentInputParameter: pipelinechannel--outputs
+              tags:
+                componentInputParameter: pipelinechannel--tags
+          taskInfo:
+            name: import-graph
+        validate-model:
+          cachingOptions:
+            enableCache: true
+          componentRef:
+            name: comp-validate-model
+          dependentTasks:
+          - import-graph
+          inputs:
+            artifacts:
+              bundle:
+                taskOutputArtifact:
+                  outputArtifactKey: bundle
+                  producerTask: import-graph
+            parameters:
+              bundle_digest:
+                taskOutputParameter:
+                  outputParameterKey: bundle_digest
+                  producerTask: import-graph
+          taskInfo:
+            name: validate-model
+    inputDefinitions:
+      parameters:
+        pipelinechannel--allow_unproven:
+          parameterType: BOOLEAN
+        pipelinechannel--canary_percent:
+          parameterType: NUMBER_INTEGER
+        pipelinechannel--dedicated_endpoint:
+          parameterType: BOOLEAN
+        pipelinechannel--encryption_key:
+          parameterType: STRING
+        pipelinechannel--endpoint:
+          parameterType: STRING
+        pipelinechannel--examples:
+          parameterType: STRING
+        pipelinechannel--feeds:
+          parameterType: STRING
+        pipelinechannel--fingerprint-graph_digest:
+          parameterType: STRING
+        pipelinechannel--fingerprint-inputs_digest:
+          parameterType: STRING
+        pipelinechannel--fingerprint-kernels_digest:
+          parameterType: STRING
+        pipelinechannel--freeze:
+          parameterType: BOOLEAN
+        pipelinechannel--graph:
+          parameterType: STRING
+        pipelinechannel--inputs:
+          parameterType: LIST
+        pipelinechannel--kernel_options:
+          parameterType: STRING
+        pipelinechannel--kernels:
+          parameterType: STRING
+        pipelinechannel--labels:
+          parameterType: STRING
+        pipelinechannel--machine_type:
+          parameterType: STRING
+        pipelinechannel--max_replicas:
+          parameterType: NUMBER_INTEGER
+        pipelinechannel--min_replicas:
+          parameterType: NUMBER_INTEGER
+        pipelinechannel--outputs:
+          parameterType: LIST
+        pipelinechannel--project:
+          parameterType: STRING
+        pipelinechannel--region:
+          parameterType: STRING
+        pipelinechannel--release_root:
+          parameterType: STRING
+        pipelinechannel--resolve-live-is_new:
+          parameterType: BOOLEAN
+        pipelinechannel--serving_account:
+          parameterType: STRING
+        pipelinechannel--serving_image:
+          parameterType: STRING
+        pipelinechannel--tags:
+          parameterType: LIST
+        pipelinechannel--target:
+          parameterType: STRING
+    outputDefinitions:
+      parameters:
+        pipelinechannel--deploy-model-bundle:
+          parameterType: STRING
+        pipelinechannel--deploy-model-metrics:
+          parameterType: STRING
+        pipelinechannel--deploy-model-reason:
+          parameterType: STRING
+        pipelinechannel--deploy-model-status:
+          parameterType: STRING
+        pipelinechannel--deploy-model-version:
+          parameterType: STRING
+  comp-condition-3:
+    dag:
+      outputs:
+        parameters:
+          pipelinechannel--deploy-model-2-bundle:
+            valueFromParameter:
+              outputParameterKey: bundle
+              producerSubtask: deploy-model-2
+          pipelinechannel--deploy-model-2-metrics:
+            valueFromParameter:
+              outputParameterKey: metrics
+              producerSubtask: deploy-model-2
+          pipelinechannel--deploy-model-2-reason:
+            valueFromParameter:
+              outputParameterKey: reason
+              producerSubtask: deploy-model-2
+          pipelinechannel--deploy-model-2-status:
+            valueFromParameter:
+              outputParameterKey: status
+              producerSubtask: deploy-model-2
+          pipelinechannel--deploy-model-2-version:
+            valueFromParameter:
+              outputParameterKey: version
+              producerSubtask: deploy-model-2
+      tasks:
+        deploy-model-2:
+          cachingOptions: {}
+          componentRef:
+            name: comp-deploy-model-2
+          inputs:
+            parameters:
+              allow_unproven:
+                componentInputParameter: pipelinechannel--allow_unproven
+              canary_percent:
+                componentInputParameter: pipelinechannel--canary_percent
+              dedicated_endpoint:
+                componentInputParameter: pipelinechannel--dedicated_endpoint
+              encryption_key:
+                componentInputParameter: pipelinechannel--encryption_key
+              endpoint:
+                componentInputParameter: pipelinechannel--endpoint
+              labels:
+                componentInputParameter: pipelinechannel--labels
+              machine_type:
+                componentInputParameter: pipelinechannel--machine_type
+              max_replicas:
+                componentInputParameter: pipelinechannel--max_replicas
+              min_replicas:
+                componentInputParameter: pipelinechannel--min_replicas
+              project:
+                componentInputParameter: pipelinechannel--project
+              region:
+                componentInputParameter: pipelinechannel--region
+              release_root:
+                componentInputParameter: pipelinechannel--release_root
+              serving_account:
+                componentInputParameter: pipelinechannel--serving_account
+              serving_image:
+                componentInputParameter: pipelinechannel--serving_image
+              target:
+                componentInputParameter: pipelinechannel--target
+          taskInfo:
+            name: deploy-model-2
+    inputDefinitions:
+      parameters:
+        pipelinechannel--allow_unproven:
+          parameterType: BOOLEAN
+        pipelinechannel--canary_percent:
+          parameterType: NUMBER_INTEGER
+        pipelinechannel--dedicated_endpoint:
+          parameterType: BOOLEAN
+        pipelinechannel--encryption_key:
+          parameterType: STRING
+        pipelinechannel--endpoint:
+          parameterType: STRING
+        pipelinechannel--labels:
+          parameterType: STRING
+        pipelinechannel--machine_type:
+          parameterType: STRING
+        pipelinechannel--max_replicas:
+          parameterType: NUMBER_INTEGER
+        pipelinechannel--min_replicas:
+          parameterType: NUMBER_INTEGER
+        pipelinechannel--project:
+          parameterType: STRING
+        pipelinechannel--region:
+          parameterType: STRING
+        pipelinechannel--release_root:
+          parameterType: STRING
+        pipelinechannel--resolve-live-is_new:
+          parameterType: BOOLEAN
+        pipelinechannel--serving_account:
+          parameterType: STRING
+        pipelinechannel--serving_image:
+          parameterType: STRING
+        pipelinechannel--target:
+          parameterType: STRING
+    outputDefinitions:
+      parameters:
+        pipelinechannel--deploy-model-2-bundle:
+          parameterType: STRING
+        pipelinechannel--deploy-model-2-metrics:
+          parameterType: STRING
+        pipelinechannel--deploy-model-2-reason:
+          parameterType: STRING
+        pipelinechannel--deploy-model-2-status:
+          parameterType: STRING
+        pipelinechannel--deploy-model-2-version:
+          parameterType: STRING
+  comp-condition-branches-1:
+    dag:
+      outputs:
+        parameters:
+          pipelinechannel--condition-branches-1-oneof-1:
+            valueFromOneof:
+              parameterSelectors:
+              - outputParameterKey: pipelinechannel--deploy-model-status
+                producerSubtask: condition-2
+              - outputParameterKey: pipelinechannel--deploy-model-2-status
+                producerSubtask: condition-3
+          pipelinechannel--condition-branches-1-oneof-2:
+            valueFromOneof:
+              parameterSelectors:
+              - outputParameterKey: pipelinechannel--deploy-model-version
+                producerSubtask: condition-2
+              - outputParameterKey: pipelinechannel--deploy-model-2-version
+                producerSubtask: condition-3
+          pipelinechannel--condition-branches-1-oneof-3:
+            valueFromOneof:
+              parameterSelectors:
+              - outputParameterKey: pipelinechannel--deploy-model-bundle
+                producerSubtask: condition-2
+              - outputParameterKey: pipelinechannel--deploy-model-2-bundle
+                producerSubtask: condition-3
+          pipelinechannel--condition-branches-1-oneof-4:
+            valueFromOneof:
+              parameterSelectors:
+              - outputParameterKey: pipelinechannel--deploy-model-reason
+                producerSubtask: condition-2
+              - outputParameterKey: pipelinechannel--deploy-model-2-reason
+                producerSubtask: condition-3
+          pipelinechannel--condition-branches-1-oneof-5:
+            valueFromOneof:
+              parameterSelectors:
+              - outputParameterKey: pipelinechannel--deploy-model-metrics
+                producerSubtask: condition-2
+              - outputParameterKey: pipelinechannel--deploy-model-2-metrics
+                producerSubtask: condition-3
+      tasks:
+        condition-2:
+          componentRef:
+            name: comp-condition-2
+          inputs:
+            parameters:
+              pipelinechannel--allow_unproven:
+                componentInputParameter: pipelinechannel--allow_unproven
+              pipelinechannel--canary_percent:
+                componentInputParameter: pipelinechannel--canary_percent
+              pipelinechannel--dedicated_endpoint:
+                componentInputParameter: pipelinechannel--dedicated_endpoint
+              pipelinechannel--encryption_key:
+                componentInputParameter: pipelinechannel--encryption_key
+              pipelinechannel--endpoint:
+                componentInputParameter: pipelinechannel--endpoint
+              pipelinechannel--examples:
+                componentInputParameter: pipelinechannel--examples
+              pipelinechannel--feeds:
+                componentInputParameter: pipelinechannel--feeds
+              pipelinechannel--fingerprint-graph_digest:
+                componentInputParameter: pipelinechannel--fingerprint-graph_digest
+              pipelinechannel--fingerprint-inputs_digest:
+                componentInputParameter: pipelinechannel--fingerprint-inputs_digest
+              pipelinechannel--fingerprint-kernels_digest:
+                componentInputParameter: pipelinechannel--fingerprint-kernels_digest
+              pipelinechannel--freeze:
+                componentInputParameter: pipelinechannel--freeze
+              pipelinechannel--graph:
+                componentInputParameter: pipelinechannel--graph
+              pipelinechannel--inputs:
+                componentInputParameter: pipelinechannel--inputs
+              pipelinechannel--kernel_options:
+                componentInputParameter: pipelinechannel--kernel_options
+              pipelinechannel--kernels:
+                componentInputParameter: pipelinechannel--kernels
+              pipelinechannel--labels:
+                componentInputParameter: pipelinechannel--labels
+              pipelinechannel--machine_type:
+                componentInputParameter: pipelinechannel--machine_type
+              pipelinechannel--max_replicas:
+                componentInputParameter: pipelinechannel--max_replicas
+              pipelinechannel--min_replicas:
+                componentInputParameter: pipelinechannel--min_replicas
+              pipelinechannel--outputs:
+                componentInputParameter: pipelinechannel--outputs
+              pipelinechannel--project:
+                componentInputParameter: pipelinechannel--project
+              pipelinechannel--region:
+                componentInputParameter: pipelinechannel--region
+              pipelinechannel--release_root:
+                componentInputParameter: pipelinechannel--release_root
+              pipelinechannel--resolve-live-is_new:
+                componentInputParameter: pipelinechannel--resolve-live-is_new
+              pipelinechannel--serving_account:
+                componentInputParameter: pipelinechannel--serving_account
+              pipelinechannel--serving_image:
+                componentInputParameter: pipelinechannel--serving_image
+              pipelinechannel--tags:
+                componentInputParameter: pipelinechannel--tags
+              pipelinechannel--target:
+                componentInputParameter: pipelinechannel--target
+          taskInfo:
+            name: new-inputs
+          triggerPolicy:
+            condition: inputs.parameter_values['pipelinechannel--resolve-live-is_new']
+              == true
+        condition-3:
+          componentRef:
+            name: comp-condition-3
+          inputs:
+            parameters:
+              pipelinechannel--allow_unproven:
+                componentInputParameter: pipelinechannel--allow_unproven
+              pipelinechannel--canary_percent:
+                componentInputParameter: pipelinechannel--canary_percent
+              pipelinechannel--dedicated_endpoint:
+                componentInputParameter: pipelinechannel--dedicated_endpoint
+              pipelinechannel--encryption_key:
+                componentInputParameter: pipelinechannel--encryption_key
+              pipelinechannel--endpoint:
+                componentInputParameter: pipelinechannel--endpoint
+              pipelinechannel--labels:
+                componentInputParameter: pipelinechannel--labels
+              pipelinechannel--machine_type:
+                componentInputParameter: pipelinechannel--machine_type
+              pipelinechannel--max_replicas:
+                componentInputParameter: pipelinechannel--max_replicas
+              pipelinechannel--min_replicas:
+                componentInputParameter: pipelinechannel--min_replicas
+              pipelinechannel--project:
+                componentInputParameter: pipelinechannel--project
+              pipelinechannel--region:
+                componentInputParameter: pipelinechannel--region
+              pipelinechannel--release_root:
+                componentInputParameter: pipelinechannel--release_root
+              pipelinechannel--resolve-live-is_new:
+                componentInputParameter: pipelinechannel--resolve-live-is_new
+              pipelinechannel--serving_account:
+                componentInputParameter: pipelinechannel--serving_account
+              pipelinechannel--serving_image:
+                componentInputParameter: pipelinechannel--serving_image
+              pipelinechannel--target:
+                componentInputParameter: pipelinechannel--target
+          taskInfo:
+            name: same-inputs
+          triggerPolicy:
+            condition: '!(inputs.parameter_values[''pipelinechannel--resolve-live-is_new'']
+              == true)'
+    inputDefinitions:
+      parameters:
+        pipelinechannel--allow_unproven:
+          parameterType: BOOLEAN
+        pipelinechannel--canary_percent:
+          parameterType: NUMBER_INTEGER
+        pipelinechannel--dedicated_endpoint:
+          parameterType: BOOLEAN
+        pipelinechannel--encryption_key:
+          parameterType: STRING
+        pipelinechannel--endpoint:
+          parameterType: STRING
+        pipelinechannel--examples:
+          parameterType: STRING
+        pipelinechannel--feeds:
+          parameterType: STRING
+        pipelinechannel--fingerprint-graph_digest:
+          parameterType: STRING
+        pipelinechannel--fingerprint-inputs_digest:
+          parameterType: STRING
+        pipelinechannel--fingerprint-kernels_digest:
+          parameterType: STRING
+        pipelinechannel--freeze:
+          parameterType: BOOLEAN
+        pipelinechannel--graph:
+          parameterType: STRING
+        pipelinechannel--inputs:
+          parameterType: LIST
+        pipelinechannel--kernel_options:
+          parameterType: STRING
+        pipelinechannel--kernels:
+          parameterType: STRING
+        pipelinechannel--labels:
+          parameterType: STRING
+        pipelinechannel--machine_type:
+          parameterType: STRING
+        pipelinechannel--max_replicas:
+          parameterType: NUMBER_INTEGER
+        pipelinechannel--min_replicas:
+          parameterType: NUMBER_INTEGER
+        pipelinechannel--outputs:
+          parameterType: LIST
+        pipelinechannel--project:
+          parameterType: STRING
+        pipelinechannel--region:
+          parameterType: STRING
+        pipelinechannel--release_root:
+          parameterType: STRING
+        pipelinechannel--resolve-live-is_new:
+          parameterType: BOOLEAN
+        pipelinechannel--serving_account:
+          parameterType: STRING
+        pipelinechannel--serving_image:
+          parameterType: STRING
+        pipelinechannel--tags:
+          parameterType: LIST
+        pipelinechannel--target:
+          parameterType: STRING
+    outputDefinitions:
+      parameters:
+        pipelinechannel--condition-branches-1-oneof-1:
+          parameterType: STRING
+        pipelinechannel--condition-branches-1-oneof-2:
+          parameterType: STRING
+        pipelinechannel--condition-branches-1-oneof-3:
+          parameterType: STRING
+        pipelinechannel--condition-branches-1-oneof-4:
+          parameterType: STRING
+        pipelinechannel--condition-branches-1-oneof-5:
+          parameterType: STRING
+  comp-deploy-model:
+    executorLabel: exec-deploy-model
+    inputDefinitions:
+      artifacts:
+        bundle:
+          artifactType:
+            schemaTitle: system.Model
+            schemaVersion: 0.0.1
+          description: The bundle to release. Without one, the live bundle is released
+            again if the image or machines differ.
+          isOptional: true
+      parameters:
+        allow_unproven:
+          defaultValue: false
+          description: Whether to release a bundle that could not be shown to answer
+            as its original does.
+          isOptional: true
+          parameterType: BOOLEAN
+        approved:
+          defaultValue: true
+          description: The verdict of `evaluate_model`. When false, nothing changes
+            and the status is `rejected`.
+          isOptional: true
+          parameterType: BOOLEAN
+        bundle_digest:
+          defaultValue: ''
+          description: The bundle's digest, from `validate_model`. Required with a
+            bundle.
+          isOptional: true
+          parameterType: STRING
+        canary_percent:
+          defaultValue: 10.0
+          description: The share of traffic, 1 to 100, that the new version gets while
+            it is checked.
+          isOptional: true
+          parameterType: NUMBER_INTEGER
+        dedicated_endpoint:
+          defaultValue: false
+          description: Whether to create a dedicated endpoint, which takes requests
+            of up to 10 MB.
+          isOptional: true
+          parameterType: BOOLEAN
+        encryption_key:
+          defaultValue: ''
+          description: The Cloud KMS key of the endpoint and the model. It cannot
+            be changed later.
+          isOptional: true
+          parameterType: STRING
+        endpoint:
+          description: The name of the endpoint, and on Vertex AI of the model too.
+          parameterType: STRING
+        judged_against:
+          defaultValue: any
+          description: 'The version that was live when the verdict was given, empty
+            for none, or `any`. When another
+
+            is live by now, the model is rejected.'
+          isOptional: true
+          parameterType: STRING
+        labels:
+          defaultValue: '{}'
+          description: A JSON object of labels for the endpoint and for new versions.
+          isOptional: true
+          parameterType: STRING
+        machine_type:
+          defaultValue: n1-standard-2
+          description: The machine type of each replica.
+          isOptional: true
+          parameterType: STRING
+        max_replicas:
+          defaultValue: 1.0
+          description: The most replicas.
+          isOptional: true
+          parameterType: NUMBER_INTEGER
+        metrics:
+          defaultValue: '{}'
+          description: A JSON object of scores, which is kept with the version.
+          isOptional: true
+          parameterType: STRING
+        min_replicas:
+          defaultValue: 1.0
+          description: The fewest replicas.
+          isOptional: true
+          parameterType: NUMBER_INTEGER
+        project:
+          defaultValue: ''
+          description: The Google Cloud project.
+          isOptional: true
+          parameterType: STRING
+        reason:
+          defaultValue: ''
+          description: The reason for the verdict, which is passed on.
+          isOptional: true
+          parameterType: STRING
+        region:
+          defaultValue: ''
+          description: The Vertex AI region, such as us-central1.
+          isOptional: true
+          parameterType: STRING
+        release_root:
+          description: The local registry's folder, or for `vertex` a gs:// folder
+            that keeps the released bundles.
+          parameterType: STRING
+        serving_account:
+          defaultValue: ''
+          description: The service account that the server runs as. Empty for Vertex
+            AI's own.
+          isOptional: true
+          parameterType: STRING
+        serving_image:
+          defaultValue: ''
+          description: The serving image, in that region's Artifact Registry. Pin
+            it by digest.
+          isOptional: true
+          parameterType: STRING
+        target:
+          description: '`local` or `vertex`. A remote run must not use `local`, whose
+            disk vanishes with the task.'
+          parameterType: STRING
+    outputDefinitions:
+      artifacts:
+        vertex_endpoint:
+          artifactType:
+            schemaTitle: google.VertexEndpoint
+            schemaVersion: 0.0.1
+          description: Its endpoint.
+        vertex_model:
+          artifactType:
+            schemaTitle: google.VertexModel
+            schemaVersion: 0.0.1
+          description: The live model version on Vertex AI.
+      parameters:
+        bundle:
+          description: Where that version's bundle is.
+          parameterType: STRING
+        metrics:
+          description: The scores of the model that was offered, or with no bundle
+            of the live one, as JSON.
+          parameterType: STRING
+        reason:
+          description: Why the status is what it is.
+          parameterType: STRING
+        status:
+          description: '`released`, `rejected` or `unchanged`.'
+          parameterType: STRING
+        version:
+          description: The version that is live after this step, or empty.
+          parameterType: STRING
+  comp-deploy-model-2:
+    executorLabel: exec-deploy-model-2
+    inputDefinitions:
+      artifacts:
+        bundle:
+          artifactType:
+            schemaTitle: system.Model
+            schemaVersion: 0.0.1
+          description: The bundle to release. Without one, the live bundle is released
+            again if the image or machines differ.
+          isOptional: true
+      parameters:
+        allow_unproven:
+          defaultValue: false
+          description: Whether to release a bundle that could not be shown to answer
+            as its original does.
+          isOptional: true
+          parameterType: BOOLEAN
+        approved:
+          defaultValue: true
+          description: The verdict of `evaluate_model`. When false, nothing changes
+            and the status is `rejected`.
+          isOptional: true
+          parameterType: BOOLEAN
+        bundle_digest:
+          defaultValue: ''
+          description: The bundle's digest, from `validate_model`. Required with a
+            bundle.
+          isOptional: true
+          parameterType: STRING
+        canary_percent:
+          defaultValue: 10.0
+          description: The share of traffic, 1 to 100, that the new version gets while
+            it is checked.
+          isOptional: true
+          parameterType: NUMBER_INTEGER
+        dedicated_endpoint:
+          defaultValue: false
+          description: Whether to create a dedicated endpoint, which takes requests
+            of up to 10 MB.
+          isOptional: true
+          parameterType: BOOLEAN
+        encryption_key:
+          defaultValue: ''
+          description: The Cloud KMS key of the endpoint and the model. It cannot
+            be changed later.
+          isOptional: true
+          parameterType: STRING
+        endpoint:
+          description: The name of the endpoint, and on Vertex AI of the model too.
+          parameterType: STRING
+        judged_against:
+          defaultValue: any
+          description: 'The version that was live when the verdict was given, empty
+            for none, or `any`. When another
+
+            is live by now, the model is rejected.'
+          isOptional: true
+          parameterType: STRING
+        labels:
+          defaultValue: '{}'
+          description: A JSON object of labels for the endpoint and for new versions.
+          isOptional: true
+          parameterType: STRING
+        machine_type:
+          defaultValue: n1-standard-2
+          description: The machine type of each replica.
+          isOptional: true
+          parameterType: STRING
+        max_replicas:
+          defaultValue: 1.0
+          description: The most replicas.
+          isOptional: true
+          parameterType: NUMBER_INTEGER
+        metrics:
+          defaultValue: '{}'
+          description: A JSON object of scores, which is kept with the version.
+          isOptional: true
+          parameterType: STRING
+        min_replicas:
+          defaultValue: 1.0
+          description: The fewest replicas.
+          isOptional: true
+          parameterType: NUMBER_INTEGER
+        project:
+          defaultValue: ''
+          description: The Google Cloud project.
+          isOptional: true
+          parameterType: STRING
+        reason:
+          defaultValue: ''
+          description: The reason for the verdict, which is passed on.
+          isOptional: true
+          parameterType: STRING
+        region:
+          defaultValue: ''
+          description: The Vertex AI region, such as us-central1.
+          isOptional: true
+          parameterType: STRING
+        release_root:
+          description: The local registry's folder, or for `vertex` a gs:// folder
+            that keeps the released bundles.
+          parameterType: STRING
+        serving_account:
+          defaultValue: ''
+          description: The service account that the server runs as. Empty for Vertex
+            AI's own.
+          isOptional: true
+          parameterType: STRING
+        serving_image:
+          defaultValue: ''
+          description: The serving image, in that region's Artifact Registry. Pin
+            it by digest.
+          isOptional: true
+          parameterType: STRING
+        target:
+          description: '`local` or `vertex`. A remote run must not use `local`, whose
+            disk vanishes with the task.'
+          parameterType: STRING
+    outputDefinitions:
+      artifacts:
+        vertex_endpoint:
+          artifactType:
+            schemaTitle: google.VertexEndpoint
+            schemaVersion: 0.0.1
+          description: Its endpoint.
+        vertex_model:
+          artifactType:
+            schemaTitle: google.VertexModel
+            schemaVersion: 0.0.1
+          description: The live model version on Vertex AI.
+      parameters:
+        bundle:
+          description: Where that version's bundle is.
+          parameterType: STRING
+        metrics:
+          description: The scores of the model that was offered, or with no bundle
+            of the live one, as JSON.
+          parameterType: STRING
+        reason:
+          description: Why the status is what it is.
+          parameterType: STRING
+        status:
+          description: '`released`, `rejected` or `unchanged`.'
+          parameterType: STRING
+        version:
+          description: The version that is live after this step, or empty.
+          parameterType: STRING
+  comp-fingerprint:
+    executorLabel: exec-fingerprint
+    inputDefinitions:
+      artifacts:
+        bundle:
+          artifactType:
+            schemaTitle: system.Model
+            schemaVersion: 0.0.1
+          description: A bundle made elsewhere, on its way to `validate_model`.
+          isOptional: true
+        dataset:
+          artifactType:
+            schemaTitle: system.Dataset
+            schemaVersion: 0.0.1
+          description: An artifact in place of `data`.
+          isOptional: true
+        model:
+          artifactType:
+            schemaTitle: system.Model
+            schemaVersion: 0.0.1
+          description: A SavedModel made elsewhere, on its way to `export_model`.
+          isOptional: true
+        source:
+          artifactType:
+            schemaTitle: system.Artifact
+            schemaVersion: 0.0.1
+          description: An artifact in place of `graph`.
+          isOptional: true
+        sources:
+          artifactType:
+            schemaTitle: system.Artifact
+            schemaVersion: 0.0.1
+          description: An artifact in place of `kernels`.
+          isOptional: true
+      parameters:
+        batch_size:
+          defaultValue: 32.0
+          description: As for `train`.
+          isOptional: true
+          parameterType: NUMBER_INTEGER
+        data:
+          defaultValue: ''
+          description: As for `train`.
+          isOptional: true
+          parameterType: STRING
+        epochs:
+          defaultValue: 20.0
+          description: As for `train`.
+          isOptional: true
+          parameterType: NUMBER_INTEGER
+        eval_data:
+          defaultValue: ''
+          description: As for `evaluate_model`.
+          isOptional: true
+          parameterType: STRING
+        examples:
+          defaultValue: ''
+          description: As for `import_graph`.
+          isOptional: true
+          parameterType: STRING
+        extra:
+          defaultValue: ''
+          description: Any other text that shapes the model, such as the settings
+            of a training step of your own.
+          isOptional: true
+          parameterType: STRING
+        feeds:
+          defaultValue: '{}'
+          description: As for `import_graph`.
+          isOptional: true
+          parameterType: STRING
+        freeze:
+          defaultValue: false
+          description: As for `import_graph`.
+          isOptional: true
+          parameterType: BOOLEAN
+        graph:
+          defaultValue: ''
+          description: As for `import_graph`.
+          isOptional: true
+          parameterType: STRING
+        holdout:
+          defaultValue: 0.2
+          description: As for `train`.
+          isOptional: true
+          parameterType: NUMBER_DOUBLE
+        include_examples:
+          defaultValue: true
+          description: As for `export_model`.
+          isOptional: true
+          parameterType: BOOLEAN
+        include_sources:
+          defaultValue: true
+          description: As for `export_model`.
+          isOptional: true
+          parameterType: BOOLEAN
+        inputs:
+          defaultValue: []
+          description: As for `import_graph`.
+          isOptional: true
+          parameterType: LIST
+        kernel_options:
+          defaultValue: '{}'
+          description: The `options` of `build_kernels`.
+          isOptional: true
+          parameterType: STRING
+        kernels:
+          defaultValue: ''
+          description: As for `build_kernels`.
+          isOptional: true
+          parameterType: STRING
+        label:
+          defaultValue: ''
+          description: As for `train`.
+          isOptional: true
+          parameterType: STRING
+        outputs:
+          defaultValue: []
+          description: As for `import_graph`.
+          isOptional: true
+          parameterType: LIST
+        params:
+          defaultValue: '{}'
+          description: As for `train`.
+          isOptional: true
+          parameterType: STRING
+        seed:
+          defaultValue: 0.0
+          description: As for `train`.
+          isOptional: true
+          parameterType: NUMBER_INTEGER
+        tags:
+          defaultValue: []
+          description: As for `import_graph`.
+          isOptional: true
+          parameterType: LIST
+        task:
+          defaultValue: auto
+          description: As for `train`.
+          isOptional: true
+          parameterType: STRING
+        trainer:
+          defaultValue: ''
+          description: As for `train`.
+          isOptional: true
+          parameterType: STRING
+    outputDefinitions:
+      parameters:
+        bundle_digest:
+          description: The digest of `bundle`. Empty without one.
+          parameterType: STRING
+        data_digest:
+          description: For `train` and `evaluate_model`.
+          parameterType: STRING
+        eval_data_digest:
+          description: For `evaluate_model`. Empty without `eval_data`.
+          parameterType: STRING
+        graph_digest:
+          description: For `import_graph`.
+          parameterType: STRING
+        inputs_digest:
+          description: Of all that the model is made from; for `resolve_live`, `export_model`
+            and `import_graph`.
+          parameterType: STRING
+        kernels_digest:
+          description: For `build_kernels`.
+          parameterType: STRING
+        trainer_digest:
+          description: For `train` and `evaluate_model`.
+          parameterType: STRING
+  comp-import-graph:
+    executorLabel: exec-import-graph
+    inputDefinitions:
+      artifacts:
+        libraries:
+          artifactType:
+            schemaTitle: system.Artifact
+            schemaVersion: 0.0.1
+          description: The op libraries from `build_kernels`. Those that the graph
+            uses travel in the bundle.
+        source:
+          artifactType:
+            schemaTitle: system.Artifact
+            schemaVersion: 0.0.1
+          description: The model as an artifact, instead of `graph`.
+          isOptional: true
+      parameters:
+        examples:
+          defaultValue: ''
+          description: An .npz file of inputs for the proof. Inputs are generated
+            when empty.
+          isOptional: true
+          parameterType: STRING
+        feeds:
+          defaultValue: '{}'
+          description: A JSON object of tensors to fix, and their values.
+          isOptional: true
+          parameterType: STRING
+        freeze:
+          defaultValue: false
+          description: Fold variables into constants.
+          isOptional: true
+          parameterType: BOOLEAN
+        graph:
+          defaultValue: ''
+          description: A frozen graph, a checkpoint or a SavedModel, perhaps in an
+            archive; a local path or a gs:// URI.
+          isOptional: true
+          parameterType: STRING
+        graph_digest:
+          description: What `fingerprint` gave for the model and the examples. Not
+            checked for a `source` artifact.
+          parameterType: STRING
+        inputs:
+          defaultValue: []
+          description: The tensors that callers feed. Found from the graph when empty.
+          isOptional: true
+          parameterType: LIST
+        inputs_digest:
+          description: What `fingerprint` gave for all inputs; recorded as the bundle's
+            provenance.
+          parameterType: STRING
+        outputs:
+          defaultValue: []
+          description: The tensors that callers get. Found from the graph when empty.
+          isOptional: true
+          parameterType: LIST
+        tags:
+          defaultValue: []
+          description: The tags of the meta graph to import, for a SavedModel that
+            has several.
+          isOptional: true
+          parameterType: LIST
+    outputDefinitions:
+      artifacts:
+        bundle:
+          artifactType:
+            schemaTitle: system.Model
+            schemaVersion: 0.0.1
+      parameters:
+        bundle_digest:
+          description: The digest of the bundle.
+          parameterType: STRING
+  comp-resolve-live:
+    executorLabel: exec-resolve-live
+    inputDefinitions:
+      parameters:
+        baseline:
+          defaultValue: live
+          description: '`live` to hold a new model to the live one''s features and
+            classes, or `none`.'
+          isOptional: true
+          parameterType: STRING
+        endpoint:
+          description: The endpoint's name.
+          parameterType: STRING
+        inputs_digest:
+          description: The digest of everything that a model would be made from, from
+            `fingerprint`.
+          parameterType: STRING
+        project:
+          defaultValue: ''
+          description: The Google Cloud project.
+          isOptional: true
+          parameterType: STRING
+        region:
+          defaultValue: ''
+          description: The Vertex AI region, such as us-central1.
+          isOptional: true
+          parameterType: STRING
+        release_root:
+          description: The local registry's folder, or for `vertex` the gs:// folder
+            of the released bundles.
+          parameterType: STRING
+        target:
+          description: '`local` or `vertex`.'
+          parameterType: STRING
+        warm_start:
+          defaultValue: false
+          description: Whether training begins from the live version.
+          isOptional: true
+          parameterType: BOOLEAN
+    outputDefinitions:
+      parameters:
+        bundle:
+          description: Where its bundle is.
+          parameterType: STRING
+        bundle_digest:
+          description: That bundle's digest.
+          parameterType: STRING
+        is_new:
+          description: False when the live version, or a withdrawn one, came from
+            these inputs.
+          parameterType: BOOLEAN
+        schema:
+          description: The live model's task, label, features, classes and split rule
+            as JSON. Empty with `baseline=none`.
+          parameterType: STRING
+        version:
+          description: The live version's id. This and the outputs below are empty
+            when nothing is live.
+          parameterType: STRING
+        warm_start_bundle:
+          description: The same as `bundle` with `warm_start`, and otherwise empty.
+          parameterType: STRING
+        warm_start_digest:
+          description: The same as `bundle_digest` with `warm_start`, and otherwise
+            empty.
+          parameterType: STRING
+  comp-validate-model:
+    executorLabel: exec-validate-model
+    inputDefinitions:
+      artifacts:
+        bundle:
+          artifactType:
+            schemaTitle: system.Model
+            schemaVersion: 0.0.1
+          description: The bundle to check.
+      parameters:
+        bundle_digest:
+          description: The digest that the bundle must have.
+          parameterType: STRING
+    outputDefinitions:
+      parameters:
+        bundle_digest:
+          description: The same digest. A step that takes it from here runs only after
+            the check has passed.
+          parameterType: STRING
+deploymentSpec:
+  executors:
+    exec-build-kernels:
+      container:
+        args:
+        - --executor_input
+        - '{{$}}'
+        - --function_to_execute
+        - build_kernels
+        command:
+        - sh
+        - -ec
+        - 'program_path=$(mktemp -d)
+
+
+          printf "%s" "$0" > "$program_path/ephemeral_component.py"
+
+          _KFP_RUNTIME=true python3 -m kfp.dsl.executor_main                         --component_module_path                         "$program_path/ephemeral_component.py"                         "$@"
+
+          '
+        - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
+          \ *\n\ndef build_kernels(\n    kernels_digest: str,\n    libraries: Output[Artifact],\n\
+          \    kernels: str = \"\",\n    options: str = \"{}\",\n    sources: Optional[Input[Artifact]]\
+          \ = None,  # noqa: UP045 - KFP knows only this spelling\n) -> None:\n  \
+          \  \"\"\"Compile C++ ops against the installed TensorFlow, and check the\
+          \ result.\n\n    Args:\n        kernels_digest: What `fingerprint` gave\
+          \ for the kernels and their options. Not checked for a `sources` artifact.\n\
+          \        libraries: A set of op libraries: the one built here, if there\
+          \ are sources, and opship's built-in one.\n        kernels: A source file,\
+          \ a folder, an archive or a bare .so; a local path or a gs:// URI. Empty\
+          \ for none.\n        options: A JSON object that adds to the kernels.toml\
+          \ beside the sources: lists named include_dirs, defines,\n            flags,\
+          \ libraries and excludes.\n        sources: The kernels as an artifact,\
+          \ instead of `kernels`.\n    \"\"\"\n    from opship import storage\n  \
+          \  from opship.components.build_kernels.building import build_library_set\n\
+          \    from opship.components.digests import content_of\n    from opship.components.step\
+          \ import location, step\n    from opship.library import LibrarySet\n\n \
+          \   with step(\"build_kernels\") as scratch:\n        digest = \"\" if sources\
+          \ else content_of(kernels_digest)\n        build_library_set(scratch / \"\
+          set\", kernels=kernels, artifact=location(sources), options=options, digest=digest)\n\
+          \        storage.publish(scratch / \"set\", location(libraries), last=LibrarySet.FILE)\n\
+          \n"
+        image: opship-tasks:0.1.0
+    exec-deploy-model:
+      container:
+        args:
+        - --executor_input
+        - '{{$}}'
+        - --function_to_execute
+        - deploy_model
+        command:
+        - sh
+        - -ec
+        - 'program_path=$(mktemp -d)
+
+
+          printf "%s" "$0" > "$program_path/ephemeral_component.py"
+
+          _KFP_RUNTIME=true python3 -m kfp.dsl.executor_main                         --component_module_path                         "$program_path/ephemeral_component.py"                         "$@"
+
+          '
+        - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
+          \ *\nfrom opship.components.deploy_model.artifacts import VertexModel\n\
+          from opship.components.deploy_model.artifacts import VertexEndpoint\n\n\
+          def deploy_model(\n    target: str,\n    endpoint: str,\n    release_root:\
+          \ str,\n    vertex_model: Output[VertexModel],\n    vertex_endpoint: Output[VertexEndpoint],\n\
+          \    bundle: Optional[Input[Model]] = None,\n    bundle_digest: str = \"\
+          \",\n    approved: bool = True,\n    reason: str = \"\",\n    metrics: str\
+          \ = \"{}\",\n    judged_against: str = \"any\",\n    project: str = \"\"\
+          ,\n    region: str = \"\",\n    serving_image: str = \"\",\n    machine_type:\
+          \ str = \"n1-standard-2\",\n    min_replicas: int = 1,\n    max_replicas:\
+          \ int = 1,\n    serving_account: str = \"\",\n    labels: str = \"{}\",\n\
+          \    encryption_key: str = \"\",\n    dedicated_endpoint: bool = False,\n\
+          \    canary_percent: int = 10,\n    allow_unproven: bool = False,\n) ->\
+          \ NamedTuple(\"Outputs\", status=str, version=str, bundle=str, reason=str,\
+          \ metrics=str):  # type: ignore[valid-type]\n    \"\"\"Makes a bundle the\
+          \ live version of an endpoint, or leaves the live version as it was.\n\n\
+          \    Switch caching off for this task: `.set_caching_options(False)`.\n\n\
+          \    Args:\n        target: `local` or `vertex`. A remote run must not use\
+          \ `local`, whose disk vanishes with the task.\n        endpoint: The name\
+          \ of the endpoint, and on Vertex AI of the model too.\n        release_root:\
+          \ The local registry's folder, or for `vertex` a gs:// folder that keeps\
+          \ the released bundles.\n        bundle: The bundle to release. Without\
+          \ one, the live bundle is released again if the image or machines differ.\n\
+          \        bundle_digest: The bundle's digest, from `validate_model`. Required\
+          \ with a bundle.\n        approved: The verdict of `evaluate_model`. When\
+          \ false, nothing changes and the status is `rejected`.\n        reason:\
+          \ The reason for the verdict, which is passed on.\n        metrics: A JSON\
+          \ object of scores, which is kept with the version.\n        judged_against:\
+          \ The version that was live when the verdict was given, empty for none,\
+          \ or `any`. When another\n            is live by now, the model is rejected.\n\
+          \        project: The Google Cloud project.\n        region: The Vertex\
+          \ AI region, such as us-central1.\n        serving_image: The serving image,\
+          \ in that region's Artifact Registry. Pin it by digest.\n        machine_type:\
+          \ The machine type of each replica.\n        min_replicas: The fewest replicas.\n\
+          \        max_replicas: The most replicas.\n        serving_account: The\
+          \ service account that the server runs as. Empty for Vertex AI's own.\n\
+          \        labels: A JSON object of labels for the endpoint and for new versions.\n\
+          \        encryption_key: The Cloud KMS key of the endpoint and the model.\
+          \ It cannot be changed later.\n        dedicated_endpoint: Whether to create\
+          \ a dedicated endpoint, which takes requests of up to 10 MB.\n        canary_percent:\
+          \ The share of traffic, 1 to 100, that the new version gets while it is\
+          \ checked.\n        allow_unproven: Whether to release a bundle that could\
+          \ not be shown to answer as its original does.\n\n    Returns:\n       \
+          \ vertex_model: The live model version on Vertex AI.\n        vertex_endpoint:\
+          \ Its endpoint.\n        status: `released`, `rejected` or `unchanged`.\n\
+          \        version: The version that is live after this step, or empty.\n\
+          \        bundle: Where that version's bundle is.\n        reason: Why the\
+          \ status is what it is.\n        metrics: The scores of the model that was\
+          \ offered, or with no bundle of the live one, as JSON.\n    \"\"\"\n   \
+          \ from opship.components.deploy_model.releasing import deploy, describe_artifacts\n\
+          \    from opship.components.deploy_model.settings import Machines, Serving,\
+          \ parse_object\n    from opship.components.deploy_model.target import open_target\n\
+          \    from opship.components.step import location, step\n\n    with step(\"\
+          deploy_model\") as scratch:\n        serving = Serving(\n            image=serving_image,\n\
+          \            machines=Machines(machine_type, min_replicas, max_replicas,\
+          \ serving_account),\n            labels=parse_object(\"labels\", labels),\n\
+          \            encryption_key=encryption_key,\n            dedicated_endpoint=dedicated_endpoint,\n\
+          \            canary_percent=canary_percent,\n        )\n        report,\
+          \ resources = deploy(\n            open_target(target, endpoint, release_root,\
+          \ project, region),\n            serving,\n            scratch,\n      \
+          \      bundle=location(bundle),\n            bundle_digest=bundle_digest,\n\
+          \            approved=approved,\n            reason=reason,\n          \
+          \  metrics=metrics,\n            judged_against=judged_against,\n      \
+          \      allow_unproven=allow_unproven,\n        )\n        describe_artifacts(resources,\
+          \ model=vertex_model, endpoint=vertex_endpoint)\n        return report\n\
+          \n"
+        image: opship-tasks:0.1.0
+    exec-deploy-model-2:
+      container:
+        args:
+        - --executor_input
+        - '{{$}}'
+        - --function_to_execute
+        - deploy_model
+        command:
+        - sh
+        - -ec
+        - 'program_path=$(mktemp -d)
+
+
+          printf "%s" "$0" > "$program_path/ephemeral_component.py"
+
+          _KFP_RUNTIME=true python3 -m kfp.dsl.executor_main                         --component_module_path                         "$program_path/ephemeral_component.py"                         "$@"
+
+          '
+        - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
+          \ *\nfrom opship.components.deploy_model.artifacts import VertexModel\n\
+          from opship.components.deploy_model.artifacts import VertexEndpoint\n\n\
+          def deploy_model(\n    target: str,\n    endpoint: str,\n    release_root:\
+          \ str,\n    vertex_model: Output[VertexModel],\n    vertex_endpoint: Output[VertexEndpoint],\n\
+          \    bundle: Optional[Input[Model]] = None,\n    bundle_digest: str = \"\
+          \",\n    approved: bool = True,\n    reason: str = \"\",\n    metrics: str\
+          \ = \"{}\",\n    judged_against: str = \"any\",\n    project: str = \"\"\
+          ,\n    region: str = \"\",\n    serving_image: str = \"\",\n    machine_type:\
+          \ str = \"n1-standard-2\",\n    min_replicas: int = 1,\n    max_replicas:\
+          \ int = 1,\n    serving_account: str = \"\",\n    labels: str = \"{}\",\n\
+          \    encryption_key: str = \"\",\n    dedicated_endpoint: bool = False,\n\
+          \    canary_percent: int = 10,\n    allow_unproven: bool = False,\n) ->\
+          \ NamedTuple(\"Outputs\", status=str, version=str, bundle=str, reason=str,\
+          \ metrics=str):  # type: ignore[valid-type]\n    \"\"\"Makes a bundle the\
+          \ live version of an endpoint, or leaves the live version as it was.\n\n\
+          \    Switch caching off for this task: `.set_caching_options(False)`.\n\n\
+          \    Args:\n        target: `local` or `vertex`. A remote run must not use\
+          \ `local`, whose disk vanishes with the task.\n        endpoint: The name\
+          \ of the endpoint, and on Vertex AI of the model too.\n        release_root:\
+          \ The local registry's folder, or for `vertex` a gs:// folder that keeps\
+          \ the released bundles.\n        bundle: The bundle to release. Without\
+          \ one, the live bundle is released again if the image or machines differ.\n\
+          \        bundle_digest: The bundle's digest, from `validate_model`. Required\
+          \ with a bundle.\n        approved: The verdict of `evaluate_model`. When\
+          \ false, nothing changes and the status is `rejected`.\n        reason:\
+          \ The reason for the verdict, which is passed on.\n        metrics: A JSON\
+          \ object of scores, which is kept with the version.\n        judged_against:\
+          \ The version that was live when the verdict was given, empty for none,\
+          \ or `any`. When another\n            is live by now, the model is rejected.\n\
+          \        project: The Google Cloud project.\n        region: The Vertex\
+          \ AI region, such as us-central1.\n        serving_image: The serving image,\
+          \ in that region's Artifact Registry. Pin it by digest.\n        machine_type:\
+          \ The machine type of each replica.\n        min_replicas: The fewest replicas.\n\
+          \        max_replicas: The most replicas.\n        serving_account: The\
+          \ service account that the server runs as. Empty for Vertex AI's own.\n\
+          \        labels: A JSON object of labels for the endpoint and for new versions.\n\
+          \        encryption_key: The Cloud KMS key of the endpoint and the model.\
+          \ It cannot be changed later.\n        dedicated_endpoint: Whether to create\
+          \ a dedicated endpoint, which takes requests of up to 10 MB.\n        canary_percent:\
+          \ The share of traffic, 1 to 100, that the new version gets while it is\
+          \ checked.\n        allow_unproven: Whether to release a bundle that could\
+          \ not be shown to answer as its original does.\n\n    Returns:\n       \
+          \ vertex_model: The live model version on Vertex AI.\n        vertex_endpoint:\
+          \ Its endpoint.\n        status: `released`, `rejected` or `unchanged`.\n\
+          \        version: The version that is live after this step, or empty.\n\
+          \        bundle: Where that version's bundle is.\n        reason: Why the\
+          \ status is what it is.\n        metrics: The scores of the model that was\
+          \ offered, or with no bundle of the live one, as JSON.\n    \"\"\"\n   \
+          \ from opship.components.deploy_model.releasing import deploy, describe_artifacts\n\
+          \    from opship.components.deploy_model.settings import Machines, Serving,\
+          \ parse_object\n    from opship.components.deploy_model.target import open_target\n\
+          \    from opship.components.step import location, step\n\n    with step(\"\
+          deploy_model\") as scratch:\n        serving = Serving(\n            image=serving_image,\n\
+          \            machines=Machines(machine_type, min_replicas, max_replicas,\
+          \ serving_account),\n            labels=parse_object(\"labels\", labels),\n\
+          \            encryption_key=encryption_key,\n            dedicated_endpoint=dedicated_endpoint,\n\
+          \            canary_percent=canary_percent,\n        )\n        report,\
+          \ resources = deploy(\n            open_target(target, endpoint, release_root,\
+          \ project, region),\n            serving,\n            scratch,\n      \
+          \      bundle=location(bundle),\n            bundle_digest=bundle_digest,\n\
+          \            approved=approved,\n            reason=reason,\n          \
+          \  metrics=metrics,\n            judged_against=judged_against,\n      \
+          \      allow_unproven=allow_unproven,\n        )\n        describe_artifacts(resources,\
+          \ model=vertex_model, endpoint=vertex_endpoint)\n        return report\n\
+          \n"
+        image: opship-tasks:0.1.0
+    exec-fingerprint:
+      container:
+        args:
+        - --executor_input
+        - '{{$}}'
+        - --function_to_execute
+        - fingerprint
+        command:
+        - sh
+        - -ec
+        - 'program_path=$(mktemp -d)
+
+
+          printf "%s" "$0" > "$program_path/ephemeral_component.py"
+
+          _KFP_RUNTIME=true python3 -m kfp.dsl.executor_main                         --component_module_path                         "$program_path/ephemeral_component.py"                         "$@"
+
+          '
+        - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
+          \ *\n\ndef fingerprint(\n    kernels: str = \"\",\n    kernel_options: str\
+          \ = \"{}\",\n    trainer: str = \"\",\n    data: str = \"\",\n    eval_data:\
+          \ str = \"\",\n    label: str = \"\",\n    task: str = \"auto\",\n    epochs:\
+          \ int = 20,\n    batch_size: int = 32,\n    seed: int = 0,\n    params:\
+          \ str = \"{}\",\n    holdout: float = 0.2,\n    graph: str = \"\",\n   \
+          \ examples: str = \"\",\n    inputs: list[str] = [],\n    outputs: list[str]\
+          \ = [],\n    feeds: str = \"{}\",\n    freeze: bool = False,\n    tags:\
+          \ list[str] = [],\n    include_sources: bool = True,\n    include_examples:\
+          \ bool = True,\n    extra: str = \"\",\n    sources: Optional[Input[Artifact]]\
+          \ = None,\n    dataset: Optional[Input[Dataset]] = None,\n    source: Optional[Input[Artifact]]\
+          \ = None,\n    model: Optional[Input[Model]] = None,\n    bundle: Optional[Input[Model]]\
+          \ = None,\n) -> NamedTuple(\n    \"Outputs\",\n    kernels_digest=str,\n\
+          \    trainer_digest=str,\n    data_digest=str,\n    eval_data_digest=str,\n\
+          \    graph_digest=str,\n    bundle_digest=str,\n    inputs_digest=str,\n\
+          ):\n    \"\"\"Digests the contents of a run's inputs, because KFP's cache\
+          \ never looks inside a file.\n\n    Switch caching off for this task: `.set_caching_options(False)`.\
+          \ Give it what you give the later steps. The\n    digests also cover opship's\
+          \ own code, the compiler and every installed package.\n\n    Args:\n   \
+          \     kernels: As for `build_kernels`.\n        kernel_options: The `options`\
+          \ of `build_kernels`.\n        trainer: As for `train`.\n        data: As\
+          \ for `train`.\n        eval_data: As for `evaluate_model`.\n        label:\
+          \ As for `train`.\n        task: As for `train`.\n        epochs: As for\
+          \ `train`.\n        batch_size: As for `train`.\n        seed: As for `train`.\n\
+          \        params: As for `train`.\n        holdout: As for `train`.\n   \
+          \     graph: As for `import_graph`.\n        examples: As for `import_graph`.\n\
+          \        inputs: As for `import_graph`.\n        outputs: As for `import_graph`.\n\
+          \        feeds: As for `import_graph`.\n        freeze: As for `import_graph`.\n\
+          \        tags: As for `import_graph`.\n        include_sources: As for `export_model`.\n\
+          \        include_examples: As for `export_model`.\n        extra: Any other\
+          \ text that shapes the model, such as the settings of a training step of\
+          \ your own.\n        sources: An artifact in place of `kernels`.\n     \
+          \   dataset: An artifact in place of `data`.\n        source: An artifact\
+          \ in place of `graph`.\n        model: A SavedModel made elsewhere, on its\
+          \ way to `export_model`.\n        bundle: A bundle made elsewhere, on its\
+          \ way to `validate_model`.\n\n    Returns:\n        kernels_digest: For\
+          \ `build_kernels`.\n        trainer_digest: For `train` and `evaluate_model`.\n\
+          \        data_digest: For `train` and `evaluate_model`.\n        eval_data_digest:\
+          \ For `evaluate_model`. Empty without `eval_data`.\n        graph_digest:\
+          \ For `import_graph`.\n        bundle_digest: The digest of `bundle`. Empty\
+          \ without one.\n        inputs_digest: Of all that the model is made from;\
+          \ for `resolve_live`, `export_model` and `import_graph`.\n    \"\"\"\n \
+          \   from opship.components.fingerprint.fingerprinting import take_fingerprints\n\
+          \    from opship.components.step import location, step\n\n    with step(\"\
+          fingerprint\"):\n        return take_fingerprints(\n            {\n    \
+          \            \"train\": [label, task, epochs, batch_size, seed, params,\
+          \ holdout],\n                \"import\": [inputs, outputs, feeds, freeze,\
+          \ tags],\n                \"export\": [include_sources, include_examples],\n\
+          \                \"extra\": extra,\n            },\n            kernels=location(sources)\
+          \ or kernels,\n            kernel_options=kernel_options,\n            trainer=trainer,\n\
+          \            data=location(dataset) or data,\n            eval_data=eval_data,\n\
+          \            graph=location(source) or graph,\n            examples=examples,\n\
+          \            model=location(model),\n            bundle=location(bundle),\n\
+          \        )\n\n"
+        image: opship-tasks:0.1.0
+    exec-import-graph:
+      container:
+        args:
+        - --executor_input
+        - '{{$}}'
+        - --function_to_execute
+        - import_graph
+        command:
+        - sh
+        - -ec
+        - 'program_path=$(mktemp -d)
+
+
+          printf "%s" "$0" > "$program_path/ephemeral_component.py"
+
+          _KFP_RUNTIME=true python3 -m kfp.dsl.executor_main                         --component_module_path                         "$program_path/ephemeral_component.py"                         "$@"
+
+          '
+        - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
+          \ *\n\ndef import_graph(\n    libraries: Input[Artifact],\n    graph_digest:\
+          \ str,\n    inputs_digest: str,\n    bundle: Output[Model],\n    graph:\
+          \ str = \"\",\n    inputs: list[str] = [],  # noqa: B006 - KFP stores the\
+          \ default as a constant\n    outputs: list[str] = [],  # noqa: B006\n  \
+          \  feeds: str = \"{}\",\n    examples: str = \"\",\n    freeze: bool = False,\n\
+          \    tags: list[str] = [],  # noqa: B006\n    source: Optional[Input[Artifact]]\
+          \ = None,  # noqa: UP045 - KFP knows only this spelling\n) -> NamedTuple(\"\
+          Outputs\", [(\"bundle_digest\", str)]):  # type: ignore[valid-type]\n  \
+          \  \"\"\"Turn a TensorFlow 1 model into a bundle, and prove that it answers\
+          \ as the original does.\n\n    Args:\n        libraries: The op libraries\
+          \ from `build_kernels`. Those that the graph uses travel in the bundle.\n\
+          \        graph_digest: What `fingerprint` gave for the model and the examples.\
+          \ Not checked for a `source` artifact.\n        inputs_digest: What `fingerprint`\
+          \ gave for all inputs; recorded as the bundle's provenance.\n        bundle:\
+          \ The bundle.\n        graph: A frozen graph, a checkpoint or a SavedModel,\
+          \ perhaps in an archive; a local path or a gs:// URI.\n        inputs: The\
+          \ tensors that callers feed. Found from the graph when empty.\n        outputs:\
+          \ The tensors that callers get. Found from the graph when empty.\n     \
+          \   feeds: A JSON object of tensors to fix, and their values.\n        examples:\
+          \ An .npz file of inputs for the proof. Inputs are generated when empty.\n\
+          \        freeze: Fold variables into constants.\n        tags: The tags\
+          \ of the meta graph to import, for a SavedModel that has several.\n    \
+          \    source: The model as an artifact, instead of `graph`.\n\n    Returns:\n\
+          \        bundle_digest: The digest of the bundle.\n    \"\"\"\n    from\
+          \ collections import namedtuple\n\n    from opship.components.digests import\
+          \ content_of\n    from opship.components.import_graph.importing import import_model\n\
+          \    from opship.components.import_graph.request import Request, feeds_from_json\n\
+          \    from opship.components.step import location, step\n\n    with step(\"\
+          import_graph\"):\n        report = import_model(\n            location(source)\
+          \ or graph,\n            location(bundle),\n            Request(inputs=inputs,\
+          \ outputs=outputs, feeds=feeds_from_json(feeds), tags=tags, freeze=freeze),\n\
+          \            libraries=[location(libraries)],\n            examples=examples,\n\
+          \            digest=\"\" if source else content_of(graph_digest),\n    \
+          \        inputs_digest=inputs_digest,\n        )\n        bundle.metadata.update(kind=report[\"\
+          kind\"], repairs=report[\"repairs\"], proven=report[\"proven\"])\n    return\
+          \ namedtuple(\"Outputs\", [\"bundle_digest\"])(report[\"digest\"])\n\n"
+        image: opship-tasks:0.1.0
+    exec-resolve-live:
+      container:
+        args:
+        - --executor_input
+        - '{{$}}'
+        - --function_to_execute
+        - resolve_live
+        command:
+        - sh
+        - -ec
+        - 'program_path=$(mktemp -d)
+
+
+          printf "%s" "$0" > "$program_path/ephemeral_component.py"
+
+          _KFP_RUNTIME=true python3 -m kfp.dsl.executor_main                         --component_module_path                         "$program_path/ephemeral_component.py"                         "$@"
+
+          '
+        - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
+          \ *\n\ndef resolve_live(\n    target: str,\n    endpoint: str,\n    release_root:\
+          \ str,\n    inputs_digest: str,\n    project: str = \"\",\n    region: str\
+          \ = \"\",\n    warm_start: bool = False,\n    baseline: str = \"live\",\n\
+          ) -> NamedTuple(  # type: ignore[valid-type]\n    \"Outputs\",\n    is_new=bool,\n\
+          \    version=str,\n    bundle=str,\n    bundle_digest=str,\n    warm_start_bundle=str,\n\
+          \    warm_start_digest=str,\n    schema=str,\n):\n    \"\"\"Finds the live\
+          \ version of an endpoint, and whether these inputs have been released before.\n\
+          \n    Switch caching off for this task: `.set_caching_options(False)`.\n\
+          \n    Args:\n        target: `local` or `vertex`.\n        endpoint: The\
+          \ endpoint's name.\n        release_root: The local registry's folder, or\
+          \ for `vertex` the gs:// folder of the released bundles.\n        inputs_digest:\
+          \ The digest of everything that a model would be made from, from `fingerprint`.\n\
+          \        project: The Google Cloud project.\n        region: The Vertex\
+          \ AI region, such as us-central1.\n        warm_start: Whether training\
+          \ begins from the live version.\n        baseline: `live` to hold a new\
+          \ model to the live one's features and classes, or `none`.\n\n    Returns:\n\
+          \        is_new: False when the live version, or a withdrawn one, came from\
+          \ these inputs.\n        version: The live version's id. This and the outputs\
+          \ below are empty when nothing is live.\n        bundle: Where its bundle\
+          \ is.\n        bundle_digest: That bundle's digest.\n        warm_start_bundle:\
+          \ The same as `bundle` with `warm_start`, and otherwise empty.\n       \
+          \ warm_start_digest: The same as `bundle_digest` with `warm_start`, and\
+          \ otherwise empty.\n        schema: The live model's task, label, features,\
+          \ classes and split rule as JSON. Empty with `baseline=none`.\n    \"\"\"\
+          \n    from opship.components.deploy_model.target import open_target\n  \
+          \  from opship.components.resolve_live.resolving import resolve\n    from\
+          \ opship.components.step import step\n\n    with step(\"resolve_live\"):\n\
+          \        opened = open_target(target, endpoint, release_root, project, region)\n\
+          \        return resolve(opened, inputs_digest, warm_start=warm_start, baseline=baseline)\n\
+          \n"
+        image: opship-tasks:0.1.0
+    exec-validate-model:
+      container:
+        args:
+        - --executor_input
+        - '{{$}}'
+        - --function_to_execute
+        - validate_model
+        command:
+        - sh
+        - -ec
+        - 'program_path=$(mktemp -d)
+
+
+          printf "%s" "$0" > "$program_path/ephemeral_component.py"
+
+          _KFP_RUNTIME=true python3 -m kfp.dsl.executor_main                         --component_module_path                         "$program_path/ephemeral_component.py"                         "$@"
+
+          '
+        - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
+          \ *\n\ndef validate_model(bundle: Input[Model], bundle_digest: str) -> NamedTuple(\"\
+          Outputs\", [(\"bundle_digest\", str)]):  # type: ignore[valid-type]\n  \
+          \  \"\"\"Start the prediction server on a copy of a bundle, and check its\
+          \ recorded answers over HTTP.\n\n    Args:\n        bundle: The bundle to\
+          \ check.\n        bundle_digest: The digest that the bundle must have.\n\
+          \n    Returns:\n        bundle_digest: The same digest. A step that takes\
+          \ it from here runs only after the check has passed.\n    \"\"\"\n    from\
+          \ opship import storage\n    from opship.bundle import open_bundle\n   \
+          \ from opship.components.step import location, step\n    from opship.components.validate_model.validation\
+          \ import validate\n\n    with step(\"validate_model\") as scratch:\n   \
+          \     report = validate(open_bundle(storage.fetch(location(bundle), scratch\
+          \ / \"bundle\"), digest=bundle_digest))\n    return (report.digest,)\n\n"
+        image: opship-tasks:0.1.0
+pipelineInfo:
+  description: Turns a TensorFlow 1 model into a bundle and releases it.
+  name: import-and-deploy
+root:
+  dag:
+    outputs:
+      parameters:
+        bundle:
+          valueFromParameter:
+            outputParameterKey: pipelinechannel--condition-branches-1-oneof-3
+            producerSubtask: condition-branches-1
+        metrics:
+          valueFromParameter:
+            outputParameterKey: pipelinechannel--condition-branches-1-oneof-5
+            producerSubtask: condition-branches-1
+        reason:
+          valueFromParameter:
+            outputParameterKey: pipelinechannel--condition-branches-1-oneof-4
+            producerSubtask: condition-branches-1
+        status:
+          valueFromParameter:
+            outputParameterKey: pipelinechannel--condition-branches-1-oneof-1
+            producerSubtask: condition-branches-1
+        version:
+          valueFromParameter:
+            outputParameterKey: pipelinechannel--condition-branches-1-oneof-2
+            producerSubtask: condition-branches-1
+    tasks:
+      condition-branches-1:
+        componentRef:
+          name: comp-condition-branches-1
+        dependentTasks:
+        - fingerprint
+        - resolve-live
+        inputs:
+          parameters:
+            pipelinechannel--allow_unproven:
+              componentInputParameter: allow_unproven
+            pipelinechannel--canary_percent:
+              componentInputParameter: canary_percent
+            pipelinechannel--dedicated_endpoint:
+              componentInputParameter: dedicated_endpoint
+            pipelinechannel--encryption_key:
+              componentInputParameter: encryption_key
+            pipelinechannel--endpoint:
+              componentInputParameter: endpoint
+            pipelinechannel--examples:
+              componentInputParameter: examples
+            pipelinechannel--feeds:
+              componentInputParameter: feeds
+            pipelinechannel--fingerprint-graph_digest:
+              taskOutputParameter:
+                outputParameterKey: graph_digest
+                producerTask: fingerprint
+            pipelinechannel--fingerprint-inputs_digest:
+              taskOutputParameter:
+                outputParameterKey: inputs_digest
+                producerTask: fingerprint
+            pipelinechannel--fingerprint-kernels_digest:
+              taskOutputParameter:
+                outputParameterKey: kernels_digest
+                producerTask: fingerprint
+            pipelinechannel--freeze:
+              componentInputParameter: freeze
+            pipelinechannel--graph:
+              componentInputParameter: graph
+            pipelinechannel--inputs:
+              componentInputParameter: inputs
+            pipelinechannel--kernel_options:
+              componentInputParameter: kernel_options
+            pipelinechannel--kernels:
+              componentInputParameter: kernels
+            pipelinechannel--labels:
+              componentInputParameter: labels
+            pipelinechannel--machine_type:
+              componentInputParameter: machine_type
+            pipelinechannel--max_replicas:
+              componentInputParameter: max_replicas
+            pipelinechannel--min_replicas:
+              componentInputParameter: min_replicas
+            pipelinechannel--outputs:
+              componentInputParameter: outputs
+            pipelinechannel--project:
+              componentInputParameter: project
+            pipelinechannel--region:
+              componentInputParameter: region
+            pipelinechannel--release_root:
+              componentInputParameter: release_root
+            pipelinechannel--resolve-live-is_new:
+              taskOutputParameter:
+                outputParameterKey: is_new
+                producerTask: resolve-live
+            pipelinechannel--serving_account:
+              componentInputParameter: serving_account
+            pipelinechannel--serving_image:
+              componentInputParameter: serving_image
+            pipelinechannel--tags:
+              componentInputParameter: tags
+            pipelinechannel--target:
+              componentInputParameter: target
+        taskInfo:
+          name: condition-branches-1
+      fingerprint:
+        cachingOptions: {}
+        componentRef:
+          name: comp-fingerprint
+        inputs:
+          parameters:
+            examples:
+              componentInputParameter: examples
+            feeds:
+              componentInputParameter: feeds
+            freeze:
+              componentInputParameter: freeze
+            graph:
+              componentInputParameter: graph
+            inputs:
+              componentInputParameter: inputs
+            kernel_options:
+              componentInputParameter: kernel_options
+            kernels:
+              componentInputParameter: kernels
+            outputs:
+              componentInputParameter: outputs
+            tags:
+              componentInputParameter: tags
+        taskInfo:
+          name: fingerprint
+      resolve-live:
+        cachingOptions: {}
+        componentRef:
+          name: comp-resolve-live
+        dependentTasks:
+        - fingerprint
+        inputs:
+          parameters:
+            endpoint:
+              componentInputParameter: endpoint
+            inputs_digest:
+              taskOutputParameter:
+                outputParameterKey: inputs_digest
+                producerTask: fingerprint
+            project:
+              componentInputParameter: project
+            region:
+              componentInputParameter: region
+            release_root:
+              componentInputParameter: release_root
+            target:
+              componentInputParameter: target
+        taskInfo:
+          name: resolve-live
+  inputDefinitions:
+    parameters:
+      allow_unproven:
+        defaultValue: false
+        description: Release an imported model that could not be shown to answer as
+          its original does.
+        isOptional: true
+        parameterType: BOOLEAN
+      canary_percent:
+        defaultValue: 10.0
+        description: The share of traffic that a new version gets while its answers
+          are checked.
+        isOptional: true
+        parameterType: NUMBER_INTEGER
+      dedicated_endpoint:
+        defaultValue: false
+        description: Create the endpoint with a DNS name of its own, which raises
+          the request limit to 10 MB.
+        isOptional: true
+        parameterType: BOOLEAN
+      encryption_key:
+        defaultValue: ''
+        description: A Cloud KMS key for the model and the endpoint.
+        isOptional: true
+        parameterType: STRING
+      endpoint:
+        defaultValue: opship
+        description: The endpoint's name, and on Vertex AI the model's too.
+        isOptional: true
+        parameterType: STRING
+      examples:
+        defaultValue: ''
+        description: An .npz of inputs to prove the import with. Inputs are generated
+          when it is empty.
+        isOptional: true
+        parameterType: STRING
+      feeds:
+        defaultValue: '{}'
+        description: Tensors to fix, and their values.
+        isOptional: true
+        parameterType: STRING
+      freeze:
+        defaultValue: false
+        description: Fold variables into constants.
+        isOptional: true
+        parameterType: BOOLEAN
+      graph:
+        defaultValue: ''
+        description: A TensorFlow 1 frozen graph, checkpoint or SavedModel, perhaps
+          in an archive.
+        isOptional: true
+        parameterType: STRING
+      inputs:
+        defaultValue: []
+        description: The tensors that callers feed. Found from the graph when empty.
+        isOptional: true
+        parameterType: LIST
+      kernel_options:
+        defaultValue: '{}'
+        description: Extra `include_dirs`, `defines`, `flags`, `libraries` and `excludes`,
+          each a list.
+        isOptional: true
+        parameterType: STRING
+      kernels:
+        defaultValue: ''
+        description: 'Your C++ ops: a file, a folder or an archive. The built-in ops
+          are always there.'
+        isOptional: true
+        parameterType: STRING
+      labels:
+        defaultValue: '{}'
+        description: Labels for the model version and the endpoint.
+        isOptional: true
+        parameterType: STRING
+      machine_type:
+        defaultValue: n1-standard-2
+        description: The machine that each replica runs on.
+        isOptional: true
+        parameterType: STRING
+      max_replicas:
+        defaultValue: 1.0
+        description: The most replicas.
+        isOptional: true
+        parameterType: NUMBER_INTEGER
+      min_replicas:
+        defaultValue: 1.0
+        description: The fewest replicas.
+        isOptional: true
+        parameterType: NUMBER_INTEGER
+      outputs:
+        defaultValue: []
+        description: The tensors that callers get. Found from the graph when empty.
+        isOptional: true
+        parameterType: LIST
+      project:
+        defaultValue: ''
+        description: The Google Cloud project. By default the one under [vertex].
+        isOptional: true
+        parameterType: STRING
+      region:
+        defaultValue: ''
+        description: The Vertex AI region. By default the one under [vertex].
+        isOptional: true
+        parameterType: STRING
+      release_root:
+        defaultValue: .opship/releases
+        description: 'Where released bundles are kept: a local folder, or for `vertex`
+          a gs:// one. opship''s commands choose one.'
+        isOptional: true
+        parameterType: STRING
+      serving_account:
+        defaultValue: ''
+        description: The service account that replicas run as.
+        isOptional: true
+        parameterType: STRING
+      serving_image:
+        defaultValue: ''
+        description: The serving container. By default the one that `opship images
+          build --push` recorded.
+        isOptional: true
+        parameterType: STRING
+      tags:
+        defaultValue: []
+        description: The tags of the graph to import, for a SavedModel that has several.
+        isOptional: true
+        parameterType: LIST
+      target:
+        description: '`local` or `vertex`. `opship run` passes `local`, and `submit`
+          and `schedule` pass `vertex`.'
+        parameterType: STRING
+  outputDefinitions:
+    parameters:
+      bundle:
+        parameterType: STRING
+      metrics:
+        parameterType: STRING
+      reason:
+        parameterType: STRING
+      status:
+        parameterType: STRING
+      version:
+        parameterType: STRING
+schemaVersion: 2.1.0
+sdkVersion: kfp-2.18.2

@@ -1,0 +1,131 @@
+"""The folders of local runs. They hold the artifacts that kfp's cache points at, and are checked and cleaned here."""
+
+import json
+import logging
+import secrets
+import shutil
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from opship.files import file_digest, write_atomically
+
+log = logging.getLogger(__name__)
+_INVENTORY = "inventory.json"
+_TASK_RESULT = "executor_output.json"
+
+
+@contextmanager
+def new_run(state: Path) -> Iterator[Path]:
+    """A folder that counts as in use until the block ends, when what its finished tasks left is listed."""
+    folder = state / "runs" / f"{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}"
+    (folder / "logs").mkdir(parents=True)
+    if not (state / ".gitignore").exists():
+        write_atomically(state / ".gitignore", "*\n")
+    with FileLock(folder / "lock"):
+        try:
+            yield folder
+        finally:
+            _take_inventory(folder)
+
+
+def task_folder(run: Path, step: str) -> Path | None:
+    """Where a step that ran left its artifacts. kfp numbers a component that a pipeline uses twice."""
+    results = sorted(run.glob(f"*/{step.replace('_', '-')}*/{_TASK_RESULT}"))
+    return results[-1].parent if results else None
+
+
+def task_parameters(run: Path, step: str) -> dict[str, Any]:
+    folder = task_folder(run, step)
+    return dict(json.loads((folder / _TASK_RESULT).read_bytes()).get("parameterValues", {})) if folder else {}
+
+
+def discard_damaged(state: Path, *, thorough: bool = False) -> bool:
+    """Delete the artifacts of each earlier task that are not as it left them, so that kfp makes them again.
+
+    Unless `thorough`, a file with its old size and time is trusted. Returns whether anything was deleted.
+    """
+    discarded = False
+    for run in _idle_runs(state):
+        inventory = _read_inventory(run)
+        for task in _tasks(run):
+            if not _is_whole(task, inventory.get(task.relative_to(run).as_posix()), thorough):
+                log.warning("The cached result of %s in %s is damaged, and will be made again.", task.name, run)
+                shutil.rmtree(task, ignore_errors=True)
+                discarded = True
+    return discarded
+
+
+def remove_old_runs(state: Path, *, keep: int) -> list[Path]:
+    """Remove all but the newest `keep` runs. Released versions are copies, and live elsewhere."""
+    runs = sorted(
+        (state / "runs").glob("*/"), key=lambda run: (run / "logs").stat().st_mtime if (run / "logs").exists() else 0
+    )
+    newest = runs[len(runs) - keep :] if keep < len(runs) else runs
+    removed = []
+    for run in _idle_runs(state):
+        if run not in newest:
+            shutil.rmtree(run)
+            removed.append(run)
+    if not any((state / "runs").glob("*/")):
+        for name in ("cache", "checkpoints"):
+            shutil.rmtree(state / name, ignore_errors=True)
+    return removed
+
+
+def _idle_runs(state: Path) -> Iterator[Path]:
+    for run in sorted((state / "runs").glob("*/")):
+        try:
+            with FileLock(run / "lock", timeout=0):
+                pass
+        except Timeout:
+            continue
+        yield run
+
+
+def _tasks(run: Path) -> list[Path]:
+    return sorted(run.glob("*/*/"))
+
+
+def _take_inventory(run: Path) -> None:
+    inventory = {}
+    for task in _tasks(run):
+        if (task / _TASK_RESULT).exists():
+            files = {name: [*_stamp(path), file_digest(path)] for name, path in _files(task).items()}
+            inventory[task.relative_to(run).as_posix()] = files
+        else:
+            shutil.rmtree(task, ignore_errors=True)
+    write_atomically(run / _INVENTORY, json.dumps(inventory))
+
+
+def _read_inventory(run: Path) -> dict[str, dict[str, list[Any]]]:
+    try:
+        return dict(json.loads((run / _INVENTORY).read_bytes()))
+    except (OSError, ValueError):
+        return {}
+
+
+def _is_whole(task: Path, listed: dict[str, list[Any]] | None, thorough: bool) -> bool:
+    files = _files(task)
+    return (
+        listed is not None
+        and files.keys() == listed.keys()
+        and all(
+            (not thorough and _stamp(files[name]) == stamp) or file_digest(files[name]) == digest
+            for name, (*stamp, digest) in listed.items()
+        )
+    )
+
+
+def _files(task: Path) -> dict[str, Path]:
+    found = (path for path in task.rglob("*") if path.is_file() and "__pycache__" not in path.parts)
+    return {path.relative_to(task).as_posix(): path for path in found}
+
+
+def _stamp(path: Path) -> list[int]:
+    status = path.stat()
+    return [status.st_size, status.st_mtime_ns]

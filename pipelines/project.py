@@ -1,0 +1,138 @@
+"""A user's project: its settings, and the arguments that a run of each pipeline gets from them."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import AfterValidator
+
+from opship import storage
+from opship.components.deploy_model.settings import check_endpoint_name
+from opship.components.deploy_model.target import Target, open_target
+from opship.errors import UsageError, did_you_mean
+from opship.images.record import recorded_images
+from opship.pipelines import settings_file
+from opship.pipelines.parameters import PIPELINES, SAMPLE, Destination, Parameters, Resources, Settings
+from opship.pipelines.settings_file import FILE, PATH_PARAMETERS, anchored, check
+
+log = logging.getLogger(__name__)
+_SAMPLE_THRESHOLD = 0.95
+
+
+class VertexSettings(Parameters):
+    project: str
+    """The Google Cloud project's id."""
+    region: str
+    """Such as us-central1."""
+    bucket: Annotated[str, AfterValidator(lambda name: "gs://" + name.removeprefix("gs://").rstrip("/"))]
+    """The bucket, or a folder in one, for inputs, artifacts and released bundles."""
+    repository: str = "opship"
+    """An Artifact Registry repository in that region, or a full address."""
+    service_account: str = ""
+    """The account that pipeline tasks run as."""
+
+
+@dataclass(frozen=True)
+class Project:
+    root: Path
+    settings: Settings
+    vertex: VertexSettings | None
+
+    @property
+    def state(self) -> Path:
+        """Where local runs, their cache and the local registry are kept."""
+        return self.root / ".opship"
+
+    @property
+    def resources(self) -> Resources:
+        return Resources(**{name: getattr(self.settings, name) for name in Resources.model_fields})
+
+    def arguments(self, pipeline: str, *, remote: bool) -> dict[str, Any]:
+        """A value for every parameter of `pipeline`."""
+        check_pipeline_name(pipeline)
+        values = self.settings.model_dump() | self.destination(remote=remote)
+        if remote and values["target"] == "local":
+            raise UsageError(
+                "A remote run cannot release to the local target: its disk vanishes with the task.",
+                fix="Use --set target=vertex, or `opship run`.",
+            )
+        if pipeline == "import-and-deploy" and not values["graph"]:
+            raise UsageError("import-and-deploy has no model to import.", fix="Give one with --set graph=PATH.")
+        if values["target"] == "vertex" and not values["serving_image"]:
+            values["serving_image"] = self._recorded_serving_image()
+        if not values["checkpoint_root"]:
+            values["checkpoint_root"] = self._in_bucket("checkpoints") if remote else str(self.state / "checkpoints")
+        _check_before_any_work(values)
+        return {name: values[name] for group in PIPELINES[pipeline] for name in group.model_fields}
+
+    def portable_defaults(self) -> dict[str, Any]:
+        """The settings that hold on any machine. A local path becomes empty, so that no sample stands in for it."""
+        values = self.settings.model_dump(exclude_unset=True)
+        if self.vertex and values.get("target") != "local":
+            values |= self.destination(remote=True)
+            values.setdefault("checkpoint_root", self._in_bucket("checkpoints"))
+        if not values.get("serving_image"):
+            values["serving_image"] = self._recorded_serving_image()
+        local = [name for name in PATH_PARAMETERS if Path(values.get(name, "")).is_absolute()]
+        if local:
+            log.warning("Give %s when you run it: local paths are left out of the YAML.", ", ".join(local))
+        return values | dict.fromkeys(local, "")
+
+    def destination(self, *, remote: bool = False) -> dict[str, str]:
+        """Where a release goes: the parameters of that name, with what was not set filled in."""
+        given = self.settings.model_dump(include=set(Destination.model_fields), exclude_unset=True)
+        target = given.get("target", "vertex" if remote else "local")
+        chosen = {"release_root": str(self.state / "releases"), "project": "", "region": ""}
+        if target == "vertex":
+            chosen["release_root"] = self._in_bucket("releases")
+            chosen |= self.vertex.model_dump(include={"project", "region"}) if self.vertex else {}
+        return chosen | given | {"target": target, "endpoint": self.settings.endpoint}
+
+    def target(self) -> Target:
+        return open_target(**self.destination())
+
+    def _in_bucket(self, folder: str) -> str:
+        return storage.join(self.vertex.bucket, "opship", folder) if self.vertex else ""
+
+    def _recorded_serving_image(self) -> str:
+        images = recorded_images(self.root)
+        return images.serving if images and images.pushed else ""
+
+
+def load_project(overrides: Sequence[str] = (), *, start: Path | None = None) -> Project:
+    """The project of the nearest opship.toml at or above `start`, or the built-in sample when there is none."""
+    start = (start or Path.cwd()).absolute()
+    root = next((folder for folder in (start, *start.parents) if (folder / FILE).is_file()), None)
+    values: dict[str, Any] = {}
+    vertex = None
+    if root:
+        sections = settings_file.read_sections(root / FILE)
+        usual = {
+            name: path for name, path in (("kernels", "kernels"), ("trainer", "model.py")) if (root / path).exists()
+        }
+        written = check(Settings, usual | sections.get("pipeline", {}), f"[pipeline] of {root / FILE}", strict=True)
+        values = anchored(written, root)
+        if "vertex" in sections:
+            vertex = check(VertexSettings, sections["vertex"], f"[vertex] of {root / FILE}", strict=True)
+    values |= anchored(check(Settings, settings_file.parse_overrides(overrides, values), "--set", strict=False), start)
+    if values.get("trainer", SAMPLE) == values.get("data", SAMPLE) == SAMPLE and values.get("metric", "") in (
+        "",
+        "accuracy",
+    ):
+        values.setdefault("threshold", _SAMPLE_THRESHOLD)
+    return Project(root or start, Settings.model_validate(values), vertex)
+
+
+def check_pipeline_name(name: str) -> None:
+    if name not in PIPELINES:
+        raise UsageError(f"There is no pipeline named {name!r}.", fix=did_you_mean(name, PIPELINES))
+
+
+def _check_before_any_work(values: dict[str, Any]) -> None:
+    """Refuse now what the last steps would refuse after the training."""
+    from opship.components.evaluate_model.verdict import Gate
+
+    check_endpoint_name(values["endpoint"])
+    Gate.parse(values["metric"], values["threshold"], values["tolerance"])

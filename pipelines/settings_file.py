@@ -1,0 +1,91 @@
+"""Read opship.toml and --set into checked settings. Anything unknown or mistyped is refused with its place."""
+
+import json
+import os
+import tomllib
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import ValidationError
+
+from opship.errors import UsageError, did_you_mean
+from opship.pipelines.parameters import LOCATION_PARAMETERS, TABLE_PARAMETERS, Parameters, Settings
+
+FILE = "opship.toml"
+_SECTIONS = ("pipeline", "vertex")
+PATH_PARAMETERS = (*LOCATION_PARAMETERS, "release_root", "checkpoint_root")
+_Checked = TypeVar("_Checked", bound=Parameters)
+
+
+def read_sections(path: Path) -> dict[str, dict[str, Any]]:
+    try:
+        sections = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except ValueError as error:
+        raise UsageError(f"{path} is not valid TOML in UTF-8: {error}.") from error
+    for name, section in sections.items():
+        if name in Settings.model_fields:
+            raise UsageError(f"{path} has {name!r} outside any section.", fix="Move it under [pipeline].")
+        if name not in _SECTIONS or not isinstance(section, dict):
+            raise UsageError(f"{path} has an unknown section {name!r}.", fix=did_you_mean(name, _SECTIONS))
+    return sections
+
+
+def check(model: type[_Checked], values: Mapping[str, Any], place: str, *, strict: bool) -> _Checked:
+    """`strict` is for TOML, which has types of its own; every value of --set is text."""
+    for name in values.keys() - model.model_fields.keys():
+        raise UsageError(f"{place} has an unknown key {name!r}.", fix=did_you_mean(name, model.model_fields))
+    try:
+        return model.model_validate(dict(values), strict=strict)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        name = str(problem["loc"][0])
+        if problem["type"] == "missing":
+            raise UsageError(f"{place} lacks the key {name!r}.") from error
+        expected = problem["msg"].removeprefix("Value error, ").removeprefix("Input ").removeprefix("String ")
+        raise UsageError(
+            f"In {place}, {name} {expected}, and is {values[name]!r}.", fix=model.model_fields[name].description or ""
+        ) from error
+
+
+def parse_overrides(overrides: Sequence[str], earlier: Mapping[str, Any]) -> dict[str, Any]:
+    """KEY=VALUE pairs as values. `params.units=64` changes one entry of the table that `earlier` holds."""
+    values: dict[str, Any] = {}
+    for override in overrides:
+        name, equals, text = override.partition("=")
+        if not equals:
+            raise UsageError(f"--set takes KEY=VALUE and was given {override!r}.")
+        table, _, entry = name.strip().partition(".")
+        if entry and table in TABLE_PARAMETERS:
+            current = check(Settings, {table: values.get(table, earlier.get(table, {}))}, "--set", strict=False)
+            values[table] = json.loads(getattr(current, table)) | {entry: _json_or_text(text)}
+        elif table in Settings.model_fields and Settings.model_fields[table].annotation == list[str]:
+            values[name.strip()] = _json_or_text(text) if text.startswith("[") else [p for p in text.split(",") if p]
+        else:
+            values[name.strip()] = text
+    return values
+
+
+def anchored(settings: Settings, folder: Path) -> dict[str, Any]:
+    """The values that were set, with local paths made absolute from `folder`."""
+    values = {name: getattr(settings, name) for name in settings.model_fields_set}
+    values |= {name: _absolute(values[name], folder) for name in PATH_PARAMETERS if name in values}
+    if "kernel_options" in values:
+        options = json.loads(values["kernel_options"])
+        if isinstance(folders := options.get("include_dirs"), list):
+            options["include_dirs"] = [_absolute(str(one), folder) for one in folders]
+        values["kernel_options"] = options
+    return values
+
+
+def _absolute(location: str, folder: Path) -> str:
+    if not location or location.startswith("builtin:") or "://" in location:
+        return location
+    return os.path.normpath(folder / Path(location).expanduser())
+
+
+def _json_or_text(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except ValueError:
+        return text

@@ -1,0 +1,2626 @@
+# PIPELINE DEFINITION
+# Name: train-and-deploy
+# Description: Builds custom ops, trains a model with them, and releases it if it is good enough.
+# Inputs:
+#    allow_unproven: bool [Default: False]
+#    baseline: str [Default: 'live']
+#    batch_size: int [Default: 32.0]
+#    canary_percent: int [Default: 10.0]
+#    checkpoint_root: str [Default: '']
+#    data: str [Default: 'builtin:digits']
+#    dedicated_endpoint: bool [Default: False]
+#    encryption_key: str [Default: '']
+#    endpoint: str [Default: 'opship']
+#    epochs: int [Default: 20.0]
+#    eval_data: str [Default: '']
+#    holdout: float [Default: 0.2]
+#    include_examples: bool [Default: True]
+#    include_sources: bool [Default: True]
+#    kernel_options: str [Default: '{}']
+#    kernels: str [Default: '']
+#    label: str [Default: '']
+#    labels: str [Default: '{}']
+#    machine_type: str [Default: 'n1-standard-2']
+#    max_replicas: int [Default: 1.0]
+#    metric: str [Default: '']
+#    min_replicas: int [Default: 1.0]
+#    params: str [Default: '{}']
+#    project: str [Default: '']
+#    region: str [Default: '']
+#    release_root: str [Default: '.opship/releases']
+#    seed: int [Default: 0.0]
+#    serving_account: str [Default: '']
+#    serving_image: str [Default: '']
+#    target: str
+#    task: str [Default: 'auto']
+#    threshold: str [Default: '']
+#    tolerance: float [Default: 0.0]
+#    trainer: str [Default: 'builtin:digits']
+#    warm_start: bool [Default: False]
+# Outputs:
+#    bundle: str
+#    metrics: str
+#    reason: str
+#    status: str
+#    version: str
+components:
+  comp-build-kernels:
+    executorLabel: exec-build-kernels
+    inputDefinitions:
+      artifacts:
+        sources:
+          artifactType:
+            schemaTitle: system.Artifact
+            schemaVersion: 0.0.1
+          description: The kernels as an artifact, instead of `kernels`.
+          isOptional: true
+      parameters:
+        kernels:
+          defaultValue: ''
+          description: A source file, a folder, an archive or a bare .so; a local
+            path or a gs:// URI. Empty for none.
+          isOptional: true
+          parameterType: STRING
+        kernels_digest:
+          description: What `fingerprint` gave for the kernels and their options.
+            Not checked for a `sources` artifact.
+          parameterType: STRING
+        options:
+          defaultValue: '{}'
+          description: 'A JSON object that adds to the kernels.toml beside the sources:
+            lists named include_dirs, defines,
+
+            flags, libraries and excludes.'
+          isOptional: true
+          parameterType: STRING
+    outputDefinitions:
+      artifacts:
+        libraries:
+          artifactType:
+            schemaTitle: system.Artifact
+            schemaVersion: 0.0.1
+  comp-condition-2:
+    dag:
+      outputs:
+        parameters:
+          pipelinechannel--deploy-model-bundle:
+            valueFromParameter:
+              outputParameterKey: bundle
+              producerSubtask: deploy-model
+          pipelinechannel--deploy-model-metrics:
+            valueFromParameter:
+              outputParameterKey: metrics
+              producerSubtask: deploy-model
+          pipelinechannel--deploy-model-reason:
+            valueFromParameter:
+              outputParameterKey: reason
+              producerSubtask: deploy-model
+          pipelinechannel--deploy-model-status:
+            valueFromParameter:
+              outputParameterKey: status
+              producerSubtask: deploy-model
+          pipelinechannel--deploy-model-version:
+            valueFromParameter:
+              outputParameterKey: version
+              producerSubtask: deploy-model
+      tasks:
+        build-kernels:
+          cachingOptions:
+            enableCache: true
+          componentRef:
+            name: comp-build-kernels
+          inputs:
+            parameters:
+              kernels:
+                componentInputParameter: pipelinechannel--kernels
+              kernels_digest:
+                componentInputParameter: pipelinechannel--fingerprint-kernels_digest
+              options:
+                componentInputParameter: pipelinechannel--kernel_options
+          taskInfo:
+            name: build-kernels
+        deploy-model:
+          cachingOptions: {}
+          componentRef:
+            name: comp-deploy-model
+          dependentTasks:
+          - evaluate-model
+          - export-model
+          - validate-model
+          inputs:
+            artifacts:
+              bundle:
+                taskOutputArtifact:
+                  outputArtifactKey: bundle
+                  producerTask: export-model
+            parameters:
+              allow_unproven:
+                componentInputParameter: pipelinechannel--allow_unproven
+              approved:
+                taskOutputParameter:
+                  outputParameterKey: approved
+                  producerTask: evaluate-model
+              bundle_digest:
+                taskOutputParameter:
+                  outputParameterKey: bundle_digest
+                  producerTask: validate-model
+              canary_percent:
+                componentInputParameter: pipelinechannel--canary_percent
+              dedicated_endpoint:
+                componentInputParameter: pipelinechannel--dedicated_endpoint
+              encryption_key:
+                componentInputParameter: pipelinechannel--encryption_key
+              endpoint:
+                componentInputParameter: pipelinechannel--endpoint
+              judged_against:
+                componentInputParameter: pipelinechannel--resolve-live-version
+              labels:
+                componentInputParameter: pipelinechannel--labels
+              machine_type:
+                componentInputParameter: pipelinechannel--machine_type
+              max_replicas:
+                componentInputParameter: pipelinechannel--max_replicas
+              metrics:
+                taskOutputParameter:
+                  outputParameterKey: scores
+                  producerTask: evaluate-model
+              min_replicas:
+                componentInputParameter: pipelinechannel--min_replicas
+              project:
+                componentInputParameter: pipelinechannel--project
+              reason:
+                taskOutputParameter:
+                  outputParameterKey: reason
+                  producerTask: evaluate-model
+              region:
+                componentInputParameter: pipelinechannel--region
+              release_root:
+                componentInputParameter: pipelinechannel--release_root
+              serving_account:
+                componentInputParameter: pipelinechannel--serving_account
+              serving_image:
+                componentInputParameter: pipelinechannel--serving_image
+              target:
+                componentInputParameter: pipelinechannel--target
+          taskInfo:
+            name: deploy-model
+        evaluate-model:
+          cachingOptions:
+            enableCache: true
+          componentRef:
+            name: comp-evaluate-model
+          dependentTasks:
+          - export-model
+          - validate-model
+          inputs:
+            artifacts:
+              bundle:
+                taskOutputArtifact:
+                  outputArtifactKey: bundle
+                  producerTask: export-model
+            parameters:
+              baseline:
+                componentInputParameter: pipelinechannel--baseline
+              bundle_digest:
+                taskOutputParameter:
+                  outputParameterKey: bundle_digest
+                  producerTask: validate-model
+              data:
+                componentInputParameter: pipelinechannel--data
+              data_digest:
+                componentInputParameter: pipelinechannel--fingerprint-data_digest
+              eval_data:
+                componentInputParameter: pipelinechannel--eval_data
+              eval_data_digest:
+                componentInputParameter: pipelinechannel--fingerprint-eval_data_digest
+              live_bundle:
+                componentInputParameter: pipelinechannel--resolve-live-bundle
+              live_digest:
+                componentInputParameter: pipelinechannel--resolve-live-bundle_digest
+              metric:
+                componentInputParameter: pipelinechannel--metric
+              threshold:
+                componentInputParameter: pipelinechannel--threshold
+              tolerance:
+                componentInputParameter: pipelinechannel--tolerance
+              trainer:
+                componentInputParameter: pipelinechannel--trainer
+              trainer_digest:
+                componentInputParameter: pipelinechannel--fingerprint-trainer_digest
+          taskInfo:
+            name: evaluate-model
+        export-model:
+          cachingOptions:
+            enableCache: true
+          componentRef:
+            name: comp-export-model
+          dependentTasks:
+          - build-kernels
+          - train
+          inputs:
+            artifacts:
+              libraries:
+                taskOutputArtifact:
+                  outputArtifactKey: libraries
+                  producerTask: build-kernels
+              model:
+                taskOutputArtifact:
+                  outputArtifactKey: model
+                  producerTask: train
+            parameters:
+              include_examples:
+                componentInputParameter: pipelinechannel--include_examples
+              include_sources:
+                componentInputParameter: pipelinechannel--include_sources
+              inputs_digest:
+                componentInputParameter: pipelinechannel--fingerprint-inputs_digest
+          taskInfo:
+            name: export-model
+        train:
+          cachingOptions:
+            enableCache: true
+          componentRef:
+            name: comp-train
+          dependentTasks:
+          - build-kernels
+          inputs:
+            artifacts:
+              libraries:
+                taskOutputArtifact:
+                  outputArtifactKey: libraries
+                  producerTask: build-kernels
+            parameters:
+              batch_size:
+                componentInputParameter: pipelinechannel--batch_size
+              checkpoint_root:
+                componentInputParameter: pipelinechannel--checkpoint_root
+              data:
+                componentInputParameter: pipelinechannel--data
+              data_digest:
+                componentInputParameter: pipelinechannel--fingerprint-data_digest
+              epochs:
+                componentInputParameter: pipelinechannel--epochs
+              eval_data:
+                componentInputParameter: pipelinechannel--eval_data
+              holdout:
+                componentInputParameter: pipelinechannel--holdout
+              label:
+                componentInputParameter: pipelinechannel--label
+              params:
+                componentInputParameter: pipelinechannel--params
+              schema:
+                componentInputParameter: pipelinechannel--resolve-live-schema
+              seed:
+                componentInputParameter: pipelinechannel--seed
+              task:
+                componentInputParameter: pipelinechannel--task
+              trainer:
+                componentInputParameter: pipelinechannel--trainer
+              trainer_digest:
+                componentInputParameter: pipelinechannel--fingerprint-trainer_digest
+              warm_start_bundle:
+                componentInputParameter: pipelinechannel--resolve-live-warm_start_bundle
+              warm_start_digest:
+                componentInputParameter: pipelinechannel--resolve-live-warm_start_digest
+          taskInfo:
+            name: train
+        validate-model:
+          cachingOptions:
+            enableCache: true
+          componentRef:
+            name: comp-validate-model
+          dependentTasks:
+          - export-model
+          inputs:
+            artifacts:
+              bundle:
+                taskOutputArtifact:
+                  outputArtifactKey: bundle
+                  producerTask: export-model
+            parameters:
+              bundle_digest:
+                taskOutputParameter:
+                  outputParameterKey: bundle_digest
+                  producerTask: export-model
+          taskInfo:
+            name: validate-model
+    inputDefinitions:
+      parameters:
+        pipelinechannel--allow_unproven:
+          parameterType: BOOLEAN
+        pipelinechannel--baseline:
+          parameterType: STRING
+        pipelinechannel--batch_size:
+          parameterType: NUMBER_INTEGER
+        pipelinechannel--canary_percent:
+          parameterType: NUMBER_INTEGER
+        pipelinechannel--checkpoint_root:
+          parameterType: STRING
+        pipelinechannel--data:
+          parameterType: STRING
+        pipelinechannel--dedicated_endpoint:
+          parameterType: BOOLEAN
+        pipelinechannel--encryption_key:
+          parameterType: STRING
+        pipelinechannel--endpoint:
+          parameterType: STRING
+        pipelinechannel--epochs:
+          parameterType: NUMBER_INTEGER
+        pipelinechannel--eval_data:
+          parameterType: STRING
+        pipelinechannel--fingerprint-data_digest:
+          parameterType: STRING
+        pipelinechannel--fingerprint-eval_data_digest:
+          parameterType: STRING
+        pipelinechannel--fingerprint-inputs_digest:
+          parameterType: STRING
+        pipelinechannel--fingerprint-kernels_digest:
+          parameterType: STRING
+        pipelinechannel--fingerprint-trainer_digest:
+          parameterType: STRING
+        pipelinechannel--holdout:
+          parameterType: NUMBER_DOUBLE
+        pipelinechannel--include_examples:
+          parameterType: BOOLEAN
+        pipelinechannel--include_sources:
+          parameterType: BOOLEAN
+        pipelinechannel--kernel_options:
+          parameterType: STRING
+        pipelinechannel--kernels:
+          parameterType: STRING
+        pipelinechannel--label:
+          parameterType: STRING
+        pipelinechannel--labels:
+          parameterType: STRING
+        pipelinechannel--machine_type:
+          parameterType: STRING
+        pipelinechannel--max_replicas:
+          parameterType: NUMBER_INTEGER
+        pipelinechannel--metric:
+          parameterType: STRING
+        pipelinechannel--min_replicas:
+          parameterType: NUMBER_INTEGER
+        pipelinechannel--params:
+          parameterType: STRING
+        pipelinechannel--project:
+          parameterType: STRING
+        pipelinechannel--region:
+          parameterType: STRING
+        pipelinechannel--release_root:
+          parameterType: STRING
+        pipelinechannel--resolve-live-bundle:
+          parameterType: STRING
+        pipelinechannel--resolve-live-bundle_digest:
+          parameterType: STRING
+        pipelinechannel--resolve-live-is_new:
+          parameterType: BOOLEAN
+        pipelinechannel--resolve-live-schema:
+          parameterType: STRING
+        pipelinechannel--resolve-live-version:
+          parameterType: STRING
+        pipelinechannel--resolve-live-warm_start_bundle:
+          parameterType: STRING
+        pipelinechannel--resolve-live-warm_start_digest:
+          parameterType: STRING
+        pipelinechannel--seed:
+          parameterType: NUMBER_INTEGER
+        pipelinechannel--serving_account:
+          parameterType: STRING
+        pipelinechannel--serving_image:
+          parameterType: STRING
+        pipelinechannel--target:
+          parameterType: STRING
+        pipelinechannel--task:
+          parameterType: STRING
+        pipelinechannel--threshold:
+          parameterType: STRING
+        pipelinechannel--tolerance:
+          parameterType: NUMBER_DOUBLE
+        pipelinechannel--trainer:
+          parameterType: STRING
+    outputDefinitions:
+      parameters:
+        pipelinechannel--deploy-model-bundle:
+          parameterType: STRING
+        pipelinechannel--deploy-model-metrics:
+          parameterType: STRING
+        pipelinechannel--deploy-model-reason:
+          parameterType: STRING
+        pipelinechannel--deploy-model-status:
+          parameterType: STRING
+        pipelinechannel--deploy-model-version:
+          parameterType: STRING
+  comp-condition-3:
+    dag:
+      outputs:
+        parameters:
+          pipelinechannel--deploy-model-2-bundle:
+            valueFromParameter:
+              outputParameterKey: bundle
+              producerSubtask: deploy-model-2
+          pipelinechannel--deploy-model-2-metrics:
+            valueFromParameter:
+              outputParameterKey: metrics
+              producerSubtask: deploy-model-2
+          pipelinechannel--deploy-model-2-reason:
+            valueFromParameter:
+              outputParameterKey: reason
+              producerSubtask: deploy-model-2
+          pipelinechannel--deploy-model-2-status:
+            valueFromParameter:
+              outputParameterKey: status
+              producerSubtask: deploy-model-2
+          pipelinechannel--deploy-model-2-version:
+            valueFromParameter:
+              outputParameterKey: version
+              producerSubtask: deploy-model-2
+      tasks:
+        deploy-model-2:
+          cachingOptions: {}
+          componentRef:
+            name: comp-deploy-model-2
+          inputs:
+            parameters:
+              allow_unproven:
+                componentInputParameter: pipelinechannel--allow_unproven
+              canary_percent:
+                componentInputParameter: pipelinechannel--canary_percent
+              dedicated_endpoint:
+                componentInputParameter: pipelinechannel--dedicated_endpoint
+              encryption_key:
+                componentInputParameter: pipelinechannel--encryption_key
+              endpoint:
+                componentInputParameter: pipelinechannel--endpoint
+              labels:
+                componentInputParameter: pipelinechannel--labels
+              machine_type:
+                componentInputParameter: pipelinechannel--machine_type
+              max_replicas:
+                componentInputParameter: pipelinechannel--max_replicas
+              min_replicas:
+                componentInputParameter: pipelinechannel--min_replicas
+              project:
+                componentInputParameter: pipelinechannel--project
+              region:
+                componentInputParameter: pipelinechannel--region
+              release_root:
+                componentInputParameter: pipelinechannel--release_root
+              serving_account:
+                componentInputParameter: pipelinechannel--serving_account
+              serving_image:
+                componentInputParameter: pipelinechannel--serving_image
+              target:
+                componentInputParameter: pipelinechannel--target
+          taskInfo:
+            name: deploy-model-2
+    inputDefinitions:
+      parameters:
+        pipelinechannel--allow_unproven:
+          parameterType: BOOLEAN
+        pipelinechannel--canary_percent:
+          parameterType: NUMBER_INTEGER
+        pipelinechannel--dedicated_endpoint:
+          parameterType: BOOLEAN
+        pipelinechannel--encryption_key:
+          parameterType: STRING
+        pipelinechannel--endpoint:
+          parameterType: STRING
+        pipelinechannel--labels:
+          parameterType: STRING
+        pipelinechannel--machine_type:
+          parameterType: STRING
+        pipelinechannel--max_replicas:
+          parameterType: NUMBER_INTEGER
+        pipelinechannel--min_replicas:
+          parameterType: NUMBER_INTEGER
+        pipelinechannel--project:
+          parameterType: STRING
+        pipelinechannel--region:
+          parameterType: STRING
+        pipelinechannel--release_root:
+          parameterType: STRING
+        pipelinechannel--resolve-live-is_new:
+          parameterType: BOOLEAN
+        pipelinechannel--serving_account:
+          parameterType: STRING
+        pipelinechannel--serving_image:
+          parameterType: STRING
+        pipelinechannel--target:
+          parameterType: STRING
+    outputDefinitions:
+      parameters:
+        pipelinechannel--deploy-model-2-bundle:
+          parameterType: STRING
+        pipelinechannel--deploy-model-2-metrics:
+          parameterType: STRING
+        pipelinechannel--deploy-model-2-reason:
+          parameterType: STRING
+        pipelinechannel--deploy-model-2-status:
+          parameterType: STRING
+        pipelinechannel--deploy-model-2-version:
+          parameterType: STRING
+  comp-condition-branches-1:
+    dag:
+      outputs:
+        parameters:
+          pipelinechannel--condition-branches-1-oneof-1:
+            valueFromOneof:
+              parameterSelectors:
+              - outputParameterKey: pipelinechannel--deploy-model-status
+                producerSubtask: condition-2
+              - outputParameterKey: pipelinechannel--deploy-model-2-status
+                producerSubtask: condition-3
+          pipelinechannel--condition-branches-1-oneof-2:
+            valueFromOneof:
+              parameterSelectors:
+              - outputParameterKey: pipelinechannel--deploy-model-version
+                producerSubtask: condition-2
+              - outputParameterKey: pipelinechannel--deploy-model-2-version
+                producerSubtask: condition-3
+          pipelinechannel--condition-branches-1-oneof-3:
+            valueFromOneof:
+              parameterSelectors:
+              - outputParameterKey: pipelinechannel--deploy-model-bundle
+                producerSubtask: condition-2
+              - outputParameterKey: pipelinechannel--deploy-model-2-bundle
+                producerSubtask: condition-3
+          pipelinechannel--condition-branches-1-oneof-4:
+            valueFromOneof:
+              parameterSelectors:
+              - outputParameterKey: pipelinechannel--deploy-model-reason
+                producerSubtask: condition-2
+              - outputParameterKey: pipelinechannel--deploy-model-2-reason
+                producerSubtask: condition-3
+          pipelinechannel--condition-branches-1-oneof-5:
+            valueFromOneof:
+              parameterSelectors:
+              - outputParameterKey: pipelinechannel--deploy-model-metrics
+                producerSubtask: condition-2
+              - outputParameterKey: pipelinechannel--deploy-model-2-metrics
+                producerSubtask: condition-3
+      tasks:
+        condition-2:
+          componentRef:
+            name: comp-condition-2
+          inputs:
+            parameters:
+              pipelinechannel--allow_unproven:
+                componentInputParameter: pipelinechannel--allow_unproven
+              pipelinechannel--baseline:
+                componentInputParameter: pipelinechannel--baseline
+              pipelinechannel--batch_size:
+                componentInputParameter: pipelinechannel--batch_size
+              pipelinechannel--canary_percent:
+                componentInputParameter: pipelinechannel--canary_percent
+              pipelinechannel--checkpoint_root:
+                componentInputParameter: pipelinechannel--checkpoint_root
+              pipelinechannel--data:
+                componentInputParameter: pipelinechannel--data
+              pipelinechannel--dedicated_endpoint:
+                componentInputParameter: pipelinechannel--dedicated_endpoint
+              pipelinechannel--encryption_key:
+                componentInputParameter: pipelinechannel--encryption_key
+              pipelinechannel--endpoint:
+                componentInputParameter: pipelinechannel--endpoint
+              pipelinechannel--epochs:
+                componentInputParameter: pipelinechannel--epochs
+              pipelinechannel--eval_data:
+                componentInputParameter: pipelinechannel--eval_data
+              pipelinechannel--fingerprint-data_digest:
+                componentInputParameter: pipelinechannel--fingerprint-data_digest
+              pipelinechannel--fingerprint-eval_data_digest:
+                componentInputParameter: pipelinechannel--fingerprint-eval_data_digest
+              pipelinechannel--fingerprint-inputs_digest:
+                componentInputParameter: pipelinechannel--fingerprint-inputs_digest
+              pipelinechannel--fingerprint-kernels_digest:
+                componentInputParameter: pipelinechannel--fingerprint-kernels_digest
+              pipelinechannel--fingerprint-trainer_digest:
+                componentInputParameter: pipelinechannel--fingerprint-trainer_digest
+              pipelinechannel--holdout:
+                componentInputParameter: pipelinechannel--holdout
+              pipelinechannel--include_examples:
+                componentInputParameter: pipelinechannel--include_examples
+              pipelinechannel--include_sources:
+                componentInputParameter: pipelinechannel--include_sources
+              pipelinechannel--kernel_options:
+                componentInputParameter: pipelinechannel--kernel_options
+              pipelinechannel--kernels:
+                componentInputParameter: pipelinechannel--kernels
+              pipelinechannel--label:
+                componentInputParameter: pipelinechannel--label
+              pipelinechannel--labels:
+                componentInputParameter: pipelinechannel--labels
+              pipelinechannel--machine_type:
+                componentInputParameter: pipelinechannel--machine_type
+              pipelinechannel--max_replicas:
+                componentInputParameter: pipelinechannel--max_replicas
+              pipelinechannel--metric:
+                componentInputParameter: pipelinechannel--metric
+              pipelinechannel--min_replicas:
+                componentInputParameter: pipelinechannel--min_replicas
+              pipelinechannel--params:
+                componentInputParameter: pipelinechannel--params
+              pipelinechannel--project:
+                componentInputParameter: pipelinechannel--project
+              pipelinechannel--region:
+                componentInputParameter: pipelinechannel--region
+              pipelinechannel--release_root:
+                componentInputParameter: pipelinechannel--release_root
+              pipelinechannel--resolve-live-bundle:
+                componentInputParameter: pipelinechannel--resolve-live-bundle
+              pipelinechannel--resolve-live-bundle_digest:
+                componentInputParameter: pipelinechannel--resolve-live-bundle_digest
+              pipelinechannel--resolve-live-is_new:
+                componentInputParameter: pipelinechannel--resolve-live-is_new
+              pipelinechannel--resolve-live-schema:
+                componentInputParameter: pipelinechannel--resolve-live-schema
+              pipelinechannel--resolve-live-version:
+                componentInputParameter: pipelinechannel--resolve-live-version
+              pipelinechannel--resolve-live-warm_start_bundle:
+                componentInputParameter: pipelinechannel--resolve-live-warm_start_bundle
+              pipelinechannel--resolve-live-warm_start_digest:
+                componentInputParameter: pipelinechannel--resolve-live-warm_start_digest
+              pipelinechannel--seed:
+                componentInputParameter: pipelinechannel--seed
+              pipelinechannel--serving_account:
+                componentInputParameter: pipelinechannel--serving_account
+              pipelinechannel--serving_image:
+                componentInputParameter: pipelinechannel--serving_image
+              pipelinechannel--target:
+                componentInputParameter: pipelinechannel--target
+              pipelinechannel--task:
+                componentInputParameter: pipelinechannel--task
+              pipelinechannel--threshold:
+                componentInputParameter: pipelinechannel--threshold
+              pipelinechannel--tolerance:
+                componentInputParameter: pipelinechannel--tolerance
+              pipelinechannel--trainer:
+                componentInputParameter: pipelinechannel--trainer
+          taskInfo:
+            name: new-inputs
+          triggerPolicy:
+            condition: inputs.parameter_values['pipelinechannel--resolve-live-is_new']
+              == true
+        condition-3:
+          componentRef:
+            name: comp-condition-3
+          inputs:
+            parameters:
+              pipelinechannel--allow_unproven:
+                componentInputParameter: pipelinechannel--allow_unproven
+              pipelinechannel--canary_percent:
+                componentInputParameter: pipelinechannel--canary_percent
+              pipelinechannel--dedicated_endpoint:
+                componentInputParameter: pipelinechannel--dedicated_endpoint
+              pipelinechannel--encryption_key:
+                componentInputParameter: pipelinechannel--encryption_key
+              pipelinechannel--endpoint:
+                componentInputParameter: pipelinechannel--endpoint
+              pipelinechannel--labels:
+                componentInputParameter: pipelinechannel--labels
+              pipelinechannel--machine_type:
+                componentInputParameter: pipelinechannel--machine_type
+              pipelinechannel--max_replicas:
+                componentInputParameter: pipelinechannel--max_replicas
+              pipelinechannel--min_replicas:
+                componentInputParameter: pipelinechannel--min_replicas
+              pipelinechannel--project:
+                componentInputParameter: pipelinechannel--project
+              pipelinechannel--region:
+                componentInputParameter: pipelinechannel--region
+              pipelinechannel--release_root:
+                componentInputParameter: pipelinechannel--release_root
+              pipelinechannel--resolve-live-is_new:
+                componentInputParameter: pipelinechannel--resolve-live-is_new
+              pipelinechannel--serving_account:
+                componentInputParameter: pipelinechannel--serving_account
+              pipelinechannel--serving_image:
+                componentInputParameter: pipelinechannel--serving_image
+              pipelinechannel--target:
+                componentInputParameter: pipelinechannel--target
+          taskInfo:
+            name: same-inputs
+          triggerPolicy:
+            condition: '!(inputs.parameter_values[''pipelinechannel--resolve-live-is_new'']
+              == true)'
+    inputDefinitions:
+      parameters:
+        pipelinechannel--allow_unproven:
+          parameterType: BOOLEAN
+        pipelinechannel--baseline:
+          parameterType: STRING
+        pipelinechannel--batch_size:
+          parameterType: NUMBER_INTEGER
+        pipelinechannel--canary_percent:
+          parameterType: NUMBER_INTEGER
+        pipelinechannel--checkpoint_root:
+          parameterType: STRING
+        pipelinechannel--data:
+          parameterType: STRING
+        pipelinechannel--dedicated_endpoint:
+          parameterType: BOOLEAN
+        pipelinechannel--encryption_key:
+          parameterType: STRING
+        pipelinechannel--endpoint:
+          parameterType: STRING
+        pipelinechannel--epochs:
+          parameterType: NUMBER_INTEGER
+        pipelinechannel--eval_data:
+          parameterType: STRING
+        pipelinechannel--fingerprint-data_digest:
+          parameterType: STRING
+        pipelinechannel--fingerprint-eval_data_digest:
+          parameterType: STRING
+        pipelinechannel--fingerprint-inputs_digest:
+          parameterType: STRING
+        pipelinechannel--fingerprint-kernels_digest:
+          parameterType: STRING
+        pipelinechannel--fingerprint-trainer_digest:
+          parameterType: STRING
+        pipelinechannel--holdout:
+          parameterType: NUMBER_DOUBLE
+        pipelinechannel--include_examples:
+          parameterType: BOOLEAN
+        pipelinechannel--include_sources:
+          parameterType: BOOLEAN
+        pipelinechannel--kernel_options:
+          parameterType: STRING
+        pipelinechannel--kernels:
+          parameterType: STRING
+        pipelinechannel--label:
+          parameterType: STRING
+        pipelinechannel--labels:
+          parameterType: STRING
+        pipelinechannel--machine_type:
+          parameterType: STRING
+        pipelinechannel--max_replicas:
+          parameterType: NUMBER_INTEGER
+        pipelinechannel--metric:
+          parameterType: STRING
+        pipelinechannel--min_replicas:
+          parameterType: NUMBER_INTEGER
+        pipelinechannel--params:
+          parameterType: STRING
+        pipelinechannel--project:
+          parameterType: STRING
+        pipelinechannel--region:
+          parameterType: STRING
+        pipelinechannel--release_root:
+          parameterType: STRING
+        pipelinechannel--resolve-live-bundle:
+          parameterType: STRING
+        pipelinechannel--resolve-live-bundle_digest:
+          parameterType: STRING
+        pipelinechannel--resolve-live-is_new:
+          parameterType: BOOLEAN
+        pipelinechannel--resolve-live-schema:
+          parameterType: STRING
+        pipelinechannel--resolve-live-version:
+          parameterType: STRING
+        pipelinechannel--resolve-live-warm_start_bundle:
+          parameterType: STRING
+        pipelinechannel--resolve-live-warm_start_digest:
+          parameterType: STRING
+        pipelinechannel--seed:
+          parameterType: NUMBER_INTEGER
+        pipelinechannel--serving_account:
+          parameterType: STRING
+        pipelinechannel--serving_image:
+          parameterType: STRING
+        pipelinechannel--target:
+          parameterType: STRING
+        pipelinechannel--task:
+          parameterType: STRING
+        pipelinechannel--threshold:
+          parameterType: STRING
+        pipelinechannel--tolerance:
+          parameterType: NUMBER_DOUBLE
+        pipelinechannel--trainer:
+          parameterType: STRING
+    outputDefinitions:
+      parameters:
+        pipelinechannel--condition-branches-1-oneof-1:
+          parameterType: STRING
+        pipelinechannel--condition-branches-1-oneof-2:
+          parameterType: STRING
+        pipelinechannel--condition-branches-1-oneof-3:
+          parameterType: STRING
+        pipelinechannel--condition-branches-1-oneof-4:
+          parameterType: STRING
+        pipelinechannel--condition-branches-1-oneof-5:
+          parameterType: STRING
+  comp-deploy-model:
+    executorLabel: exec-deploy-model
+    inputDefinitions:
+      artifacts:
+        bundle:
+          artifactType:
+            schemaTitle: system.Model
+            schemaVersion: 0.0.1
+          description: The bundle to release. Without one, the live bundle is released
+            again if the image or machines differ.
+          isOptional: true
+      parameters:
+        allow_unproven:
+          defaultValue: false
+          description: Whether to release a bundle that could not be shown to answer
+            as its original does.
+          isOptional: true
+          parameterType: BOOLEAN
+        approved:
+          defaultValue: true
+          description: The verdict of `evaluate_model`. When false, nothing changes
+            and the status is `rejected`.
+          isOptional: true
+          parameterType: BOOLEAN
+        bundle_digest:
+          defaultValue: ''
+          description: The bundle's digest, from `validate_model`. Required with a
+            bundle.
+          isOptional: true
+          parameterType: STRING
+        canary_percent:
+          defaultValue: 10.0
+          description: The share of traffic, 1 to 100, that the new version gets while
+            it is checked.
+          isOptional: true
+          parameterType: NUMBER_INTEGER
+        dedicated_endpoint:
+          defaultValue: false
+          description: Whether to create a dedicated endpoint, which takes requests
+            of up to 10 MB.
+          isOptional: true
+          parameterType: BOOLEAN
+        encryption_key:
+          defaultValue: ''
+          description: The Cloud KMS key of the endpoint and the model. It cannot
+            be changed later.
+          isOptional: true
+          parameterType: STRING
+        endpoint:
+          description: The name of the endpoint, and on Vertex AI of the model too.
+          parameterType: STRING
+        judged_against:
+          defaultValue: any
+          description: 'The version that was live when the verdict was given, empty
+            for none, or `any`. When another
+
+            is live by now, the model is rejected.'
+          isOptional: true
+          parameterType: STRING
+        labels:
+          defaultValue: '{}'
+          description: A JSON object of labels for the endpoint and for new versions.
+          isOptional: true
+          parameterType: STRING
+        machine_type:
+          defaultValue: n1-standard-2
+          description: The machine type of each replica.
+          isOptional: true
+          parameterType: STRING
+        max_replicas:
+          defaultValue: 1.0
+          description: The most replicas.
+          isOptional: true
+          parameterType: NUMBER_INTEGER
+        metrics:
+          defaultValue: '{}'
+          description: A JSON object of scores, which is kept with the version.
+          isOptional: true
+          parameterType: STRING
+        min_replicas:
+          defaultValue: 1.0
+          description: The fewest replicas.
+          isOptional: true
+          parameterType: NUMBER_INTEGER
+        project:
+          defaultValue: ''
+          description: The Google Cloud project.
+          isOptional: true
+          parameterType: STRING
+        reason:
+          defaultValue: ''
+          description: The reason for the verdict, which is passed on.
+          isOptional: true
+          parameterType: STRING
+        region:
+          defaultValue: ''
+          description: The Vertex AI region, such as us-central1.
+          isOptional: true
+          parameterType: STRING
+        release_root:
+          description: The local registry's folder, or for `vertex` a gs:// folder
+            that keeps the released bundles.
+          parameterType: STRING
+        serving_account:
+          defaultValue: ''
+          description: The service account that the server runs as. Empty for Vertex
+            AI's own.
+          isOptional: true
+          parameterType: STRING
+        serving_image:
+          defaultValue: ''
+          description: The serving image, in that region's Artifact Registry. Pin
+            it by digest.
+          isOptional: true
+          parameterType: STRING
+        target:
+          description: '`local` or `vertex`. A remote run must not use `local`, whose
+            disk vanishes with the task.'
+          parameterType: STRING
+    outputDefinitions:
+      artifacts:
+        vertex_endpoint:
+          artifactType:
+            schemaTitle: google.VertexEndpoint
+            schemaVersion: 0.0.1
+          description: Its endpoint.
+        vertex_model:
+          artifactType:
+            schemaTitle: google.VertexModel
+            schemaVersion: 0.0.1
+          description: The live model version on Vertex AI.
+      parameters:
+        bundle:
+          description: Where that version's bundle is.
+          parameterType: STRING
+        metrics:
+          description: The scores of the model that was offered, or with no bundle
+            of the live one, as JSON.
+          parameterType: STRING
+        reason:
+          description: Why the status is what it is.
+          parameterType: STRING
+        status:
+          description: '`released`, `rejected` or `unchanged`.'
+          parameterType: STRING
+        version:
+          description: The version that is live after this step, or empty.
+          parameterType: STRING
+  comp-deploy-model-2:
+    executorLabel: exec-deploy-model-2
+    inputDefinitions:
+      artifacts:
+        bundle:
+          artifactType:
+            schemaTitle: system.Model
+            schemaVersion: 0.0.1
+          description: The bundle to release. Without one, the live bundle is released
+            again if the image or machines differ.
+          isOptional: true
+      parameters:
+        allow_unproven:
+          defaultValue: false
+          description: Whether to release a bundle that could not be shown to answer
+            as its original does.
+          isOptional: true
+          parameterType: BOOLEAN
+        approved:
+          defaultValue: true
+          description: The verdict of `evaluate_model`. When false, nothing changes
+            and the status is `rejected`.
+          isOptional: true
+          parameterType: BOOLEAN
+        bundle_digest:
+          defaultValue: ''
+          description: The bundle's digest, from `validate_model`. Required with a
+            bundle.
+          isOptional: true
+          parameterType: STRING
+        canary_percent:
+          defaultValue: 10.0
+          description: The share of traffic, 1 to 100, that the new version gets while
+            it is checked.
+          isOptional: true
+          parameterType: NUMBER_INTEGER
+        dedicated_endpoint:
+          defaultValue: false
+          description: Whether to create a dedicated endpoint, which takes requests
+            of up to 10 MB.
+          isOptional: true
+          parameterType: BOOLEAN
+        encryption_key:
+          defaultValue: ''
+          description: The Cloud KMS key of the endpoint and the model. It cannot
+            be changed later.
+          isOptional: true
+          parameterType: STRING
+        endpoint:
+          description: The name of the endpoint, and on Vertex AI of the model too.
+          parameterType: STRING
+        judged_against:
+          defaultValue: any
+          description: 'The version that was live when the verdict was given, empty
+            for none, or `any`. When another
+
+            is live by now, the model is rejected.'
+          isOptional: true
+          parameterType: STRING
+        labels:
+          defaultValue: '{}'
+          description: A JSON object of labels for the endpoint and for new versions.
+          isOptional: true
+          parameterType: STRING
+        machine_type:
+          defaultValue: n1-standard-2
+          description: The machine type of each replica.
+          isOptional: true
+          parameterType: STRING
+        max_replicas:
+          defaultValue: 1.0
+          description: The most replicas.
+          isOptional: true
+          parameterType: NUMBER_INTEGER
+        metrics:
+          defaultValue: '{}'
+          description: A JSON object of scores, which is kept with the version.
+          isOptional: true
+          parameterType: STRING
+        min_replicas:
+          defaultValue: 1.0
+          description: The fewest replicas.
+          isOptional: true
+          parameterType: NUMBER_INTEGER
+        project:
+          defaultValue: ''
+          description: The Google Cloud project.
+          isOptional: true
+          parameterType: STRING
+        reason:
+          defaultValue: ''
+          description: The reason for the verdict, which is passed on.
+          isOptional: true
+          parameterType: STRING
+        region:
+          defaultValue: ''
+          description: The Vertex AI region, such as us-central1.
+          isOptional: true
+          parameterType: STRING
+        release_root:
+          description: The local registry's folder, or for `vertex` a gs:// folder
+            that keeps the released bundles.
+          parameterType: STRING
+        serving_account:
+          defaultValue: ''
+          description: The service account that the server runs as. Empty for Vertex
+            AI's own.
+          isOptional: true
+          parameterType: STRING
+        serving_image:
+          defaultValue: ''
+          description: The serving image, in that region's Artifact Registry. Pin
+            it by digest.
+          isOptional: true
+          parameterType: STRING
+        target:
+          description: '`local` or `vertex`. A remote run must not use `local`, whose
+            disk vanishes with the task.'
+          parameterType: STRING
+    outputDefinitions:
+      artifacts:
+        vertex_endpoint:
+          artifactType:
+            schemaTitle: google.VertexEndpoint
+            schemaVersion: 0.0.1
+          description: Its endpoint.
+        vertex_model:
+          artifactType:
+            schemaTitle: google.VertexModel
+            schemaVersion: 0.0.1
+          description: The live model version on Vertex AI.
+      parameters:
+        bundle:
+          description: Where that version's bundle is.
+          parameterType: STRING
+        metrics:
+          description: The scores of the model that was offered, or with no bundle
+            of the live one, as JSON.
+          parameterType: STRING
+        reason:
+          description: Why the status is what it is.
+          parameterType: STRING
+        status:
+          description: '`released`, `rejected` or `unchanged`.'
+          parameterType: STRING
+        version:
+          description: The version that is live after this step, or empty.
+          parameterType: STRING
+  comp-evaluate-model:
+    executorLabel: exec-evaluate-model
+    inputDefinitions:
+      artifacts:
+        bundle:
+          artifactType:
+            schemaTitle: system.Model
+            schemaVersion: 0.0.1
+          description: The bundle from `export_model`.
+        dataset:
+          artifactType:
+            schemaTitle: system.Dataset
+            schemaVersion: 0.0.1
+          description: An earlier step's output, to read instead of `data`.
+          isOptional: true
+      parameters:
+        baseline:
+          defaultValue: live
+          description: '`live` to compare with the live model, or `none`.'
+          isOptional: true
+          parameterType: STRING
+        bundle_digest:
+          description: Its digest, from `validate_model`.
+          parameterType: STRING
+        data:
+          defaultValue: builtin:digits
+          description: The data that `train` was given. Its held-out rows are scored.
+          isOptional: true
+          parameterType: STRING
+        data_digest:
+          description: The data's digest from `fingerprint`. Pass an empty one with
+            `dataset`.
+          parameterType: STRING
+        eval_data:
+          defaultValue: ''
+          description: An explicit set to score whole, instead of held-out rows.
+          isOptional: true
+          parameterType: STRING
+        eval_data_digest:
+          defaultValue: ''
+          description: Its digest from `fingerprint`.
+          isOptional: true
+          parameterType: STRING
+        live_bundle:
+          defaultValue: ''
+          description: The live model's bundle from `resolve_live`. Empty for a first
+            release.
+          isOptional: true
+          parameterType: STRING
+        live_digest:
+          defaultValue: ''
+          description: That bundle's digest.
+          isOptional: true
+          parameterType: STRING
+        metric:
+          defaultValue: ''
+          description: The metric that decides. By default `accuracy`, or `rmse` for
+            a regression.
+          isOptional: true
+          parameterType: STRING
+        threshold:
+          defaultValue: ''
+          description: The worst value of `metric` that may be released, as text.
+            Empty for no limit.
+          isOptional: true
+          parameterType: STRING
+        tolerance:
+          defaultValue: 0.0
+          description: How much worse than the live model a release may be, in the
+            metric's units.
+          isOptional: true
+          parameterType: NUMBER_DOUBLE
+        trainer:
+          defaultValue: builtin:digits
+          description: The trainer that `train` was given. It is read only if it defines
+            `load_data`.
+          isOptional: true
+          parameterType: STRING
+        trainer_digest:
+          description: The trainer's digest from `fingerprint`.
+          parameterType: STRING
+    outputDefinitions:
+      artifacts:
+        confusion_matrix:
+          artifactType:
+            schemaTitle: system.ClassificationMetrics
+            schemaVersion: 0.0.1
+        metrics:
+          artifactType:
+            schemaTitle: system.Metrics
+            schemaVersion: 0.0.1
+        report:
+          artifactType:
+            schemaTitle: system.HTML
+            schemaVersion: 0.0.1
+      parameters:
+        approved:
+          description: Whether the bundle should be released.
+          parameterType: BOOLEAN
+        reason:
+          description: Why, or why not.
+          parameterType: STRING
+        scores:
+          description: The bundle's metrics as a JSON object.
+          parameterType: STRING
+  comp-export-model:
+    executorLabel: exec-export-model
+    inputDefinitions:
+      artifacts:
+        examples:
+          artifactType:
+            schemaTitle: system.Artifact
+            schemaVersion: 0.0.1
+          description: 'An .npz of inputs by name, with known answers as `out:NAME`.
+            By default, those that `train` left
+
+            in the model, or generated ones.'
+          isOptional: true
+        libraries:
+          artifactType:
+            schemaTitle: system.Artifact
+            schemaVersion: 0.0.1
+          description: The set from `build_kernels`, or one op library. The built-in
+            ops need none.
+          isOptional: true
+        model:
+          artifactType:
+            schemaTitle: system.Model
+            schemaVersion: 0.0.1
+          description: A SavedModel folder, from `train` or from anywhere else.
+      parameters:
+        include_examples:
+          defaultValue: true
+          description: Record answers for real rows. When false, generated inputs
+            are recorded instead.
+          isOptional: true
+          parameterType: BOOLEAN
+        include_sources:
+          defaultValue: true
+          description: Carry the C++ sources, which rebuilding for a newer TensorFlow
+            needs.
+          isOptional: true
+          parameterType: BOOLEAN
+        inputs_digest:
+          description: 'From `fingerprint`. It keys the cache, and the bundle records
+            it so that `resolve_live` can
+
+            tell when nothing has changed.'
+          parameterType: STRING
+    outputDefinitions:
+      artifacts:
+        bundle:
+          artifactType:
+            schemaTitle: system.Model
+            schemaVersion: 0.0.1
+      parameters:
+        bundle_digest:
+          description: The SHA-256 of the bundle's manifest.
+          parameterType: STRING
+  comp-fingerprint:
+    executorLabel: exec-fingerprint
+    inputDefinitions:
+      artifacts:
+        bundle:
+          artifactType:
+            schemaTitle: system.Model
+            schemaVersion: 0.0.1
+          description: A bundle made elsewhere, on its way to `validate_model`.
+          isOptional: true
+        dataset:
+          artifactType:
+            schemaTitle: system.Dataset
+            schemaVersion: 0.0.1
+          description: An artifact in place of `data`.
+          isOptional: true
+        model:
+          artifactType:
+            schemaTitle: system.Model
+            schemaVersion: 0.0.1
+          description: A SavedModel made elsewhere, on its way to `export_model`.
+          isOptional: true
+        source:
+          artifactType:
+            schemaTitle: system.Artifact
+            schemaVersion: 0.0.1
+          description: An artifact in place of `graph`.
+          isOptional: true
+        sources:
+          artifactType:
+            schemaTitle: system.Artifact
+            schemaVersion: 0.0.1
+          description: An artifact in place of `kernels`.
+          isOptional: true
+      parameters:
+        batch_size:
+          defaultValue: 32.0
+          description: As for `train`.
+          isOptional: true
+          parameterType: NUMBER_INTEGER
+        data:
+          defaultValue: ''
+          description: As for `train`.
+          isOptional: true
+          parameterType: STRING
+        epochs:
+          defaultValue: 20.0
+          description: As for `train`.
+          isOptional: true
+          parameterType: NUMBER_INTEGER
+        eval_data:
+          defaultValue: ''
+          description: As for `evaluate_model`.
+          isOptional: true
+          parameterType: STRING
+        examples:
+          defaultValue: ''
+          description: As for `import_graph`.
+          isOptional: true
+          parameterType: STRING
+        extra:
+          defaultValue: ''
+          description: Any other text that shapes the model, such as the settings
+            of a training step of your own.
+          isOptional: true
+          parameterType: STRING
+        feeds:
+          defaultValue: '{}'
+          description: As for `import_graph`.
+          isOptional: true
+          parameterType: STRING
+        freeze:
+          defaultValue: false
+          description: As for `import_graph`.
+          isOptional: true
+          parameterType: BOOLEAN
+        graph:
+          defaultValue: ''
+          description: As for `import_graph`.
+          isOptional: true
+          parameterType: STRING
+        holdout:
+          defaultValue: 0.2
+          description: As for `train`.
+          isOptional: true
+          parameterType: NUMBER_DOUBLE
+        include_examples:
+          defaultValue: true
+          description: As for `export_model`.
+          isOptional: true
+          parameterType: BOOLEAN
+        include_sources:
+          defaultValue: true
+          description: As for `export_model`.
+          isOptional: true
+          parameterType: BOOLEAN
+        inputs:
+          defaultValue: []
+          description: As for `import_graph`.
+          isOptional: true
+          parameterType: LIST
+        kernel_options:
+          defaultValue: '{}'
+          description: The `options` of `build_kernels`.
+          isOptional: true
+          parameterType: STRING
+        kernels:
+          defaultValue: ''
+          description: As for `build_kernels`.
+          isOptional: true
+          parameterType: STRING
+        label:
+          defaultValue: ''
+          description: As for `train`.
+          isOptional: true
+          parameterType: STRING
+        outputs:
+          defaultValue: []
+          description: As for `import_graph`.
+          isOptional: true
+          parameterType: LIST
+        params:
+          defaultValue: '{}'
+          description: As for `train`.
+          isOptional: true
+          parameterType: STRING
+        seed:
+          defaultValue: 0.0
+          description: As for `train`.
+          isOptional: true
+          parameterType: NUMBER_INTEGER
+        tags:
+          defaultValue: []
+          description: As for `import_graph`.
+          isOptional: true
+          parameterType: LIST
+        task:
+          defaultValue: auto
+          description: As for `train`.
+          isOptional: true
+          parameterType: STRING
+        trainer:
+          defaultValue: ''
+          description: As for `train`.
+          isOptional: true
+          parameterType: STRING
+    outputDefinitions:
+      parameters:
+        bundle_digest:
+          description: The digest of `bundle`. Empty without one.
+          parameterType: STRING
+        data_digest:
+          description: For `train` and `evaluate_model`.
+          parameterType: STRING
+        eval_data_digest:
+          description: For `evaluate_model`. Empty without `eval_data`.
+          parameterType: STRING
+        graph_digest:
+          description: For `import_graph`.
+          parameterType: STRING
+        inputs_digest:
+          description: Of all that the model is made from; for `resolve_live`, `export_model`
+            and `import_graph`.
+          parameterType: STRING
+        kernels_digest:
+          description: For `build_kernels`.
+          parameterType: STRING
+        trainer_digest:
+          description: For `train` and `evaluate_model`.
+          parameterType: STRING
+  comp-resolve-live:
+    executorLabel: exec-resolve-live
+    inputDefinitions:
+      parameters:
+        baseline:
+          defaultValue: live
+          description: '`live` to hold a new model to the live one''s features and
+            classes, or `none`.'
+          isOptional: true
+          parameterType: STRING
+        endpoint:
+          description: The endpoint's name.
+          parameterType: STRING
+        inputs_digest:
+          description: The digest of everything that a model would be made from, from
+            `fingerprint`.
+          parameterType: STRING
+        project:
+          defaultValue: ''
+          description: The Google Cloud project.
+          isOptional: true
+          parameterType: STRING
+        region:
+          defaultValue: ''
+          description: The Vertex AI region, such as us-central1.
+          isOptional: true
+          parameterType: STRING
+        release_root:
+          description: The local registry's folder, or for `vertex` the gs:// folder
+            of the released bundles.
+          parameterType: STRING
+        target:
+          description: '`local` or `vertex`.'
+          parameterType: STRING
+        warm_start:
+          defaultValue: false
+          description: Whether training begins from the live version.
+          isOptional: true
+          parameterType: BOOLEAN
+    outputDefinitions:
+      parameters:
+        bundle:
+          description: Where its bundle is.
+          parameterType: STRING
+        bundle_digest:
+          description: That bundle's digest.
+          parameterType: STRING
+        is_new:
+          description: False when the live version, or a withdrawn one, came from
+            these inputs.
+          parameterType: BOOLEAN
+        schema:
+          description: The live model's task, label, features, classes and split rule
+            as JSON. Empty with `baseline=none`.
+          parameterType: STRING
+        version:
+          description: The live version's id. This and the outputs below are empty
+            when nothing is live.
+          parameterType: STRING
+        warm_start_bundle:
+          description: The same as `bundle` with `warm_start`, and otherwise empty.
+          parameterType: STRING
+        warm_start_digest:
+          description: The same as `bundle_digest` with `warm_start`, and otherwise
+            empty.
+          parameterType: STRING
+  comp-train:
+    executorLabel: exec-train
+    inputDefinitions:
+      artifacts:
+        dataset:
+          artifactType:
+            schemaTitle: system.Dataset
+            schemaVersion: 0.0.1
+          description: An earlier step's output, to read instead of `data`.
+          isOptional: true
+        libraries:
+          artifactType:
+            schemaTitle: system.Artifact
+            schemaVersion: 0.0.1
+          description: The op libraries from `build_kernels`. Their wrappers reach
+            `build_model` as `ops`.
+      parameters:
+        batch_size:
+          defaultValue: 32.0
+          description: Rows in each training step.
+          isOptional: true
+          parameterType: NUMBER_INTEGER
+        checkpoint_root:
+          defaultValue: ''
+          description: A folder that outlives this task, where a retry finds the last
+            checkpoint. Empty for none.
+          isOptional: true
+          parameterType: STRING
+        data:
+          defaultValue: builtin:digits
+          description: A file, folder or glob of CSV, TSV, Parquet, NPZ, TFRecord
+            or images by class.
+          isOptional: true
+          parameterType: STRING
+        data_digest:
+          description: The data's digest from `fingerprint`. Pass an empty one with
+            `dataset`.
+          parameterType: STRING
+        epochs:
+          defaultValue: 20.0
+          description: Passes over the training rows.
+          isOptional: true
+          parameterType: NUMBER_INTEGER
+        eval_data:
+          defaultValue: ''
+          description: The explicit evaluation set, if there is one. Then no rows
+            are held out. It is not read here.
+          isOptional: true
+          parameterType: STRING
+        holdout:
+          defaultValue: 0.2
+          description: The share of rows kept back for `evaluate_model`. A live model's
+            share carries over instead.
+          isOptional: true
+          parameterType: NUMBER_DOUBLE
+        label:
+          defaultValue: ''
+          description: The column to predict. By default the live model's, or else
+            the one named `label`.
+          isOptional: true
+          parameterType: STRING
+        params:
+          defaultValue: '{}'
+          description: A JSON object that reaches `build_model` and `fit` as a dict.
+          isOptional: true
+          parameterType: STRING
+        schema:
+          defaultValue: ''
+          description: The live model's features, classes and split rule from `resolve_live`,
+            which the new model keeps.
+          isOptional: true
+          parameterType: STRING
+        seed:
+          defaultValue: 0.0
+          description: Seeds the weights and the order of the rows. It has no say
+            in which rows are held out.
+          isOptional: true
+          parameterType: NUMBER_INTEGER
+        task:
+          defaultValue: auto
+          description: '`classification`, `regression`, or `auto` to tell from the
+            labels and the model''s loss.'
+          isOptional: true
+          parameterType: STRING
+        trainer:
+          defaultValue: builtin:digits
+          description: A .py file that defines `build_model`, or a folder with a model.py.
+          isOptional: true
+          parameterType: STRING
+        trainer_digest:
+          description: The trainer's digest from `fingerprint`.
+          parameterType: STRING
+        warm_start_bundle:
+          defaultValue: ''
+          description: A bundle whose weights and resource state training begins from.
+          isOptional: true
+          parameterType: STRING
+        warm_start_digest:
+          defaultValue: ''
+          description: That bundle's digest.
+          isOptional: true
+          parameterType: STRING
+    outputDefinitions:
+      artifacts:
+        model:
+          artifactType:
+            schemaTitle: system.Model
+            schemaVersion: 0.0.1
+  comp-validate-model:
+    executorLabel: exec-validate-model
+    inputDefinitions:
+      artifacts:
+        bundle:
+          artifactType:
+            schemaTitle: system.Model
+            schemaVersion: 0.0.1
+          description: The bundle to check.
+      parameters:
+        bundle_digest:
+          description: The digest that the bundle must have.
+          parameterType: STRING
+    outputDefinitions:
+      parameters:
+        bundle_digest:
+          description: The same digest. A step that takes it from here runs only after
+            the check has passed.
+          parameterType: STRING
+deploymentSpec:
+  executors:
+    exec-build-kernels:
+      container:
+        args:
+        - --executor_input
+        - '{{$}}'
+        - --function_to_execute
+        - build_kernels
+        command:
+        - sh
+        - -ec
+        - 'program_path=$(mktemp -d)
+
+
+          printf "%s" "$0" > "$program_path/ephemeral_component.py"
+
+          _KFP_RUNTIME=true python3 -m kfp.dsl.executor_main                         --component_module_path                         "$program_path/ephemeral_component.py"                         "$@"
+
+          '
+        - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
+          \ *\n\ndef build_kernels(\n    kernels_digest: str,\n    libraries: Output[Artifact],\n\
+          \    kernels: str = \"\",\n    options: str = \"{}\",\n    sources: Optional[Input[Artifact]]\
+          \ = None,  # noqa: UP045 - KFP knows only this spelling\n) -> None:\n  \
+          \  \"\"\"Compile C++ ops against the installed TensorFlow, and check the\
+          \ result.\n\n    Args:\n        kernels_digest: What `fingerprint` gave\
+          \ for the kernels and their options. Not checked for a `sources` artifact.\n\
+          \        libraries: A set of op libraries: the one built here, if there\
+          \ are sources, and opship's built-in one.\n        kernels: A source file,\
+          \ a folder, an archive or a bare .so; a local path or a gs:// URI. Empty\
+          \ for none.\n        options: A JSON object that adds to the kernels.toml\
+          \ beside the sources: lists named include_dirs, defines,\n            flags,\
+          \ libraries and excludes.\n        sources: The kernels as an artifact,\
+          \ instead of `kernels`.\n    \"\"\"\n    from opship import storage\n  \
+          \  from opship.components.build_kernels.building import build_library_set\n\
+          \    from opship.components.digests import content_of\n    from opship.components.step\
+          \ import location, step\n    from opship.library import LibrarySet\n\n \
+          \   with step(\"build_kernels\") as scratch:\n        digest = \"\" if sources\
+          \ else content_of(kernels_digest)\n        build_library_set(scratch / \"\
+          set\", kernels=kernels, artifact=location(sources), options=options, digest=digest)\n\
+          \        storage.publish(scratch / \"set\", location(libraries), last=LibrarySet.FILE)\n\
+          \n"
+        image: opship-tasks:0.1.0
+    exec-deploy-model:
+      container:
+        args:
+        - --executor_input
+        - '{{$}}'
+        - --function_to_execute
+        - deploy_model
+        command:
+        - sh
+        - -ec
+        - 'program_path=$(mktemp -d)
+
+
+          printf "%s" "$0" > "$program_path/ephemeral_component.py"
+
+          _KFP_RUNTIME=true python3 -m kfp.dsl.executor_main                         --component_module_path                         "$program_path/ephemeral_component.py"                         "$@"
+
+          '
+        - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
+          \ *\nfrom opship.components.deploy_model.artifacts import VertexModel\n\
+          from opship.components.deploy_model.artifacts import VertexEndpoint\n\n\
+          def deploy_model(\n    target: str,\n    endpoint: str,\n    release_root:\
+          \ str,\n    vertex_model: Output[VertexModel],\n    vertex_endpoint: Output[VertexEndpoint],\n\
+          \    bundle: Optional[Input[Model]] = None,\n    bundle_digest: str = \"\
+          \",\n    approved: bool = True,\n    reason: str = \"\",\n    metrics: str\
+          \ = \"{}\",\n    judged_against: str = \"any\",\n    project: str = \"\"\
+          ,\n    region: str = \"\",\n    serving_image: str = \"\",\n    machine_type:\
+          \ str = \"n1-standard-2\",\n    min_replicas: int = 1,\n    max_replicas:\
+          \ int = 1,\n    serving_account: str = \"\",\n    labels: str = \"{}\",\n\
+          \    encryption_key: str = \"\",\n    dedicated_endpoint: bool = False,\n\
+          \    canary_percent: int = 10,\n    allow_unproven: bool = False,\n) ->\
+          \ NamedTuple(\"Outputs\", status=str, version=str, bundle=str, reason=str,\
+          \ metrics=str):  # type: ignore[valid-type]\n    \"\"\"Makes a bundle the\
+          \ live version of an endpoint, or leaves the live version as it was.\n\n\
+          \    Switch caching off for this task: `.set_caching_options(False)`.\n\n\
+          \    Args:\n        target: `local` or `vertex`. A remote run must not use\
+          \ `local`, whose disk vanishes with the task.\n        endpoint: The name\
+          \ of the endpoint, and on Vertex AI of the model too.\n        release_root:\
+          \ The local registry's folder, or for `vertex` a gs:// folder that keeps\
+          \ the released bundles.\n        bundle: The bundle to release. Without\
+          \ one, the live bundle is released again if the image or machines differ.\n\
+          \        bundle_digest: The bundle's digest, from `validate_model`. Required\
+          \ with a bundle.\n        approved: The verdict of `evaluate_model`. When\
+          \ false, nothing changes and the status is `rejected`.\n        reason:\
+          \ The reason for the verdict, which is passed on.\n        metrics: A JSON\
+          \ object of scores, which is kept with the version.\n        judged_against:\
+          \ The version that was live when the verdict was given, empty for none,\
+          \ or `any`. When another\n            is live by now, the model is rejected.\n\
+          \        project: The Google Cloud project.\n        region: The Vertex\
+          \ AI region, such as us-central1.\n        serving_image: The serving image,\
+          \ in that region's Artifact Registry. Pin it by digest.\n        machine_type:\
+          \ The machine type of each replica.\n        min_replicas: The fewest replicas.\n\
+          \        max_replicas: The most replicas.\n        serving_account: The\
+          \ service account that the server runs as. Empty for Vertex AI's own.\n\
+          \        labels: A JSON object of labels for the endpoint and for new versions.\n\
+          \        encryption_key: The Cloud KMS key of the endpoint and the model.\
+          \ It cannot be changed later.\n        dedicated_endpoint: Whether to create\
+          \ a dedicated endpoint, which takes requests of up to 10 MB.\n        canary_percent:\
+          \ The share of traffic, 1 to 100, that the new version gets while it is\
+          \ checked.\n        allow_unproven: Whether to release a bundle that could\
+          \ not be shown to answer as its original does.\n\n    Returns:\n       \
+          \ vertex_model: The live model version on Vertex AI.\n        vertex_endpoint:\
+          \ Its endpoint.\n        status: `released`, `rejected` or `unchanged`.\n\
+          \        version: The version that is live after this step, or empty.\n\
+          \        bundle: Where that version's bundle is.\n        reason: Why the\
+          \ status is what it is.\n        metrics: The scores of the model that was\
+          \ offered, or with no bundle of the live one, as JSON.\n    \"\"\"\n   \
+          \ from opship.components.deploy_model.releasing import deploy, describe_artifacts\n\
+          \    from opship.components.deploy_model.settings import Machines, Serving,\
+          \ parse_object\n    from opship.components.deploy_model.target import open_target\n\
+          \    from opship.components.step import location, step\n\n    with step(\"\
+          deploy_model\") as scratch:\n        serving = Serving(\n            image=serving_image,\n\
+          \            machines=Machines(machine_type, min_replicas, max_replicas,\
+          \ serving_account),\n            labels=parse_object(\"labels\", labels),\n\
+          \            encryption_key=encryption_key,\n            dedicated_endpoint=dedicated_endpoint,\n\
+          \            canary_percent=canary_percent,\n        )\n        report,\
+          \ resources = deploy(\n            open_target(target, endpoint, release_root,\
+          \ project, region),\n            serving,\n            scratch,\n      \
+          \      bundle=location(bundle),\n            bundle_digest=bundle_digest,\n\
+          \            approved=approved,\n            reason=reason,\n          \
+          \  metrics=metrics,\n            judged_against=judged_against,\n      \
+          \      allow_unproven=allow_unproven,\n        )\n        describe_artifacts(resources,\
+          \ model=vertex_model, endpoint=vertex_endpoint)\n        return report\n\
+          \n"
+        image: opship-tasks:0.1.0
+    exec-deploy-model-2:
+      container:
+        args:
+        - --executor_input
+        - '{{$}}'
+        - --function_to_execute
+        - deploy_model
+        command:
+        - sh
+        - -ec
+        - 'program_path=$(mktemp -d)
+
+
+          printf "%s" "$0" > "$program_path/ephemeral_component.py"
+
+          _KFP_RUNTIME=true python3 -m kfp.dsl.executor_main                         --component_module_path                         "$program_path/ephemeral_component.py"                         "$@"
+
+          '
+        - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
+          \ *\nfrom opship.components.deploy_model.artifacts import VertexModel\n\
+          from opship.components.deploy_model.artifacts import VertexEndpoint\n\n\
+          def deploy_model(\n    target: str,\n    endpoint: str,\n    release_root:\
+          \ str,\n    vertex_model: Output[VertexModel],\n    vertex_endpoint: Output[VertexEndpoint],\n\
+          \    bundle: Optional[Input[Model]] = None,\n    bundle_digest: str = \"\
+          \",\n    approved: bool = True,\n    reason: str = \"\",\n    metrics: str\
+          \ = \"{}\",\n    judged_against: str = \"any\",\n    project: str = \"\"\
+          ,\n    region: str = \"\",\n    serving_image: str = \"\",\n    machine_type:\
+          \ str = \"n1-standard-2\",\n    min_replicas: int = 1,\n    max_replicas:\
+          \ int = 1,\n    serving_account: str = \"\",\n    labels: str = \"{}\",\n\
+          \    encryption_key: str = \"\",\n    dedicated_endpoint: bool = False,\n\
+          \    canary_percent: int = 10,\n    allow_unproven: bool = False,\n) ->\
+          \ NamedTuple(\"Outputs\", status=str, version=str, bundle=str, reason=str,\
+          \ metrics=str):  # type: ignore[valid-type]\n    \"\"\"Makes a bundle the\
+          \ live version of an endpoint, or leaves the live version as it was.\n\n\
+          \    Switch caching off for this task: `.set_caching_options(False)`.\n\n\
+          \    Args:\n        target: `local` or `vertex`. A remote run must not use\
+          \ `local`, whose disk vanishes with the task.\n        endpoint: The name\
+          \ of the endpoint, and on Vertex AI of the model too.\n        release_root:\
+          \ The local registry's folder, or for `vertex` a gs:// folder that keeps\
+          \ the released bundles.\n        bundle: The bundle to release. Without\
+          \ one, the live bundle is released again if the image or machines differ.\n\
+          \        bundle_digest: The bundle's digest, from `validate_model`. Required\
+          \ with a bundle.\n        approved: The verdict of `evaluate_model`. When\
+          \ false, nothing changes and the status is `rejected`.\n        reason:\
+          \ The reason for the verdict, which is passed on.\n        metrics: A JSON\
+          \ object of scores, which is kept with the version.\n        judged_against:\
+          \ The version that was live when the verdict was given, empty for none,\
+          \ or `any`. When another\n            is live by now, the model is rejected.\n\
+          \        project: The Google Cloud project.\n        region: The Vertex\
+          \ AI region, such as us-central1.\n        serving_image: The serving image,\
+          \ in that region's Artifact Registry. Pin it by digest.\n        machine_type:\
+          \ The machine type of each replica.\n        min_replicas: The fewest replicas.\n\
+          \        max_replicas: The most replicas.\n        serving_account: The\
+          \ service account that the server runs as. Empty for Vertex AI's own.\n\
+          \        labels: A JSON object of labels for the endpoint and for new versions.\n\
+          \        encryption_key: The Cloud KMS key of the endpoint and the model.\
+          \ It cannot be changed later.\n        dedicated_endpoint: Whether to create\
+          \ a dedicated endpoint, which takes requests of up to 10 MB.\n        canary_percent:\
+          \ The share of traffic, 1 to 100, that the new version gets while it is\
+          \ checked.\n        allow_unproven: Whether to release a bundle that could\
+          \ not be shown to answer as its original does.\n\n    Returns:\n       \
+          \ vertex_model: The live model version on Vertex AI.\n        vertex_endpoint:\
+          \ Its endpoint.\n        status: `released`, `rejected` or `unchanged`.\n\
+          \        version: The version that is live after this step, or empty.\n\
+          \        bundle: Where that version's bundle is.\n        reason: Why the\
+          \ status is what it is.\n        metrics: The scores of the model that was\
+          \ offered, or with no bundle of the live one, as JSON.\n    \"\"\"\n   \
+          \ from opship.components.deploy_model.releasing import deploy, describe_artifacts\n\
+          \    from opship.components.deploy_model.settings import Machines, Serving,\
+          \ parse_object\n    from opship.components.deploy_model.target import open_target\n\
+          \    from opship.components.step import location, step\n\n    with step(\"\
+          deploy_model\") as scratch:\n        serving = Serving(\n            image=serving_image,\n\
+          \            machines=Machines(machine_type, min_replicas, max_replicas,\
+          \ serving_account),\n            labels=parse_object(\"labels\", labels),\n\
+          \            encryption_key=encryption_key,\n            dedicated_endpoint=dedicated_endpoint,\n\
+          \            canary_percent=canary_percent,\n        )\n        report,\
+          \ resources = deploy(\n            open_target(target, endpoint, release_root,\
+          \ project, region),\n            serving,\n            scratch,\n      \
+          \      bundle=location(bundle),\n            bundle_digest=bundle_digest,\n\
+          \            approved=approved,\n            reason=reason,\n          \
+          \  metrics=metrics,\n            judged_against=judged_against,\n      \
+          \      allow_unproven=allow_unproven,\n        )\n        describe_artifacts(resources,\
+          \ model=vertex_model, endpoint=vertex_endpoint)\n        return report\n\
+          \n"
+        image: opship-tasks:0.1.0
+    exec-evaluate-model:
+      container:
+        args:
+        - --executor_input
+        - '{{$}}'
+        - --function_to_execute
+        - evaluate_model
+        command:
+        - sh
+        - -ec
+        - 'program_path=$(mktemp -d)
+
+
+          printf "%s" "$0" > "$program_path/ephemeral_component.py"
+
+          _KFP_RUNTIME=true python3 -m kfp.dsl.executor_main                         --component_module_path                         "$program_path/ephemeral_component.py"                         "$@"
+
+          '
+        - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
+          \ *\n\ndef evaluate_model(\n    bundle: Input[Model],\n    bundle_digest:\
+          \ str,\n    data_digest: str,\n    trainer_digest: str,\n    metrics: Output[Metrics],\n\
+          \    confusion_matrix: Output[ClassificationMetrics],\n    report: Output[HTML],\n\
+          \    data: str = \"builtin:digits\",\n    trainer: str = \"builtin:digits\"\
+          ,\n    eval_data: str = \"\",\n    eval_data_digest: str = \"\",\n    metric:\
+          \ str = \"\",\n    threshold: str = \"\",\n    tolerance: float = 0.0,\n\
+          \    baseline: str = \"live\",\n    live_bundle: str = \"\",\n    live_digest:\
+          \ str = \"\",\n    dataset: Optional[Input[Dataset]] = None,\n) -> NamedTuple(\"\
+          Outputs\", [(\"approved\", bool), (\"reason\", str), (\"scores\", str)]):\
+          \  # type: ignore[valid-type]\n    \"\"\"Score a bundle and the live one\
+          \ on the same held-out rows, and decide whether to release it.\n\n    Args:\n\
+          \        bundle: The bundle from `export_model`.\n        bundle_digest:\
+          \ Its digest, from `validate_model`.\n        data_digest: The data's digest\
+          \ from `fingerprint`. Pass an empty one with `dataset`.\n        trainer_digest:\
+          \ The trainer's digest from `fingerprint`.\n        metrics: Every metric\
+          \ of the bundle, and the live model's with the prefix `live_`.\n       \
+          \ confusion_matrix: Rows by true and predicted class. Empty for a regression.\n\
+          \        report: One self-contained page with the verdict, training curves\
+          \ and per-class results.\n        data: The data that `train` was given.\
+          \ Its held-out rows are scored.\n        trainer: The trainer that `train`\
+          \ was given. It is read only if it defines `load_data`.\n        eval_data:\
+          \ An explicit set to score whole, instead of held-out rows.\n        eval_data_digest:\
+          \ Its digest from `fingerprint`.\n        metric: The metric that decides.\
+          \ By default `accuracy`, or `rmse` for a regression.\n        threshold:\
+          \ The worst value of `metric` that may be released, as text. Empty for no\
+          \ limit.\n        tolerance: How much worse than the live model a release\
+          \ may be, in the metric's units.\n        baseline: `live` to compare with\
+          \ the live model, or `none`.\n        live_bundle: The live model's bundle\
+          \ from `resolve_live`. Empty for a first release.\n        live_digest:\
+          \ That bundle's digest.\n        dataset: An earlier step's output, to read\
+          \ instead of `data`.\n\n    Returns:\n        approved: Whether the bundle\
+          \ should be released.\n        reason: Why, or why not.\n        scores:\
+          \ The bundle's metrics as a JSON object.\n    \"\"\"\n    import json\n\n\
+          \    from opship import storage\n    from opship.components.evaluate_model.artifacts\
+          \ import describe_confusion, flat_metrics\n    from opship.components.evaluate_model.evaluation\
+          \ import Request, evaluate\n    from opship.components.evaluate_model.report\
+          \ import render_report\n    from opship.components.step import location,\
+          \ step\n\n    with step(\"evaluate_model\") as scratch:\n        request\
+          \ = Request(\n            bundle=location(bundle),\n            bundle_digest=bundle_digest,\n\
+          \            data=location(dataset) or data,\n            data_digest=\"\
+          \" if dataset else data_digest,\n            trainer=trainer,\n        \
+          \    trainer_digest=trainer_digest,\n            eval_data=eval_data,\n\
+          \            eval_data_digest=eval_data_digest,\n            metric=metric,\n\
+          \            threshold=threshold,\n            tolerance=tolerance,\n  \
+          \          baseline=baseline,\n            live_bundle=live_bundle,\n  \
+          \          live_digest=live_digest,\n        )\n        result = evaluate(request,\
+          \ scratch)\n        metrics.metadata.update(flat_metrics(result))\n    \
+          \    if confusion := describe_confusion(result.candidate):\n           \
+          \ confusion_matrix.log_confusion_matrix(*confusion)\n        storage.write_bytes(location(report),\
+          \ render_report(result).encode())\n        return result.verdict.approved,\
+          \ result.verdict.reason, json.dumps(result.candidate.metrics)\n\n"
+        image: opship-tasks:0.1.0
+    exec-export-model:
+      container:
+        args:
+        - --executor_input
+        - '{{$}}'
+        - --function_to_execute
+        - export_model
+        command:
+        - sh
+        - -ec
+        - 'program_path=$(mktemp -d)
+
+
+          printf "%s" "$0" > "$program_path/ephemeral_component.py"
+
+          _KFP_RUNTIME=true python3 -m kfp.dsl.executor_main                         --component_module_path                         "$program_path/ephemeral_component.py"                         "$@"
+
+          '
+        - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
+          \ *\n\ndef export_model(\n    model: Input[Model],\n    inputs_digest: str,\n\
+          \    bundle: Output[Model],\n    libraries: Optional[Input[Artifact]] =\
+          \ None,\n    examples: Optional[Input[Artifact]] = None,\n    include_sources:\
+          \ bool = True,\n    include_examples: bool = True,\n) -> NamedTuple(\"Outputs\"\
+          , [(\"bundle_digest\", str)]):\n    \"\"\"Turns any SavedModel into a bundle,\
+          \ proven in a fresh process through both of TensorFlow's loaders.\n\n  \
+          \  May be cached.\n\n    Args:\n        model: A SavedModel folder, from\
+          \ `train` or from anywhere else.\n        inputs_digest: From `fingerprint`.\
+          \ It keys the cache, and the bundle records it so that `resolve_live` can\n\
+          \            tell when nothing has changed.\n        bundle: The SavedModel\
+          \ with the op libraries that it uses, a manifest and recorded answers.\n\
+          \        libraries: The set from `build_kernels`, or one op library. The\
+          \ built-in ops need none.\n        examples: An .npz of inputs by name,\
+          \ with known answers as `out:NAME`. By default, those that `train` left\n\
+          \            in the model, or generated ones.\n        include_sources:\
+          \ Carry the C++ sources, which rebuilding for a newer TensorFlow needs.\n\
+          \        include_examples: Record answers for real rows. When false, generated\
+          \ inputs are recorded instead.\n\n    Returns:\n        bundle_digest: The\
+          \ SHA-256 of the bundle's manifest.\n    \"\"\"\n    from opship.components.export_model.exporting\
+          \ import bundle_from, publish_bundle\n    from opship.components.step import\
+          \ location, step\n\n    with step(\"export_model\") as scratch:\n      \
+          \  made = bundle_from(\n            location(model),\n            [location(libraries)],\n\
+          \            scratch / \"bundle\",\n            inputs_digest=inputs_digest,\n\
+          \            examples=location(examples),\n            include_sources=include_sources,\n\
+          \            include_examples=include_examples,\n        )\n        publish_bundle(made,\
+          \ location(bundle))\n    return (made.digest,)\n\n"
+        image: opship-tasks:0.1.0
+    exec-fingerprint:
+      container:
+        args:
+        - --executor_input
+        - '{{$}}'
+        - --function_to_execute
+        - fingerprint
+        command:
+        - sh
+        - -ec
+        - 'program_path=$(mktemp -d)
+
+
+          printf "%s" "$0" > "$program_path/ephemeral_component.py"
+
+          _KFP_RUNTIME=true python3 -m kfp.dsl.executor_main                         --component_module_path                         "$program_path/ephemeral_component.py"                         "$@"
+
+          '
+        - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
+          \ *\n\ndef fingerprint(\n    kernels: str = \"\",\n    kernel_options: str\
+          \ = \"{}\",\n    trainer: str = \"\",\n    data: str = \"\",\n    eval_data:\
+          \ str = \"\",\n    label: str = \"\",\n    task: str = \"auto\",\n    epochs:\
+          \ int = 20,\n    batch_size: int = 32,\n    seed: int = 0,\n    params:\
+          \ str = \"{}\",\n    holdout: float = 0.2,\n    graph: str = \"\",\n   \
+          \ examples: str = \"\",\n    inputs: list[str] = [],\n    outputs: list[str]\
+          \ = [],\n    feeds: str = \"{}\",\n    freeze: bool = False,\n    tags:\
+          \ list[str] = [],\n    include_sources: bool = True,\n    include_examples:\
+          \ bool = True,\n    extra: str = \"\",\n    sources: Optional[Input[Artifact]]\
+          \ = None,\n    dataset: Optional[Input[Dataset]] = None,\n    source: Optional[Input[Artifact]]\
+          \ = None,\n    model: Optional[Input[Model]] = None,\n    bundle: Optional[Input[Model]]\
+          \ = None,\n) -> NamedTuple(\n    \"Outputs\",\n    kernels_digest=str,\n\
+          \    trainer_digest=str,\n    data_digest=str,\n    eval_data_digest=str,\n\
+          \    graph_digest=str,\n    bundle_digest=str,\n    inputs_digest=str,\n\
+          ):\n    \"\"\"Digests the contents of a run's inputs, because KFP's cache\
+          \ never looks inside a file.\n\n    Switch caching off for this task: `.set_caching_options(False)`.\
+          \ Give it what you give the later steps. The\n    digests also cover opship's\
+          \ own code, the compiler and every installed package.\n\n    Args:\n   \
+          \     kernels: As for `build_kernels`.\n        kernel_options: The `options`\
+          \ of `build_kernels`.\n        trainer: As for `train`.\n        data: As\
+          \ for `train`.\n        eval_data: As for `evaluate_model`.\n        label:\
+          \ As for `train`.\n        task: As for `train`.\n        epochs: As for\
+          \ `train`.\n        batch_size: As for `train`.\n        seed: As for `train`.\n\
+          \        params: As for `train`.\n        holdout: As for `train`.\n   \
+          \     graph: As for `import_graph`.\n        examples: As for `import_graph`.\n\
+          \        inputs: As for `import_graph`.\n        outputs: As for `import_graph`.\n\
+          \        feeds: As for `import_graph`.\n        freeze: As for `import_graph`.\n\
+          \        tags: As for `import_graph`.\n        include_sources: As for `export_model`.\n\
+          \        include_examples: As for `export_model`.\n        extra: Any other\
+          \ text that shapes the model, such as the settings of a training step of\
+          \ your own.\n        sources: An artifact in place of `kernels`.\n     \
+          \   dataset: An artifact in place of `data`.\n        source: An artifact\
+          \ in place of `graph`.\n        model: A SavedModel made elsewhere, on its\
+          \ way to `export_model`.\n        bundle: A bundle made elsewhere, on its\
+          \ way to `validate_model`.\n\n    Returns:\n        kernels_digest: For\
+          \ `build_kernels`.\n        trainer_digest: For `train` and `evaluate_model`.\n\
+          \        data_digest: For `train` and `evaluate_model`.\n        eval_data_digest:\
+          \ For `evaluate_model`. Empty without `eval_data`.\n        graph_digest:\
+          \ For `import_graph`.\n        bundle_digest: The digest of `bundle`. Empty\
+          \ without one.\n        inputs_digest: Of all that the model is made from;\
+          \ for `resolve_live`, `export_model` and `import_graph`.\n    \"\"\"\n \
+          \   from opship.components.fingerprint.fingerprinting import take_fingerprints\n\
+          \    from opship.components.step import location, step\n\n    with step(\"\
+          fingerprint\"):\n        return take_fingerprints(\n            {\n    \
+          \            \"train\": [label, task, epochs, batch_size, seed, params,\
+          \ holdout],\n                \"import\": [inputs, outputs, feeds, freeze,\
+          \ tags],\n                \"export\": [include_sources, include_examples],\n\
+          \                \"extra\": extra,\n            },\n            kernels=location(sources)\
+          \ or kernels,\n            kernel_options=kernel_options,\n            trainer=trainer,\n\
+          \            data=location(dataset) or data,\n            eval_data=eval_data,\n\
+          \            graph=location(source) or graph,\n            examples=examples,\n\
+          \            model=location(model),\n            bundle=location(bundle),\n\
+          \        )\n\n"
+        image: opship-tasks:0.1.0
+    exec-resolve-live:
+      container:
+        args:
+        - --executor_input
+        - '{{$}}'
+        - --function_to_execute
+        - resolve_live
+        command:
+        - sh
+        - -ec
+        - 'program_path=$(mktemp -d)
+
+
+          printf "%s" "$0" > "$program_path/ephemeral_component.py"
+
+          _KFP_RUNTIME=true python3 -m kfp.dsl.executor_main                         --component_module_path                         "$program_path/ephemeral_component.py"                         "$@"
+
+          '
+        - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
+          \ *\n\ndef resolve_live(\n    target: str,\n    endpoint: str,\n    release_root:\
+          \ str,\n    inputs_digest: str,\n    project: str = \"\",\n    region: str\
+          \ = \"\",\n    warm_start: bool = False,\n    baseline: str = \"live\",\n\
+          ) -> NamedTuple(  # type: ignore[valid-type]\n    \"Outputs\",\n    is_new=bool,\n\
+          \    version=str,\n    bundle=str,\n    bundle_digest=str,\n    warm_start_bundle=str,\n\
+          \    warm_start_digest=str,\n    schema=str,\n):\n    \"\"\"Finds the live\
+          \ version of an endpoint, and whether these inputs have been released before.\n\
+          \n    Switch caching off for this task: `.set_caching_options(False)`.\n\
+          \n    Args:\n        target: `local` or `vertex`.\n        endpoint: The\
+          \ endpoint's name.\n        release_root: The local registry's folder, or\
+          \ for `vertex` the gs:// folder of the released bundles.\n        inputs_digest:\
+          \ The digest of everything that a model would be made from, from `fingerprint`.\n\
+          \        project: The Google Cloud project.\n        region: The Vertex\
+          \ AI region, such as us-central1.\n        warm_start: Whether training\
+          \ begins from the live version.\n        baseline: `live` to hold a new\
+          \ model to the live one's features and classes, or `none`.\n\n    Returns:\n\
+          \        is_new: False when the live version, or a withdrawn one, came from\
+          \ these inputs.\n        version: The live version's id. This and the outputs\
+          \ below are empty when nothing is live.\n        bundle: Where its bundle\
+          \ is.\n        bundle_digest: That bundle's digest.\n        warm_start_bundle:\
+          \ The same as `bundle` with `warm_start`, and otherwise empty.\n       \
+          \ warm_start_digest: The same as `bundle_digest` with `warm_start`, and\
+          \ otherwise empty.\n        schema: The live model's task, label, features,\
+          \ classes and split rule as JSON. Empty with `baseline=none`.\n    \"\"\"\
+          \n    from opship.components.deploy_model.target import open_target\n  \
+          \  from opship.components.resolve_live.resolving import resolve\n    from\
+          \ opship.components.step import step\n\n    with step(\"resolve_live\"):\n\
+          \        opened = open_target(target, endpoint, release_root, project, region)\n\
+          \        return resolve(opened, inputs_digest, warm_start=warm_start, baseline=baseline)\n\
+          \n"
+        image: opship-tasks:0.1.0
+    exec-train:
+      container:
+        args:
+        - --executor_input
+        - '{{$}}'
+        - --function_to_execute
+        - train
+        command:
+        - sh
+        - -ec
+        - 'program_path=$(mktemp -d)
+
+
+          printf "%s" "$0" > "$program_path/ephemeral_component.py"
+
+          _KFP_RUNTIME=true python3 -m kfp.dsl.executor_main                         --component_module_path                         "$program_path/ephemeral_component.py"                         "$@"
+
+          '
+        - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
+          \ *\n\ndef train(\n    libraries: Input[Artifact],\n    trainer_digest:\
+          \ str,\n    data_digest: str,\n    model: Output[Model],\n    trainer: str\
+          \ = \"builtin:digits\",\n    data: str = \"builtin:digits\",\n    label:\
+          \ str = \"\",\n    task: str = \"auto\",\n    epochs: int = 20,\n    batch_size:\
+          \ int = 32,\n    seed: int = 0,\n    params: str = \"{}\",\n    holdout:\
+          \ float = 0.2,\n    eval_data: str = \"\",\n    schema: str = \"\",\n  \
+          \  warm_start_bundle: str = \"\",\n    warm_start_digest: str = \"\",\n\
+          \    checkpoint_root: str = \"\",\n    dataset: Optional[Input[Dataset]]\
+          \ = None,\n) -> None:\n    \"\"\"Fit a Keras model that may use custom ops,\
+          \ and write it as a SavedModel.\n\n    Args:\n        libraries: The op\
+          \ libraries from `build_kernels`. Their wrappers reach `build_model` as\
+          \ `ops`.\n        trainer_digest: The trainer's digest from `fingerprint`.\n\
+          \        data_digest: The data's digest from `fingerprint`. Pass an empty\
+          \ one with `dataset`.\n        model: The SavedModel, with its Keras weights,\
+          \ training history and example answers, for `export_model`.\n        trainer:\
+          \ A .py file that defines `build_model`, or a folder with a model.py.\n\
+          \        data: A file, folder or glob of CSV, TSV, Parquet, NPZ, TFRecord\
+          \ or images by class.\n        label: The column to predict. By default\
+          \ the live model's, or else the one named `label`.\n        task: `classification`,\
+          \ `regression`, or `auto` to tell from the labels and the model's loss.\n\
+          \        epochs: Passes over the training rows.\n        batch_size: Rows\
+          \ in each training step.\n        seed: Seeds the weights and the order\
+          \ of the rows. It has no say in which rows are held out.\n        params:\
+          \ A JSON object that reaches `build_model` and `fit` as a dict.\n      \
+          \  holdout: The share of rows kept back for `evaluate_model`. A live model's\
+          \ share carries over instead.\n        eval_data: The explicit evaluation\
+          \ set, if there is one. Then no rows are held out. It is not read here.\n\
+          \        schema: The live model's features, classes and split rule from\
+          \ `resolve_live`, which the new model keeps.\n        warm_start_bundle:\
+          \ A bundle whose weights and resource state training begins from.\n    \
+          \    warm_start_digest: That bundle's digest.\n        checkpoint_root:\
+          \ A folder that outlives this task, where a retry finds the last checkpoint.\
+          \ Empty for none.\n        dataset: An earlier step's output, to read instead\
+          \ of `data`.\n    \"\"\"\n    from opship import storage\n    from opship.bundle\
+          \ import Training\n    from opship.components.step import location, step\n\
+          \    from opship.components.train.job import Job\n    from opship.components.train.launching\
+          \ import train_in_child\n\n    with step(\"train\") as scratch:\n      \
+          \  job = Job.checked(\n            libraries=location(libraries),\n    \
+          \        trainer=trainer,\n            trainer_digest=trainer_digest,\n\
+          \            data=location(dataset) or data,\n            data_digest=\"\
+          \" if dataset else data_digest,\n            label=label,\n            task=task,\n\
+          \            epochs=epochs,\n            batch_size=batch_size,\n      \
+          \      seed=seed,\n            params=params,\n            holdout=0.0 if\
+          \ eval_data else holdout,\n            live=schema,\n            warm_start_bundle=warm_start_bundle,\n\
+          \            warm_start_digest=warm_start_digest,\n            checkpoint_root=checkpoint_root,\n\
+          \        )\n        storage.publish(train_in_child(job, scratch), location(model),\
+          \ last=Training.FILE)\n\n"
+        image: opship-tasks:0.1.0
+    exec-validate-model:
+      container:
+        args:
+        - --executor_input
+        - '{{$}}'
+        - --function_to_execute
+        - validate_model
+        command:
+        - sh
+        - -ec
+        - 'program_path=$(mktemp -d)
+
+
+          printf "%s" "$0" > "$program_path/ephemeral_component.py"
+
+          _KFP_RUNTIME=true python3 -m kfp.dsl.executor_main                         --component_module_path                         "$program_path/ephemeral_component.py"                         "$@"
+
+          '
+        - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
+          \ *\n\ndef validate_model(bundle: Input[Model], bundle_digest: str) -> NamedTuple(\"\
+          Outputs\", [(\"bundle_digest\", str)]):  # type: ignore[valid-type]\n  \
+          \  \"\"\"Start the prediction server on a copy of a bundle, and check its\
+          \ recorded answers over HTTP.\n\n    Args:\n        bundle: The bundle to\
+          \ check.\n        bundle_digest: The digest that the bundle must have.\n\
+          \n    Returns:\n        bundle_digest: The same digest. A step that takes\
+          \ it from here runs only after the check has passed.\n    \"\"\"\n    from\
+          \ opship import storage\n    from opship.bundle import open_bundle\n   \
+          \ from opship.components.step import location, step\n    from opship.components.validate_model.validation\
+          \ import validate\n\n    with step(\"validate_model\") as scratch:\n   \
+          \     report = validate(open_bundle(storage.fetch(location(bundle), scratch\
+          \ / \"bundle\"), digest=bundle_digest))\n    return (report.digest,)\n\n"
+        image: opship-tasks:0.1.0
+pipelineInfo:
+  description: Builds custom ops, trains a model with them, and releases it if it
+    is good enough.
+  name: train-and-deploy
+root:
+  dag:
+    outputs:
+      parameters:
+        bundle:
+          valueFromParameter:
+            outputParameterKey: pipelinechannel--condition-branches-1-oneof-3
+            producerSubtask: condition-branches-1
+        metrics:
+          valueFromParameter:
+            outputParameterKey: pipelinechannel--condition-branches-1-oneof-5
+            producerSubtask: condition-branches-1
+        reason:
+          valueFromParameter:
+            outputParameterKey: pipelinechannel--condition-branches-1-oneof-4
+            producerSubtask: condition-branches-1
+        status:
+          valueFromParameter:
+            outputParameterKey: pipelinechannel--condition-branches-1-oneof-1
+            producerSubtask: condition-branches-1
+        version:
+          valueFromParameter:
+            outputParameterKey: pipelinechannel--condition-branches-1-oneof-2
+            producerSubtask: condition-branches-1
+    tasks:
+      condition-branches-1:
+        componentRef:
+          name: comp-condition-branches-1
+        dependentTasks:
+        - fingerprint
+        - resolve-live
+        inputs:
+          parameters:
+            pipelinechannel--allow_unproven:
+              componentInputParameter: allow_unproven
+            pipelinechannel--baseline:
+              componentInputParameter: baseline
+            pipelinechannel--batch_size:
+              componentInputParameter: batch_size
+            pipelinechannel--canary_percent:
+              componentInputParameter: canary_percent
+            pipelinechannel--checkpoint_root:
+              componentInputParameter: checkpoint_root
+            pipelinechannel--data:
+              componentInputParameter: data
+            pipelinechannel--dedicated_endpoint:
+              componentInputParameter: dedicated_endpoint
+            pipelinechannel--encryption_key:
+              componentInputParameter: encryption_key
+            pipelinechannel--endpoint:
+              componentInputParameter: endpoint
+            pipelinechannel--epochs:
+              componentInputParameter: epochs
+            pipelinechannel--eval_data:
+              componentInputParameter: eval_data
+            pipelinechannel--fingerprint-data_digest:
+              taskOutputParameter:
+                outputParameterKey: data_digest
+                producerTask: fingerprint
+            pipelinechannel--fingerprint-eval_data_digest:
+              taskOutputParameter:
+                outputParameterKey: eval_data_digest
+                producerTask: fingerprint
+            pipelinechannel--fingerprint-inputs_digest:
+              taskOutputParameter:
+                outputParameterKey: inputs_digest
+                producerTask: fingerprint
+            pipelinechannel--fingerprint-kernels_digest:
+              taskOutputParameter:
+                outputParameterKey: kernels_digest
+                producerTask: fingerprint
+            pipelinechannel--fingerprint-trainer_digest:
+              taskOutputParameter:
+                outputParameterKey: trainer_digest
+                producerTask: fingerprint
+            pipelinechannel--holdout:
+              componentInputParameter: holdout
+            pipelinechannel--include_examples:
+              componentInputParameter: include_examples
+            pipelinechannel--include_sources:
+              componentInputParameter: include_sources
+            pipelinechannel--kernel_options:
+              componentInputParameter: kernel_options
+            pipelinechannel--kernels:
+              componentInputParameter: kernels
+            pipelinechannel--label:
+              componentInputParameter: label
+            pipelinechannel--labels:
+              componentInputParameter: labels
+            pipelinechannel--machine_type:
+              componentInputParameter: machine_type
+            pipelinechannel--max_replicas:
+              componentInputParameter: max_replicas
+            pipelinechannel--metric:
+              componentInputParameter: metric
+            pipelinechannel--min_replicas:
+              componentInputParameter: min_replicas
+            pipelinechannel--params:
+              componentInputParameter: params
+            pipelinechannel--project:
+              componentInputParameter: project
+            pipelinechannel--region:
+              componentInputParameter: region
+            pipelinechannel--release_root:
+              componentInputParameter: release_root
+            pipelinechannel--resolve-live-bundle:
+              taskOutputParameter:
+                outputParameterKey: bundle
+                producerTask: resolve-live
+            pipelinechannel--resolve-live-bundle_digest:
+              taskOutputParameter:
+                outputParameterKey: bundle_digest
+                producerTask: resolve-live
+            pipelinechannel--resolve-live-is_new:
+              taskOutputParameter:
+                outputParameterKey: is_new
+                producerTask: resolve-live
+            pipelinechannel--resolve-live-schema:
+              taskOutputParameter:
+                outputParameterKey: schema
+                producerTask: resolve-live
+            pipelinechannel--resolve-live-version:
+              taskOutputParameter:
+                outputParameterKey: version
+                producerTask: resolve-live
+            pipelinechannel--resolve-live-warm_start_bundle:
+              taskOutputParameter:
+                outputParameterKey: warm_start_bundle
+                producerTask: resolve-live
+            pipelinechannel--resolve-live-warm_start_digest:
+              taskOutputParameter:
+                outputParameterKey: warm_start_digest
+                producerTask: resolve-live
+            pipelinechannel--seed:
+              componentInputParameter: seed
+            pipelinechannel--serving_account:
+              componentInputParameter: serving_account
+            pipelinechannel--serving_image:
+              componentInputParameter: serving_image
+            pipelinechannel--target:
+              componentInputParameter: target
+            pipelinechannel--task:
+              componentInputParameter: task
+            pipelinechannel--threshold:
+              componentInputParameter: threshold
+            pipelinechannel--tolerance:
+              componentInputParameter: tolerance
+            pipelinechannel--trainer:
+              componentInputParameter: trainer
+        taskInfo:
+          name: condition-branches-1
+      fingerprint:
+        cachingOptions: {}
+        componentRef:
+          name: comp-fingerprint
+        inputs:
+          parameters:
+            batch_size:
+              componentInputParameter: batch_size
+            data:
+              componentInputParameter: data
+            epochs:
+              componentInputParameter: epochs
+            eval_data:
+              componentInputParameter: eval_data
+            holdout:
+              componentInputParameter: holdout
+            include_examples:
+              componentInputParameter: include_examples
+            include_sources:
+              componentInputParameter: include_sources
+            kernel_options:
+              componentInputParameter: kernel_options
+            kernels:
+              componentInputParameter: kernels
+            label:
+              componentInputParameter: label
+            params:
+              componentInputParameter: params
+            seed:
+              componentInputParameter: seed
+            task:
+              componentInputParameter: task
+            trainer:
+              componentInputParameter: trainer
+        taskInfo:
+          name: fingerprint
+      resolve-live:
+        cachingOptions: {}
+        componentRef:
+          name: comp-resolve-live
+        dependentTasks:
+        - fingerprint
+        inputs:
+          parameters:
+            baseline:
+              componentInputParameter: baseline
+            endpoint:
+              componentInputParameter: endpoint
+            inputs_digest:
+              taskOutputParameter:
+                outputParameterKey: inputs_digest
+                producerTask: fingerprint
+            project:
+              componentInputParameter: project
+            region:
+              componentInputParameter: region
+            release_root:
+              componentInputParameter: release_root
+            target:
+              componentInputParameter: target
+            warm_start:
+              componentInputParameter: warm_start
+        taskInfo:
+          name: resolve-live
+  inputDefinitions:
+    parameters:
+      allow_unproven:
+        defaultValue: false
+        description: Release an imported model that could not be shown to answer as
+          its original does.
+        isOptional: true
+        parameterType: BOOLEAN
+      baseline:
+        defaultValue: live
+        description: '`live` holds a new model to the live one''s score, features
+          and classes; `none` does not.'
+        isOptional: true
+        parameterType: STRING
+      batch_size:
+        defaultValue: 32.0
+        description: Rows in each training step.
+        isOptional: true
+        parameterType: NUMBER_INTEGER
+      canary_percent:
+        defaultValue: 10.0
+        description: The share of traffic that a new version gets while its answers
+          are checked.
+        isOptional: true
+        parameterType: NUMBER_INTEGER
+      checkpoint_root:
+        defaultValue: ''
+        description: A folder where a retried `train` finds its last checkpoint. opship's
+          commands choose one.
+        isOptional: true
+        parameterType: STRING
+      data:
+        defaultValue: builtin:digits
+        description: A file, folder or glob of CSV, TSV, Parquet, NPZ, TFRecord or
+          images by class.
+        isOptional: true
+        parameterType: STRING
+      dedicated_endpoint:
+        defaultValue: false
+        description: Create the endpoint with a DNS name of its own, which raises
+          the request limit to 10 MB.
+        isOptional: true
+        parameterType: BOOLEAN
+      encryption_key:
+        defaultValue: ''
+        description: A Cloud KMS key for the model and the endpoint.
+        isOptional: true
+        parameterType: STRING
+      endpoint:
+        defaultValue: opship
+        description: The endpoint's name, and on Vertex AI the model's too.
+        isOptional: true
+        parameterType: STRING
+      epochs:
+        defaultValue: 20.0
+        description: Passes over the training rows.
+        isOptional: true
+        parameterType: NUMBER_INTEGER
+      eval_data:
+        defaultValue: ''
+        description: Rows to evaluate on, in place of rows held out of `data`.
+        isOptional: true
+        parameterType: STRING
+      holdout:
+        defaultValue: 0.2
+        description: The share of rows kept back for evaluation.
+        isOptional: true
+        parameterType: NUMBER_DOUBLE
+      include_examples:
+        defaultValue: true
+        description: Whether the bundle's recorded answers are for real rows. When
+          false, they are for generated ones.
+        isOptional: true
+        parameterType: BOOLEAN
+      include_sources:
+        defaultValue: true
+        description: Whether the bundle carries the C++ sources, which rebuilding
+          it for a newer TensorFlow needs.
+        isOptional: true
+        parameterType: BOOLEAN
+      kernel_options:
+        defaultValue: '{}'
+        description: Extra `include_dirs`, `defines`, `flags`, `libraries` and `excludes`,
+          each a list.
+        isOptional: true
+        parameterType: STRING
+      kernels:
+        defaultValue: ''
+        description: 'Your C++ ops: a file, a folder or an archive. The built-in ops
+          are always there.'
+        isOptional: true
+        parameterType: STRING
+      label:
+        defaultValue: ''
+        description: The column to predict. By default the live model's, or else the
+          one named `label`.
+        isOptional: true
+        parameterType: STRING
+      labels:
+        defaultValue: '{}'
+        description: Labels for the model version and the endpoint.
+        isOptional: true
+        parameterType: STRING
+      machine_type:
+        defaultValue: n1-standard-2
+        description: The machine that each replica runs on.
+        isOptional: true
+        parameterType: STRING
+      max_replicas:
+        defaultValue: 1.0
+        description: The most replicas.
+        isOptional: true
+        parameterType: NUMBER_INTEGER
+      metric:
+        defaultValue: ''
+        description: The metric that decides. By default `accuracy`, or `rmse` for
+          a regression.
+        isOptional: true
+        parameterType: STRING
+      min_replicas:
+        defaultValue: 1.0
+        description: The fewest replicas.
+        isOptional: true
+        parameterType: NUMBER_INTEGER
+      params:
+        defaultValue: '{}'
+        description: Your own settings, which reach `build_model` as a dict.
+        isOptional: true
+        parameterType: STRING
+      project:
+        defaultValue: ''
+        description: The Google Cloud project. By default the one under [vertex].
+        isOptional: true
+        parameterType: STRING
+      region:
+        defaultValue: ''
+        description: The Vertex AI region. By default the one under [vertex].
+        isOptional: true
+        parameterType: STRING
+      release_root:
+        defaultValue: .opship/releases
+        description: 'Where released bundles are kept: a local folder, or for `vertex`
+          a gs:// one. opship''s commands choose one.'
+        isOptional: true
+        parameterType: STRING
+      seed:
+        defaultValue: 0.0
+        description: Seeds the weights and the order of the rows.
+        isOptional: true
+        parameterType: NUMBER_INTEGER
+      serving_account:
+        defaultValue: ''
+        description: The service account that replicas run as.
+        isOptional: true
+        parameterType: STRING
+      serving_image:
+        defaultValue: ''
+        description: The serving container. By default the one that `opship images
+          build --push` recorded.
+        isOptional: true
+        parameterType: STRING
+      target:
+        description: '`local` or `vertex`. `opship run` passes `local`, and `submit`
+          and `schedule` pass `vertex`.'
+        parameterType: STRING
+      task:
+        defaultValue: auto
+        description: '`classification`, `regression`, or `auto` to tell from the labels
+          and the model''s loss.'
+        isOptional: true
+        parameterType: STRING
+      threshold:
+        defaultValue: ''
+        description: The worst value of `metric` that may be released. Empty for no
+          limit.
+        isOptional: true
+        parameterType: STRING
+      tolerance:
+        defaultValue: 0.0
+        description: How much worse than the live model a release may be.
+        isOptional: true
+        parameterType: NUMBER_DOUBLE
+      trainer:
+        defaultValue: builtin:digits
+        description: The .py file that defines `build_model`, or a folder with a model.py.
+        isOptional: true
+        parameterType: STRING
+      warm_start:
+        defaultValue: false
+        description: Begin from the live model's weights and resource state.
+        isOptional: true
+        parameterType: BOOLEAN
+  outputDefinitions:
+    parameters:
+      bundle:
+        parameterType: STRING
+      metrics:
+        parameterType: STRING
+      reason:
+        parameterType: STRING
+      status:
+        parameterType: STRING
+      version:
+        parameterType: STRING
+schemaVersion: 2.1.0
+sdkVersion: kfp-2.18.2
