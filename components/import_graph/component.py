@@ -12,13 +12,13 @@ def import_graph(
     inputs_digest: str,
     bundle: Output[Model],
     graph: str = "",
-    inputs: list[str] = [],  # noqa: B006 - KFP stores the default as a constant
-    outputs: list[str] = [],  # noqa: B006
+    inputs: list[str] = [],
+    outputs: list[str] = [],
     feeds: str = "{}",
     examples: str = "",
     freeze: bool = False,
-    tags: list[str] = [],  # noqa: B006
-    source: Optional[Input[Artifact]] = None,  # noqa: UP045 - KFP knows only this spelling
+    tags: list[str] = [],
+    source: Optional[Input[Artifact]] = None,
 ) -> NamedTuple("Outputs", [("bundle_digest", str)]):  # type: ignore[valid-type]
     """Turn a TensorFlow 1 model into a bundle, and prove that it answers as the original does.
 

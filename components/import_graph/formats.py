@@ -26,8 +26,7 @@ _TEXT_FIELDS: dict[bytes, Message] = {
 }
 _TABLE_FOOTER = bytes.fromhex("57fb808b247547db")
 _KERAS_FIX = "Load it with Keras, call model.export(DIR), and pass DIR to `opship bundle`."
-_FOREIGN = [
-    (rb"\Z", "is empty", "Download or export it again."),
+_FAILED_DOWNLOADS = [
     (
         rb"version https://git-lfs",
         "is a Git LFS pointer, not the file that it stands for",
@@ -38,6 +37,9 @@ _FOREIGN = [
         "is an HTML or XML page, not a model",
         "A download saved an error or sign-in page. Download the raw file again.",
     ),
+]
+_FOREIGN = [
+    (rb"\Z", "is empty", "Download or export it again."),
     (
         rb"(?s).{4}TFL3",
         "is a TensorFlow Lite (TFLite) model, which cannot be turned back into a graph",
@@ -76,13 +78,15 @@ def is_checkpoint_table(path: Path) -> bool:
     return _mapped(path)[-len(_TABLE_FOOTER) :] == _TABLE_FOOTER
 
 
+def failed_download(path: Path) -> OpshipError | None:
+    return _match(path, _FAILED_DOWNLOADS)
+
+
 def known_refusal(path: Path) -> OpshipError | None:
     """The error for a file that people often mistake for a model."""
-    content = _mapped(path)
-    for pattern, finding, fix in _FOREIGN:
-        if re.match(pattern, content[:_HEAD]):
-            return OpshipError(f"{path} {finding}.", fix=fix)
-    if _is_onnx(content):
+    if found := _match(path, _FAILED_DOWNLOADS + _FOREIGN):
+        return found
+    if _is_onnx(_mapped(path)):
         return OpshipError(
             f"{path} is an ONNX model, not a TensorFlow graph.",
             fix="Import the TensorFlow model that it was converted from, or convert it to a SavedModel and use "
@@ -97,6 +101,12 @@ def refusal(path: Path) -> OpshipError:
         f"{path} is not a GraphDef, a checkpoint or a SavedModel: it starts with {bytes(_mapped(path)[:16])!r}.",
         fix="If it should be one, it is truncated or damaged: download or export it again.",
     )
+
+
+def _match(path: Path, known: list[tuple[bytes, str, str]]) -> OpshipError | None:
+    head = _mapped(path)[:_HEAD]
+    matches = (OpshipError(f"{path} {finding}.", fix=fix) for pattern, finding, fix in known if re.match(pattern, head))
+    return next(matches, None)
 
 
 def _mapped(path: Path) -> memoryview:

@@ -1,20 +1,26 @@
-"""Import a model from any location. TensorFlow runs in a child, so a graph that crashes it is a report."""
+"""Import a model from any location. TensorFlow runs in children: one converts, and a fresh one proves."""
 
 from collections.abc import Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 from opship import storage
-from opship.bundle import BundleManifest
+from opship.answers import read_example
+from opship.bundle import Bundle, BundleManifest, Provenance
 from opship.child import Child
+from opship.components.export_model.bundling import make_bundle
 from opship.components.import_graph.inputs import check_unchanged, fetch_graph
 from opship.components.import_graph.locating import locate
+from opship.components.import_graph.report import Conversion
 from opship.components.import_graph.request import Request
 from opship.errors import UsageError
 from opship.files import check_replaceable
+from opship.library import Library, open_libraries
 
 _CONVERSION = "opship.components.import_graph.conversion"
+_SMALL_GRAPH_BYTES = 32 * 2**20
 
 
 def import_model(
@@ -28,35 +34,75 @@ def import_model(
     inputs_digest: str = "",
 ) -> dict[str, Any]:
     """Write a bundle at `destination` and return the report. A failure leaves nothing there."""
+    _check_places(location, destination)
+    with ExitStack() as stack:
+        scratch = Path(stack.enter_context(TemporaryDirectory(prefix="opship-import-")))
+        with Child(preload=[_CONVERSION]) as converter:
+            source = locate(fetch_graph(location, scratch / "model"), scratch)
+            opened = fetch_libraries(libraries, scratch)
+            arguments = {
+                "source": source.as_json(),
+                "request": request.model_dump(),
+                "libraries": [library.path for library in opened],
+                "examples": storage.fetch(examples, scratch / "examples") if examples else "",
+                "into": scratch,
+            }
+            if digest:
+                check_unchanged(location, examples, digest)
+            # Starting the prover now saves seconds, and costs memory that a large graph has better use for.
+            is_small = source.file.stat().st_size < _SMALL_GRAPH_BYTES
+            prover = stack.enter_context(Child(preload=["tensorflow"])) if is_small else None
+            reply = converter.call(f"{_CONVERSION}:convert_files", arguments, doing=f"converting {location}")
+        conversion = Conversion.model_validate(reply)
+        folder = scratch / "bundle" if storage.is_remote(destination) else Path(destination)
+        bundle = prove(conversion, folder, opened, inputs_digest, prover)
+        storage.publish(bundle.path, destination, last=BundleManifest.FILE)
+    return _report(bundle, destination)
+
+
+def prove(
+    conversion: Conversion,
+    folder: Path,
+    libraries: Sequence[Library] = (),
+    inputs_digest: str = "",
+    child: Child | None = None,
+) -> Bundle:
+    return make_bundle(
+        conversion.saved_model,
+        folder,
+        libraries=libraries,
+        examples={name: read_example(path) for name, path in conversion.answers.items()},
+        provenance=Provenance(origin="imported", inputs_digest=inputs_digest, details=conversion.findings),
+        sources=conversion.sources,
+        unproven=conversion.unproven,
+        child=child,
+    )
+
+
+def fetch_libraries(locations: Sequence[str], scratch: Path) -> list[Library]:
+    folders = (storage.fetch(location, scratch / f"library-{number}") for number, location in enumerate(locations))
+    return [library for folder in folders for library in open_libraries(folder)]
+
+
+def _check_places(location: str, destination: str) -> None:
     if not location:
         raise UsageError("No model was given: expected a local path or a gs:// URI.", fix="Set `graph`.")
-    remote = storage.is_remote(destination)
-    if not remote:
-        _check_destination(Path(destination), location)
-    with TemporaryDirectory(prefix="opship-import-") as folder, Child(preload=[_CONVERSION]) as child:
-        scratch = Path(folder)
-        source = locate(fetch_graph(location, scratch / "model"), scratch)
-        bundle = scratch / "bundle" if remote else Path(destination)
-        arguments = {
-            "source": source.as_json(),
-            "request": request.model_dump(),
-            "libraries": [storage.fetch(path, scratch / f"library-{i}") for i, path in enumerate(libraries)],
-            "examples": storage.fetch(examples, scratch / "examples") if examples else "",
-            "inputs_digest": inputs_digest,
-            "scratch": scratch,
-            "destination": bundle,
-        }
-        if digest:
-            check_unchanged(location, examples, digest)
-        report: dict[str, Any] = child.call(f"{_CONVERSION}:convert_in_child", arguments, doing=f"importing {location}")
-        if "usage_error" in report:
-            raise UsageError(report["usage_error"], fix=report["fix"])
-        if remote:
-            storage.publish(bundle, destination, last=BundleManifest.FILE)
-    return {"bundle": destination, **report}
-
-
-def _check_destination(destination: Path, location: str) -> None:
-    check_replaceable(destination, BundleManifest.FILE)
-    if not storage.is_remote(location) and Path(location).resolve().is_relative_to(destination.resolve()):
+    if storage.is_remote(destination):
+        return
+    check_replaceable(Path(destination), BundleManifest.FILE)
+    if not storage.is_remote(location) and Path(location).resolve().is_relative_to(Path(destination).resolve()):
         raise UsageError(f"Writing to {destination} would replace {location}.", fix="Choose another folder.")
+
+
+def _report(bundle: Bundle, destination: str) -> dict[str, Any]:
+    manifest = bundle.manifest
+    shown = {"inputs", "outputs", "changes_state", "random"}
+    return {
+        "bundle": destination,
+        "digest": bundle.digest,
+        **manifest.provenance.details,
+        "signatures": {name: signature.model_dump(include=shown) for name, signature in manifest.signatures.items()},
+        "libraries": [library.model_dump() for library in manifest.libraries],
+        "proven": manifest.unproven is None,
+        "unproven": manifest.unproven,
+    }

@@ -12,7 +12,7 @@ from opship.errors import OpshipError
 from opship.files import value_digest
 
 
-class _Files(NamedTuple):
+class GraphFiles(NamedTuple):
     location: str
     keep: Callable[[str], bool] | None = None
     member: str = ""
@@ -21,7 +21,7 @@ class _Files(NamedTuple):
 
 def graph_digest(location: str, examples_location: str = "") -> str:
     """A digest of the model's files and of the examples. Nothing is downloaded."""
-    files = _files_of(location)
+    files = graph_files(location)
     examples = storage.digest(examples_location) if examples_location else ""
     return value_digest([storage.digest(files.location, keep=files.keep), files.member, examples])
 
@@ -30,7 +30,7 @@ def fetch_graph(location: str, into: Path) -> Path:
     """The local counterpart of `location`, with the files that belong beside it."""
     if location and not storage.is_remote(location):
         return Path(location)
-    files = _files_of(location)
+    files = graph_files(location)
     return storage.fetch(files.location, into, keep=files.keep) / files.member
 
 
@@ -43,25 +43,25 @@ def check_unchanged(location: str, examples_location: str, digest: str) -> None:
         )
 
 
-def _files_of(location: str) -> _Files:
+def graph_files(location: str) -> GraphFiles:
     """One file of a SavedModel or a checkpoint stands for its companions too, and a prefix is no file at all."""
     folder, name = posixpath.split(location)
     folder = folder or "."
     if name in SAVED_MODEL_FILES and storage.exists(location):
-        return _Files(folder, lambda path: path == name or path.startswith(("variables/", "assets")), name)
+        return GraphFiles(folder, lambda path: path == name or path.startswith(("variables/", "assets")), name)
     if name == STATE_FILE and storage.exists(location) and not _is_folder(location):
-        return _Files(folder, None, name)
+        return GraphFiles(folder, None, name)
     stem = PART_SUFFIX.sub("", name)
     is_bucket = storage.is_remote(location) and not storage.is_remote(folder)
     if not name or is_bucket or not _is_checkpoint(location, storage.join(folder, stem)):
-        return _Files(location)
+        return GraphFiles(location)
 
     def keep(path: str) -> bool:
         if "/" in path:
             return path.startswith("assets/")
         return path == stem or path.startswith((f"{stem}.", f"{stem}-")) or path.endswith((".meta", ".txt"))
 
-    return _Files(folder, keep, name)
+    return GraphFiles(folder, keep, name)
 
 
 def _is_checkpoint(location: str, prefix: str) -> bool:
