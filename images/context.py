@@ -1,0 +1,97 @@
+"""What goes into each image: its Dockerfile, pinned requirements, and the part of the installed opship that it runs."""
+
+import hashlib
+import re
+import sys
+from collections.abc import Iterable, Mapping
+from importlib import metadata
+from importlib.util import find_spec
+from pathlib import Path
+
+from opship import storage
+from opship.errors import UsageError
+from opship.files import value_digest
+from opship.images.pins import installed_pins, tensorflow_wheel
+
+Context = dict[str, bytes]
+"""The content of each file, by its path in the build context."""
+
+DEFAULT_BASE = f"docker.io/library/python:{sys.version_info.major}.{sys.version_info.minor}-slim-bookworm"
+_HERE = Path(__file__).parent
+_LOCAL_REQUIREMENT = re.compile(r"\s*(-[rc]|--requirement|--constraint|(-e\s*|--editable[ =]\s*)?[./]|.*\bfile:)")
+
+
+def tasks_context(project_requirements: Path) -> Context:
+    tensorflow = installed_pins(["tensorflow"])
+    everything = installed_pins(metadata.requires("opship") or ())
+    fixed = {"tensorflow": tensorflow[tensorflow_wheel()], "kfp": everything["kfp"]}
+    return {
+        "Dockerfile": (_HERE / "tasks" / "Dockerfile").read_bytes(),
+        "tensorflow.txt": _requirements_file(tensorflow),
+        "requirements.txt": _requirements_file(everything),
+        "constraints.txt": _requirements_file(fixed | {"tensorflow-cpu": fixed["tensorflow"]}),
+        "project-requirements.txt": _project_requirements(project_requirements),
+        **_core_files(),
+        **_package_files(["cli", "components", "images", "kernels", "pipelines"]),
+    }
+
+
+def serving_context() -> Context:
+    """Holds nothing that the server does not run, because a new serving image means a new rollout."""
+    tensorflow = installed_pins(["tensorflow"])
+    tensorflow["tensorflow-cpu"] = tensorflow.pop(tensorflow_wheel())
+    lines = (_HERE / "serving" / "requirements.txt").read_text().splitlines()
+    return {
+        "Dockerfile": (_HERE / "serving" / "Dockerfile").read_bytes(),
+        "tensorflow.txt": _requirements_file(tensorflow),
+        "requirements.txt": _requirements_file(installed_pins(line for line in lines if not line.startswith("#"))),
+        **_core_files(),
+        "opship/images/__init__.py": (_HERE / "__init__.py").read_bytes(),
+        **_package_files(["images.serving"]),
+    }
+
+
+def context_digest(context: Context) -> str:
+    return value_digest({name: hashlib.sha256(content).hexdigest() for name, content in context.items()})
+
+
+def write_context(context: Context, folder: Path) -> None:
+    """With fixed modes, so that the user's umask neither locks the server's account out nor changes the image."""
+    for name, content in context.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(content)
+    for path in folder.rglob("*"):
+        path.chmod(0o755 if path.is_dir() else 0o644)
+
+
+def _requirements_file(pins: Mapping[str, str]) -> bytes:
+    return "".join(f"{name}=={version}\n" for name, version in sorted(pins.items())).encode()
+
+
+def _project_requirements(path: Path) -> bytes:
+    content = path.read_bytes() if path.is_file() else b""
+    for number, line in enumerate(content.decode(errors="replace").splitlines(), 1):
+        if _LOCAL_REQUIREMENT.match(line.partition("#")[0]):
+            raise UsageError(
+                f"{path}:{number}: expected a package or a URL, found a file on this machine: {line.strip()}",
+                fix="Only this file is copied into the image. List the packages in it, or put them in a --base image.",
+            )
+    return content
+
+
+def _core_files() -> Context:
+    return {f"opship/{path.name}": path.read_bytes() for path in _folder_of("opship").glob("*.py")}
+
+
+def _package_files(packages: Iterable[str]) -> Context:
+    context = {}
+    for package in packages:
+        root, files = storage.fetch_files(_folder_of(f"opship.{package}"), Path())
+        context |= {f"opship/{package.replace('.', '/')}/{path.relative_to(root)}": path.read_bytes() for path in files}
+    return context
+
+
+def _folder_of(package: str) -> Path:
+    spec = find_spec(package)
+    assert spec is not None
+    return Path(str(spec.origin)).parent

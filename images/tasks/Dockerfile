@@ -1,0 +1,33 @@
+# The image that pipeline steps run in. `opship images build` makes its context.
+# BASE is any Debian or Ubuntu image whose python3 is 3.11 or newer and has venv.
+ARG BASE=docker.io/library/python:3.11-slim-bookworm
+FROM ${BASE}
+USER root
+ENV PATH=/opt/opship/venv/bin:$PATH PYTHONUNBUFFERED=1 PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1
+RUN python3 -m venv /opt/opship/venv \
+ && echo /opt/opship/source > "$(python -c 'import site; print(site.getsitepackages()[0])')/opship.pth"
+
+RUN apt-get update \
+ && apt-get install --yes --no-install-recommends g++ \
+ && rm -rf /var/lib/apt/lists/*
+
+# From here on, what changes least comes first.
+COPY tensorflow.txt /opt/opship/
+RUN pip install --requirement /opt/opship/tensorflow.txt
+COPY requirements.txt /opt/opship/
+RUN pip install --requirement /opt/opship/requirements.txt
+
+# Kubeflow may run steps as any user, and their kernels are built in this cache too.
+ENV OPSHIP_CACHE_DIR=/var/cache/opship
+COPY opship/*.py /opt/opship/source/opship/
+COPY opship/kernels /opt/opship/source/opship/kernels
+RUN python -c 'from opship.kernels.builtin import builtin_library; builtin_library()' \
+ && chmod -R a+rwX "$OPSHIP_CACHE_DIR"
+
+COPY constraints.txt project-requirements.txt /opt/opship/
+RUN pip install --constraint /opt/opship/constraints.txt --requirement /opt/opship/project-requirements.txt
+
+COPY opship /opt/opship/source/opship
+RUN python -m compileall -q /opt/opship/source
+ENTRYPOINT []
+CMD ["python", "-m", "opship.cli", "--help"]

@@ -1,0 +1,1 @@
+"""The image that pipeline steps run in."""
