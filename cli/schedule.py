@@ -1,0 +1,116 @@
+"""`opship schedule`"""
+
+from datetime import datetime
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from opship.cli import output
+from opship.cli.options import DEFAULT_PIPELINE, Overrides, PipelineName
+from opship.cli.remote_options import Host, Image, Namespace, Notify, recipients
+
+if TYPE_CHECKING:
+    from opship.pipelines.remote.backend import Backend, Schedule
+
+command = typer.Typer(help="Retrain on a schedule, on Vertex AI or Kubeflow.", no_args_is_help=True)
+Name = Annotated[str, typer.Argument(metavar="NAME", help="The schedule's name.")]
+
+
+@command.command("set")
+def set_(
+    name: Name,
+    expression: Annotated[str, typer.Option("--cron", metavar="CRON", help='Five fields, such as "0 3 * * MON".')],
+    pipeline: PipelineName = DEFAULT_PIPELINE,
+    timezone: Annotated[str, typer.Option(metavar="ZONE", help="An IANA zone, such as Europe/Paris.")] = "UTC",
+    overrides: Overrides = None,
+    image: Image = "",
+    notify: Notify = None,
+    host: Host = "",
+    namespace: Namespace = "",
+) -> None:
+    """Create a schedule from the project as it is now, replacing any of that name."""
+    from opship.pipelines.project import load_project
+    from opship.pipelines.remote.cloud import open_backend
+    from opship.pipelines.remote.cron import parse_cron
+    from opship.pipelines.remote.preparing import prepare
+    from opship.pipelines.remote.scheduling import check_schedule_name, set_schedule
+
+    check_schedule_name(name)
+    cron = parse_cron(expression, timezone)
+    project = load_project(overrides or ())
+    backend = open_backend(project, host, namespace)
+    with prepare(project, pipeline, image=image, notify=recipients(notify, host)) as prepared:
+        prepared.warn_of_data_that_cannot_be_new()
+        prepared.upload()
+    _show(set_schedule(backend, name, cron, prepared.job))
+
+
+@command.command("list")
+def list_(host: Host = "", namespace: Namespace = "") -> None:
+    """Show opship's schedules, and when each runs next."""
+    schedules = sorted(_backend(host, namespace).schedules(), key=lambda schedule: (schedule.name, schedule.created))
+    rows = [
+        (one.name, one.state, one.cron.expression, one.cron.timezone, "".join(map(_when, one.next_runs[:1])))
+        for one in schedules
+    ]
+    output.result(
+        {"schedules": [_document(schedule) for schedule in schedules]},
+        output.table(("Name", "State", "Cron", "Time zone", "Next run"), rows)
+        if rows
+        else 'There are no schedules. Make one with `opship schedule set NAME --cron "0 3 * * MON"`.',
+    )
+
+
+@command.command()
+def pause(name: Name, host: Host = "", namespace: Namespace = "") -> None:
+    """Start no more runs until the schedule is resumed. A run in progress goes on."""
+    from opship.pipelines.remote.scheduling import set_paused
+
+    _show(set_paused(_backend(host, namespace), name, True))
+
+
+@command.command()
+def resume(name: Name, host: Host = "", namespace: Namespace = "") -> None:
+    """Start runs again."""
+    from opship.pipelines.remote.scheduling import set_paused
+
+    _show(set_paused(_backend(host, namespace), name, False))
+
+
+@command.command()
+def delete(name: Name, host: Host = "", namespace: Namespace = "") -> None:
+    """Delete a schedule. Its runs and the endpoint stay."""
+    from opship.pipelines.remote.scheduling import delete_schedule
+
+    delete_schedule(_backend(host, namespace), name)
+    output.result({"name": name, "state": "deleted"}, f"Deleted the schedule {name}. The endpoint is still deployed.")
+
+
+def _backend(host: str, namespace: str) -> "Backend":
+    from opship.pipelines.project import load_project
+    from opship.pipelines.remote.cloud import open_backend
+
+    return open_backend(load_project(), host, namespace)
+
+
+def _show(schedule: "Schedule") -> None:
+    facts = [("schedule", f"{schedule.name} ({schedule.state})")]
+    facts += [("cron", f"{schedule.cron.expression} in {schedule.cron.timezone}")]
+    facts += [("" if index else "next runs", _when(run)) for index, run in enumerate(schedule.next_runs)]
+    output.result(_document(schedule), output.facts([*facts, ("link", schedule.link)]))
+
+
+def _document(schedule: "Schedule") -> dict[str, Any]:
+    return {
+        "name": schedule.name,
+        "state": schedule.state,
+        "cron": schedule.cron.expression,
+        "timezone": schedule.cron.timezone,
+        "next_runs": [run.isoformat() for run in schedule.next_runs],
+        "id": schedule.id,
+        "link": schedule.link,
+    }
+
+
+def _when(run: datetime) -> str:
+    return f"{run:%a %Y-%m-%d %H:%M %Z}"

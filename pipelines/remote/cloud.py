@@ -1,0 +1,46 @@
+"""A project's place in the cloud, from the [vertex] section of its opship.toml."""
+
+from opship import storage
+from opship.errors import UsageError
+from opship.images.record import repository_address
+from opship.pipelines.project import Project, VertexSettings
+from opship.pipelines.remote.backend import Backend
+
+SECTION = """[vertex]
+project = "my-project"
+region = "us-central1"
+bucket = "my-bucket\""""
+
+
+def vertex_settings(project: Project) -> VertexSettings:
+    if project.vertex is None:
+        raise UsageError(
+            f"This needs a [vertex] section in opship.toml, and {project.root} has none.", fix=f"Add one:\n{SECTION}"
+        )
+    return project.vertex
+
+
+def in_bucket(project: Project, folder: str) -> str:
+    return storage.join(vertex_settings(project).bucket, "opship", folder)
+
+
+def repository_of(project: Project) -> str:
+    settings = vertex_settings(project)
+    return repository_address(settings.repository, settings.project, settings.region)
+
+
+def open_backend(project: Project, host: str = "", namespace: str = "") -> Backend:
+    """The Kubeflow Pipelines cluster at `host`, or else the project's Vertex AI. Nothing is contacted yet."""
+    if host:
+        from opship.pipelines.remote.kubeflow import KubeflowBackend
+
+        return KubeflowBackend(host, namespace)
+    if namespace:
+        raise UsageError("--namespace is for a Kubeflow cluster, and no --host was given.")
+    settings = vertex_settings(project)
+    from opship.components.deploy_model.vertex.clients import Vertex
+    from opship.pipelines.remote.vertex import VertexBackend
+
+    return VertexBackend(
+        Vertex(settings.project, settings.region), in_bucket(project, "runs"), settings.service_account
+    )

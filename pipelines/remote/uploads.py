@@ -1,0 +1,85 @@
+"""Copy a run's local inputs to the bucket, each to a path named by its content, which is therefore never stale."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from opship import storage
+from opship.components.build_kernels.inputs import pack_kernels, parse_options
+from opship.components.import_graph.inputs import graph_files
+from opship.components.train.inputs import trainer_files
+from opship.errors import OpshipError
+from opship.locations import is_hidden
+from opship.pipelines.parameters import LOCATION_PARAMETERS
+
+
+class Files(NamedTuple):
+    """What a step reads for one parameter."""
+
+    location: str
+    keep: Callable[[str], bool] | None = None
+    member: str = ""
+    """What the parameter names, when `location` is the folder around it."""
+
+
+@dataclass(frozen=True)
+class Upload:
+    parameter: str
+    folder: Path
+    names: list[str] | None
+    """None for all that is in the folder."""
+    digest: str
+    destination: str
+    argument: str
+    """The parameter's value once this is sent."""
+
+    def send(self) -> None:
+        """Files that are already there are skipped, so a broken upload carries on and an unchanged one is free."""
+        storage.publish(self.folder, self.destination, names=self.names)
+        if storage.digest(self.destination) != self.digest:
+            raise OpshipError(
+                f"The files of `{self.parameter}` in {self.folder} changed while they were being uploaded.",
+                fix="Try again once they have stopped changing.",
+            )
+
+
+def is_local(location: str) -> bool:
+    return bool(location) and not location.startswith("builtin:") and not storage.is_remote(location)
+
+
+def files_of(parameter: str, location: str) -> Files:
+    if parameter == "trainer":
+        trainer = trainer_files(location)
+        return Files(trainer.folder, trainer.keep, trainer.entry)
+    return Files(*graph_files(location)) if parameter == "graph" else Files(location)
+
+
+def plan_uploads(arguments: Mapping[str, Any], inputs_root: str, scratch: Path) -> tuple[dict[str, Any], list[Upload]]:
+    """The uploads that a run needs, and its arguments once they are sent. Nothing is sent yet."""
+    remote = dict(arguments)
+    uploads = [
+        _plan(name, files_of(name, arguments[name]), inputs_root)
+        for name in LOCATION_PARAMETERS
+        if name != "kernels" and is_local(arguments.get(name, ""))
+    ]
+    kernels, options = arguments["kernels"], arguments["kernel_options"]
+    if kernels and any(map(is_local, [kernels, *parse_options(options).include_dirs])):
+        # The packed form holds the options, and the headers and libraries that they name, wherever those are.
+        packed, digest = pack_kernels(kernels, options, scratch), storage.digest(scratch)
+        destination = storage.join(inputs_root, digest)
+        uploads.insert(0, Upload("kernels", scratch, None, digest, destination, storage.join(destination, packed.name)))
+        remote["kernel_options"] = "{}"
+    return remote | {upload.parameter: upload.argument for upload in uploads}, uploads
+
+
+def _plan(parameter: str, files: Files, inputs_root: str) -> Upload:
+    folder, paths = storage.fetch_files(files.location, Path(), keep=files.keep)
+    names = [path.relative_to(folder).as_posix() for path in paths]
+    if all(map(is_hidden, names)):
+        raise OpshipError(f"`{parameter}` should name files that are not hidden, and {files.location} has none.")
+    digest = storage.digest(files.location, keep=files.keep)
+    destination = storage.join(inputs_root, digest)
+    # For a file this is its name, for a glob its pattern, and for a folder nothing.
+    below = Path(files.location, files.member).relative_to(folder).parts
+    return Upload(parameter, folder, names, digest, destination, storage.join(destination, *below))

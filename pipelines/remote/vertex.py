@@ -1,0 +1,175 @@
+"""Pipeline jobs and schedules on Vertex AI.
+
+The generated clients are used because the high-level SDK overrides each step's cache setting, and creates and edits
+buckets unasked.
+"""
+
+import re
+import secrets
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import Any
+
+from google.api_core import exceptions
+from google.cloud import aiplatform_v1
+from google.protobuf import json_format
+
+from opship.components.deploy_model.vertex.clients import CALL_SECONDS, Vertex, explained
+from opship.pipelines.remote.backend import (
+    SCHEDULE_PREFIX,
+    Job,
+    Progress,
+    Schedule,
+    State,
+    Step,
+    Submitted,
+    seconds_between,
+)
+from opship.pipelines.remote.cron import Cron
+
+_STATES: dict[str, State] = {
+    "RUNNING": "running",
+    "CANCEL_PENDING": "running",
+    "CANCELLING": "running",
+    "SUCCEEDED": "succeeded",
+    "SKIPPED": "cached",
+    "NOT_TRIGGERED": "skipped",
+    "FAILED": "failed",
+    "CANCELLED": "cancelled",
+}
+
+
+class VertexBackend:
+    def __init__(self, vertex: Vertex, pipeline_root: str, service_account: str) -> None:
+        self._vertex, self._pipeline_root, self._service_account = vertex, pipeline_root, service_account
+
+    def request(self, job: Job) -> dict[str, Any]:
+        request = self._job_request(job, job.pipeline, _new_job_id(job))
+        document: dict[str, Any] = type(request).to_dict(
+            request, preserving_proto_field_name=False, always_print_fields_with_no_presence=False
+        )
+        return document
+
+    def submit(self, job: Job) -> Submitted:
+        job_id, jobs = _new_job_id(job), self._vertex.client("Pipeline")
+        request, name = self._job_request(job, job.pipeline, job_id), self._job_name(job_id)
+        repeating = False
+
+        def create() -> None:
+            # The id is new, so a job that has it comes from an attempt whose reply was lost.
+            nonlocal repeating
+            if repeating and self._vertex.find(jobs.get_pipeline_job, name=name) is not None:
+                return
+            repeating = True
+            with suppress(exceptions.Conflict):
+                jobs.create_pipeline_job(request=request, timeout=CALL_SECONDS)
+                return
+            jobs.get_pipeline_job(name=name, timeout=CALL_SECONDS)
+
+        with explained(f"submitting {job_id}"):
+            self._vertex.retrying(create)
+        return Submitted(job_id, self._link(f"runs/{job_id}"))
+
+    def progress(self, run_id: str) -> Progress:
+        with explained(f"reading the run {run_id}"):
+            job = self._vertex.call(self._vertex.client("Pipeline").get_pipeline_job, name=self._job_name(run_id))
+        tasks = sorted(job.job_detail.task_details, key=lambda task: task.create_time or datetime.now(UTC))
+        return Progress(_state(job.state), [_step(task) for task in tasks], job.error.message)
+
+    def schedules(self) -> list[Schedule]:
+        with explained("listing schedules"):
+            method = self._vertex.client("Schedule").list_schedules
+            listed = list(self._vertex.pages(method, "schedules", parent=self._vertex.parent))
+        return [self._schedule(found) for found in listed if found.display_name.startswith(SCHEDULE_PREFIX)]
+
+    def create_schedule(self, name: str, cron: Cron, job: Job) -> Schedule:
+        request = self._job_request(job, name, "")
+        request.pipeline_job.labels["opship-schedule"] = name
+        schedule = aiplatform_v1.Schedule(
+            display_name=SCHEDULE_PREFIX + name,
+            cron=cron.for_vertex(),
+            create_pipeline_job_request=request,
+            # The first only limits how many runs are being started. The second keeps them from overlapping.
+            max_concurrent_run_count=1,
+            max_concurrent_active_run_count=1,
+        )
+        with explained(f"creating the schedule {name}"):
+            method = self._vertex.client("Schedule").create_schedule
+            return self._schedule(self._vertex.call(method, parent=self._vertex.parent, schedule=schedule))
+
+    def set_paused(self, schedule: Schedule, paused: bool) -> None:
+        client = self._vertex.client("Schedule")
+        change, wanted = (client.pause_schedule, "PAUSED") if paused else (client.resume_schedule, "ACTIVE")
+
+        def change_once() -> None:
+            # Only an active schedule can be paused, and only a paused one resumed.
+            if client.get_schedule(name=schedule.id, timeout=CALL_SECONDS).state.name != wanted:
+                change(name=schedule.id, timeout=CALL_SECONDS)
+
+        with explained(f"{'pausing' if paused else 'resuming'} the schedule {schedule.name}"):
+            self._vertex.retrying(change_once)
+
+    def delete_schedule(self, schedule: Schedule) -> None:
+        doing = f"deleting the schedule {schedule.name}"
+        with explained(doing):
+            started = self._vertex.find(self._vertex.client("Schedule").delete_schedule, name=schedule.id)
+            if started is not None:
+                self._vertex.wait("Schedule", started, doing=doing, seconds=600)
+
+    def _job_request(self, job: Job, display_name: str, job_id: str) -> Any:
+        pipeline_job = aiplatform_v1.PipelineJob(
+            display_name=display_name,
+            pipeline_spec=job.spec,
+            service_account=self._service_account,
+            labels={"opship-pipeline": job.pipeline},
+        )
+        config = aiplatform_v1.PipelineJob.pb(pipeline_job).runtime_config
+        config.gcs_output_directory = self._pipeline_root
+        for name, value in job.arguments.items():
+            json_format.ParseDict(value, config.parameter_values[name])
+        if key := job.arguments.get("encryption_key"):
+            pipeline_job.encryption_spec = aiplatform_v1.EncryptionSpec(kms_key_name=key)
+        return aiplatform_v1.CreatePipelineJobRequest(
+            parent=self._vertex.parent, pipeline_job=pipeline_job, pipeline_job_id=job_id
+        )
+
+    def _job_name(self, job_id: str) -> str:
+        return f"{self._vertex.parent}/pipelineJobs/{job_id}"
+
+    def _schedule(self, found: Any) -> Schedule:
+        zone = re.match(r"(?:CRON_)?TZ=(\S+) +", found.cron)
+        return Schedule(
+            id=found.name,
+            name=found.display_name.removeprefix(SCHEDULE_PREFIX),
+            cron=Cron(found.cron[zone.end() :], zone[1]) if zone else Cron(found.cron, "UTC"),
+            state="paused"
+            if found.state.name == "PAUSED"
+            else "active"
+            if found.state.name == "ACTIVE"
+            else "completed",
+            created=found.create_time,
+            link=self._link(f"schedules/{found.name.rpartition('/')[2]}"),
+        )
+
+    def _link(self, page: str) -> str:
+        console = f"https://console.cloud.google.com/vertex-ai/locations/{self._vertex.region}"
+        return f"{console}/pipelines/{page}?project={self._vertex.project}"
+
+
+def _new_job_id(job: Job) -> str:
+    return f"{job.pipeline}-{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(3)}"
+
+
+def _state(state: Any) -> State:
+    return _STATES.get(getattr(state, "name", "").removeprefix("PIPELINE_STATE_"), "pending")
+
+
+def _step(task: Any) -> Step:
+    recorded = json_format.MessageToDict(type(task).pb(task).execution.metadata)
+    return Step(
+        name=task.task_name,
+        state=_state(task.state),
+        seconds=seconds_between(task.start_time, task.end_time),
+        error=task.error.message,
+        outputs={key.removeprefix("output:"): value for key, value in recorded.items() if key.startswith("output:")},
+    )

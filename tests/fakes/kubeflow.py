@@ -1,0 +1,103 @@
+"""A stateful Kubeflow Pipelines v2 API on loopback: experiments, runs and recurring runs."""
+
+import json
+import re
+import threading
+import uuid
+from datetime import UTC, datetime
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import parse_qsl, urlsplit
+
+import kfp_server_api
+
+from tests.fakes.vertex.api import ApiError, require
+from tests.fakes.vertex.pipelines import check_spec_and_arguments
+
+_ROUTE = re.compile(r"/pipeline/apis/v2beta1/(\w+)(?:/([^/:]+))?(?::(\w+))?")
+_KINDS = {
+    "experiments": (kfp_server_api.V2beta1Experiment, "experiment_id"),
+    "runs": (kfp_server_api.V2beta1Run, "run_id"),
+    "recurringruns": (kfp_server_api.V2beta1RecurringRun, "recurring_run_id"),
+}
+
+
+class FakeKubeflow:
+    """With a `token` it is a multi-user cluster, which wants that token and a namespace."""
+
+    def __init__(self, token=""):
+        self.token = token
+        self.experiments, self.runs, self.recurringruns = {}, {}, {}
+        self.before_each_call = lambda verb, kind: None
+        """May raise an ApiError."""
+
+    def __enter__(self):
+        self._server = ThreadingHTTPServer(("127.0.0.1", 0), type("Handler", (_Handler,), {"fake": self}))
+        self.url = f"http://127.0.0.1:{self._server.server_port}/pipeline"
+        threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()
+        return self
+
+    def __exit__(self, *_):
+        self._server.shutdown()
+        self._server.server_close()
+
+    def answer(self, verb, target, headers, body):
+        url = urlsplit(target)
+        kind, identifier, action = _ROUTE.fullmatch(url.path).groups()
+        if kind == "healthz":
+            return {"multi_user": bool(self.token)}
+        if self.token:
+            require(headers["authorization"] == f"Bearer {self.token}", "User identity is empty.", "UNAUTHENTICATED")
+        self.before_each_call(verb, kind)
+        if not identifier:
+            return self._list(kind, dict(parse_qsl(url.query))) if verb == "GET" else self._create(kind, body)
+        stored = getattr(self, kind)
+        require(identifier in stored, f"{identifier} not found.", "NOT_FOUND")
+        if action:
+            stored[identifier]["status"] = f"{action.upper()}D"
+        return stored.pop(identifier) if verb == "DELETE" else stored[identifier]
+
+    def _list(self, kind, query):
+        require(query.get("namespace") or not self.token, "A namespace is required in multi-user mode.")
+        items = [item for item in getattr(self, kind).values() if item["namespace"] == query.get("namespace", "")]
+        for predicate in json.loads(query.get("filter", "{}")).get("predicates", []):
+            items = [item for item in items if item[predicate["key"]] == predicate["stringValue"]]
+        start = int(query.get("page_token", 0))
+        field = "recurringRuns" if kind == "recurringruns" else kind
+        return {field: items[start : start + 2], "next_page_token": str(start + 2) if items[start + 2 :] else ""}
+
+    def _create(self, kind, body):
+        model, key = _KINDS[kind]
+        item = json.loads(body)
+        require(item.keys() <= set(model.attribute_map.values()), f"Unknown fields among {sorted(item)}.")
+        if kind != "experiments":
+            spec = item["pipeline_spec"]
+            check_spec_and_arguments(spec.get("pipeline_spec", spec), item["runtime_config"]["parameters"])
+            item["namespace"] = self.experiments[item["experiment_id"]]["namespace"]
+        if kind == "recurringruns":
+            require(len(item["trigger"]["cron_schedule"]["cron"].split()) == 6, "The cron starts with seconds.")
+            require(1 <= int(item["max_concurrency"]) <= 10, "max_concurrency is from 1 to 10.")
+            item["status"] = f"{item['mode']}D"
+        item.setdefault("namespace", "")
+        item |= {key: str(uuid.uuid4()), "created_at": f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}"}
+        getattr(self, kind)[item[key]] = item
+        return item
+
+
+class _Handler(BaseHTTPRequestHandler):
+    fake: FakeKubeflow
+
+    def _serve(self):
+        request = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        try:
+            status, document = 200, self.fake.answer(self.command, self.path, self.headers, request)
+        except ApiError as error:
+            status, document = error.reply().status, {"message": error.message}
+        self.send_response(status)
+        self.send_header("Content-Type", "application/json")
+        self.end_headers()
+        self.wfile.write(json.dumps(document).encode())
+
+    do_GET = do_POST = do_DELETE = _serve  # noqa: N815
+
+    def log_message(self, *_):
+        pass
