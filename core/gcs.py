@@ -208,3 +208,12 @@ def delete(target: Object) -> None:
             bucket.delete_blob(target.name, if_generation_match=target.generation, retry=retry())
         except (api_errors.NotFound, api_errors.PreconditionFailed):
             return
+
+
+def bucket_location(bucket: str) -> str | None:
+    """Its region or multi-region in lowercase, or None for an account that may use only its objects."""
+    with explained(f"gs://{bucket}"):
+        try:
+            return str(client().get_bucket(bucket, retry=retry()).location).lower()
+        except api_errors.Forbidden:
+            return None

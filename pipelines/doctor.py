@@ -38,9 +38,12 @@ class _CautionError(OpshipError):
     """Worth knowing, though a run can succeed."""
 
 
-def examine(project: Project) -> Iterator[Finding]:
+def examine_machine() -> Iterator[Finding]:
     yield _finding("compiler", _compiler)
     yield _finding("tensorflow", _tensorflow)
+
+
+def examine_cloud(project: Project) -> Iterator[Finding]:
     if project.vertex is None:
         yield Finding("vertex", "skipped", "There is no [vertex] section in opship.toml; local runs need none.")
         return
@@ -144,12 +147,12 @@ def _bucket(project: Project) -> str:
     if location is None:
         raise _CautionError(
             f"{settings.bucket} can be written, but this account may not see where it is.",
-            fix=f"Grant roles/storage.legacyBucketReader on it, or check by other means that it is in {settings.region}.",
+            fix=f"Grant roles/storage.legacyBucketReader on it, or check yourself that it is in {settings.region}.",
         )
     if location != settings.region:
         is_multi_region = "-" not in location
         raise (_CautionError if is_multi_region else OpshipError)(
-            f"Models should be uploaded from a bucket in their own region: expected {settings.region}, found {location}.",
+            f"The bucket should be in the models' region: expected {settings.region}, found {location}.",
             fix=f"Make one with `gcloud storage buckets create gs://NAME --location {settings.region}`.",
         )
     return f"{settings.bucket} is in {location} and can be written"
