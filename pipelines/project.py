@@ -1,5 +1,6 @@
 """A user's project: its settings, and the arguments that a run of each pipeline gets from them."""
 
+import json
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,7 +10,7 @@ from typing import Annotated, Any
 from pydantic import AfterValidator
 
 from opship import storage
-from opship.components.deploy_model.settings import check_endpoint_name
+from opship.components.deploy_model.settings import Machines, Serving, check_endpoint_name
 from opship.components.deploy_model.target import Target, open_target
 from opship.errors import UsageError, did_you_mean
 from opship.images.record import recorded_images
@@ -64,7 +65,7 @@ class Project:
             values["serving_image"] = self._recorded_serving_image()
         if not values["checkpoint_root"]:
             values["checkpoint_root"] = self._in_bucket("checkpoints") if remote else str(self.state / "checkpoints")
-        _check_before_any_work(values)
+        _check_before_any_work(values, remote=remote)
         return {name: values[name] for group in PIPELINES[pipeline] for name in group.model_fields}
 
     def portable_defaults(self) -> dict[str, Any]:
@@ -130,9 +131,23 @@ def check_pipeline_name(name: str) -> None:
         raise UsageError(f"There is no pipeline named {name!r}.", fix=did_you_mean(name, PIPELINES))
 
 
-def _check_before_any_work(values: dict[str, Any]) -> None:
+def _check_before_any_work(values: dict[str, Any], *, remote: bool) -> None:
     """Refuse now what the last steps would refuse after the training."""
     from opship.components.evaluate_model.verdict import Gate
 
     check_endpoint_name(values["endpoint"])
     Gate.parse(values["metric"], values["threshold"], values["tolerance"])
+    machines = Machines(values["machine_type"], values["min_replicas"], values["max_replicas"])
+    Serving(machines=machines, labels=json.loads(values["labels"]))
+    if values["target"] != "vertex":
+        return
+    if not (values["project"] and values["region"] and storage.is_remote(values["release_root"])):
+        raise UsageError(
+            "The vertex target needs a project, a region and a gs:// release_root.",
+            fix=f"Set project, region and bucket under [vertex] in {FILE}.",
+        )
+    # A remote run's images are checked where it is submitted: a dry run needs none.
+    if not (remote or values["serving_image"]):
+        raise UsageError(
+            "The vertex target needs a serving_image.", fix="Build and push one with `opship images build --push`."
+        )

@@ -23,7 +23,8 @@ _WRITING_OPS = (
     "ResourceStridedSliceAssign",
     "RngReadAndSkip",
 )
-_BRANCHING_OPS = frozenset({"If", "StatelessIf", "Case", "StatelessCase", "Switch", "RefSwitch"})
+# With one of these, a write may never run, or may go to scratch space that lasts one call.
+_DOUBTFUL_OPS = frozenset({"If", "StatelessIf", "Case", "StatelessCase", "Switch", "RefSwitch", "TemporaryVariable"})
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,7 @@ class Reach:
 
     @property
     def always_writes(self) -> bool:
-        return self.may_write and not self.ops & _BRANCHING_OPS
+        return self.may_write and not self.ops & _DOUBTFUL_OPS
 
 
 def walk_nodes(graph_def: Any) -> Iterator[Any]:

@@ -1,0 +1,54 @@
+import json
+
+import pytest
+
+from tests.support import fresh_python, opship
+
+HEAVY = ("tensorflow", "keras", "kfp", "google.cloud.aiplatform", "google.cloud.storage", "sklearn", "pyarrow")
+
+
+def test_importing_opship_and_asking_for_help_load_nothing_heavy():
+    code = f"""
+        import atexit, sys
+        import opship.components, opship.kernels, opship.pipelines
+        from opship.cli.main import main
+        atexit.register(lambda: print("loaded:", [name for name in {HEAVY} if name in sys.modules]))
+        main()
+    """
+    printed = fresh_python(code, "--help")
+    assert printed.endswith("loaded: []\n")
+    assert all(name in printed for name in ("init", "run", "import", "rollback", "doctor"))
+
+
+@pytest.mark.parametrize(
+    "module",
+    [
+        "fingerprint.fingerprinting",
+        "resolve_live.resolving",
+        "build_kernels.building",
+        "export_model.exporting",
+        "validate_model.validation",
+        "deploy_model.releasing",
+    ],
+)
+def test_a_step_that_needs_no_tensorflow_of_its_own_imports_none(module):
+    code = f"import sys; __import__('opship.components.{module}'); print([m for m in {HEAVY} if m in sys.modules])"
+    assert fresh_python(code) == "[]\n"
+
+
+def test_wrong_usage_is_status_2_and_a_failure_is_1(tmp_path):
+    assert "No such option" in opship("run", "--nonsense", status=2).stderr
+    assert "Did you mean 'epochs'" in opship("run", "--set", "epohcs=1", cwd=tmp_path, status=2).stderr
+    assert "Traceback" not in opship("verify", "absent", cwd=tmp_path, status=1).stderr
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_a_traceback_appears_only_with_verbose_on_either_side_of_the_command(tmp_path):
+    assert "Traceback" in opship("--verbose", "verify", "absent", cwd=tmp_path, status=1).stderr
+    assert "Traceback" in opship("verify", "absent", "--verbose", cwd=tmp_path, status=1).stderr
+
+
+def test_a_failure_under_json_is_one_document_with_the_users_text_as_it_was(tmp_path):
+    done = opship("verify", "[red]absent[/red]", "--json", cwd=tmp_path, status=1)
+    assert "[red]absent[/red]" in json.loads(done.stdout)["error"]
+    assert "[red]absent[/red]" in done.stderr

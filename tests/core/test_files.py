@@ -1,0 +1,49 @@
+import pytest
+
+from opship.errors import OpshipError
+from opship.files import find_damage, folder_digests, staged_folder, value_digest
+
+
+def stage(destination, content, *, fail=False):
+    with staged_folder(destination, marker="manifest") as draft:
+        (draft / "manifest").write_text(content)
+        if fail:
+            raise KeyboardInterrupt
+
+
+def test_a_staged_folder_replaces_an_earlier_result_whole(tmp_path):
+    stage(tmp_path / "out", "first")
+    (tmp_path / "out" / "stale").touch()
+    stage(tmp_path / "out", "second")
+    assert sorted(path.name for path in tmp_path.rglob("*")) == ["manifest", "out"]
+    assert (tmp_path / "out" / "manifest").read_text() == "second"
+
+
+def test_an_interrupted_write_leaves_the_earlier_result_and_no_draft(tmp_path):
+    stage(tmp_path / "out", "first")
+    with pytest.raises(KeyboardInterrupt):
+        stage(tmp_path / "out", "second", fail=True)
+    assert [path.name for path in tmp_path.iterdir()] == ["out"]
+    assert (tmp_path / "out" / "manifest").read_text() == "first"
+
+
+def test_a_folder_of_the_users_own_is_never_replaced(tmp_path):
+    (tmp_path / "thesis.txt").write_text("years of work")
+    with pytest.raises(OpshipError, match="not an earlier result"):
+        stage(tmp_path, "anything")
+    assert (tmp_path / "thesis.txt").read_text() == "years of work"
+
+
+def test_damage_names_the_file(tmp_path):
+    (tmp_path / "a").write_text("one")
+    digests = folder_digests(tmp_path)
+    assert find_damage(tmp_path, digests) is None
+    (tmp_path / "a").write_text("two")
+    assert find_damage(tmp_path, digests).startswith("a should have SHA-256 7692c3ad3540 and has 3fc4ccfe7458")
+    (tmp_path / "a").unlink()
+    assert find_damage(tmp_path, digests) == "a is missing"
+
+
+def test_a_value_digest_ignores_the_order_of_keys_but_not_of_items():
+    assert value_digest({"a": 1, "b": [1, 2]}) == value_digest({"b": [1, 2], "a": 1})
+    assert value_digest([1, 2]) != value_digest([2, 1])
