@@ -5,11 +5,13 @@ from typing import Any
 
 import keras
 import numpy as np
+import tensorflow as tf
 
 from opship.errors import OpshipError
 from opship.kernels.resource import Resource
 
 _KEY_PREFIX = "resource."
+_STRING_SUFFIX = ":string"
 
 
 class OpLayer(keras.layers.Layer):
@@ -26,7 +28,8 @@ class OpLayer(keras.layers.Layer):
         super().save_own_variables(store)
         for path, resource in self._find_resources():
             for name, tensor in resource.export_state().items():
-                store[f"{_KEY_PREFIX}{path}.{name}"] = tensor.numpy()
+                key, array = _encode(name, tensor)
+                store[f"{_KEY_PREFIX}{path}.{key}"] = array
 
     def load_own_variables(self, store: Any) -> None:
         keys = list(store.keys())
@@ -34,8 +37,9 @@ class OpLayer(keras.layers.Layer):
         saved: dict[str, dict[str, Any]] = {}
         for key in keys:
             if key.startswith(_KEY_PREFIX):
-                path, _, name = key.removeprefix(_KEY_PREFIX).rpartition(".")
-                saved.setdefault(path, {})[name] = np.asarray(store[key])
+                path, _, encoded_name = key.removeprefix(_KEY_PREFIX).rpartition(".")
+                name, value = _decode(encoded_name, np.asarray(store[key]))
+                saved.setdefault(path, {})[name] = value
         resources = dict(self._find_resources())
         if set(saved) != set(resources):
             raise OpshipError(
@@ -49,6 +53,19 @@ class OpLayer(keras.layers.Layer):
         for name, value in vars(self).items():
             if not name.startswith("_self_"):  # TensorFlow's own list of the same attributes.
                 yield from _resources_in(value, name)
+
+
+def _encode(name: str, tensor: tf.Tensor) -> tuple[str, Any]:
+    """HDF5's own strings lose zero bytes, so a string tensor is stored as the bytes of its serialized form."""
+    if tensor.dtype == tf.string:
+        return name + _STRING_SUFFIX, np.frombuffer(tf.io.serialize_tensor(tensor).numpy(), np.uint8)
+    return name, tensor.numpy()
+
+
+def _decode(name: str, array: Any) -> tuple[str, Any]:
+    if name.endswith(_STRING_SUFFIX):
+        return name.removesuffix(_STRING_SUFFIX), tf.io.parse_tensor(array.tobytes(), tf.string)
+    return name, array
 
 
 def _resources_in(value: object, path: str) -> Iterator[tuple[str, Resource]]:

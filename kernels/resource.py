@@ -34,6 +34,11 @@ class Resource(tf.saved_model.experimental.TrackableResource):
         )
         self._attributes = attributes
         self._state_names = list(inspect.signature(self._import).parameters)[1:-1]  # Between `handle` and `name`.
+        if not self._state_names:
+            raise OpshipError(
+                f"The resource {name!r} declares no state, so nothing of it would be saved.",
+                fix='Chain .State("name: dtype") onto its OPSHIP_RESOURCE for each tensor that Export sets.',
+            )
         # Loading a SavedModel fills an empty name with the node's, which would merge all unnamed resources.
         self._name_in_graphs = shared_name or f"opship.unnamed.{next(_serial_numbers)}"
         with tf.init_scope(), tf.device("CPU"):

@@ -1,5 +1,6 @@
 """Each built-in op beside its stock equivalent: `python -m benchmarks.ops`."""
 
+import statistics
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -38,10 +39,15 @@ def duration(seconds: float) -> str:
     return f"{seconds * 1e3:.2f} ms" if seconds >= 1e-4 else f"{seconds * 1e6:.2f} µs"
 
 
-def race(work: str, ours: Call, peers: dict[str, Call], *, repeat: int = 3, calls: int = 1) -> Iterator[Row]:
+def race(work: str, ours: Call, peers: dict[str, Call], *, repeat: int = 1, calls: int = 1) -> Iterator[Row]:
     contenders = {"ours": ours, **peers}
-    median_seconds(contenders, rounds=3)
-    seconds = median_seconds(contenders, rounds=31, repeat=repeat)
+    median_seconds(contenders, rounds=1, repeat=5)
+    # Whether malloc hands out fresh pages depends on the previous caller, so each takes a run of calls in its turn.
+    turns = [
+        {name: median_seconds({name: call}, rounds=9, repeat=repeat)[name] for name, call in contenders.items()}
+        for _ in range(9)
+    ]
+    seconds = {name: statistics.median(turn[name] for turn in turns) for name in contenders}
     for peer in peers:
         times = duration(seconds["ours"] / calls), duration(seconds[peer] / calls)
         yield work, times[0], peer, times[1], f"{seconds[peer] / seconds['ours']:.2f}x"
@@ -95,7 +101,7 @@ def counter() -> Iterator[Row]:
         return variable.assign_add(amount).value()
 
     name = "`Variable.assign_add`, then a read"
-    yield from race("`increment`, eager", lambda: ours.increment(one), {name: lambda: stock(one)}, repeat=200)
+    yield from race("`increment`, eager", lambda: ours.increment(one), {name: lambda: stock(one)}, repeat=50)
     peers = {name: in_loop(stock, one)}
     yield from race("`increment`, in a graph", in_loop(ours.increment, one), peers, calls=CALLS_IN_A_LOOP)
 

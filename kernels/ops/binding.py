@@ -12,11 +12,6 @@ from opship.library_loader import load_library, loaded_ops_for
 @cache
 def wrappers() -> Any:
     """The generated op wrappers. A process can hold one build of an op, so a bundle's build is used if it is loaded."""
-    # The first use may be inside a `tf.function`, where AutoGraph would otherwise rewrite the whole toolchain.
-    return tf.autograph.experimental.do_not_convert(_load)()
-
-
-def _load() -> Any:
     return loaded_ops_for("Opship>Quantize") or load_library(builtin_library().path)
 
 

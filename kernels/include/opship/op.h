@@ -32,6 +32,8 @@
 namespace opship {
 
 using Shape = std::vector<int64_t>;
+// An element of a `string` tensor. It converts to and from std::string.
+using String = tensorflow::tstring;
 
 namespace internal {
 

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <vector>
 
+#include "../memory.h"
 #include "../simd.h"
 #include "opship/resource.h"
 
@@ -14,25 +15,25 @@ struct AccumulateStep {
   double* sum;
   float* output;
 
-  template <int lanes>
-  OPSHIP_INLINE void At(int64_t i) const {
+  template <int lanes, class Memory>
+  OPSHIP_INLINE void At(int64_t i, Flags<lanes>&) const {
     // A register holds half as many doubles as floats.
     constexpr int half = (lanes + 1) / 2;
-    Add<half>(i);
-    if constexpr (lanes > 1) Add<half>(i + half);
+    Add<half, Memory>(i);
+    if constexpr (lanes > 1) Add<half, Memory>(i + half);
   }
 
-  template <int lanes>
+  template <int lanes, class Memory>
   OPSHIP_INLINE void Add(int64_t i) const {
     using Floats = Vector<float, lanes>;
     using Doubles = Vector<double, lanes>;
     Floats values;
     Doubles sums;
-    Load(values, matrix + i);
-    Load(sums, sum + i);
+    Memory::Load(values, matrix + i);
+    Cached::Load(sums, sum + i);
     sums += __builtin_convertvector(values, Doubles);
-    Store(sums, sum + i);
-    Store(__builtin_convertvector(sums, Floats), output + i);
+    Cached::Store(sums, sum + i);
+    Memory::Store(__builtin_convertvector(sums, Floats), output + i);
   }
 };
 
@@ -47,13 +48,13 @@ class MatrixAccumulator {
     }
     if (count_ == INT64_MAX) throw FailedPrecondition("The accumulator's count is at the limit of int64");
     const auto matrix = call.Input<float>("matrix", /*rank=*/2);
-    const auto output = call.Output<float>("sum", shape);
+    const auto output = LargeOutput<float>(call, "sum", shape);
     if (count_ == 0) {
       sum_.assign(matrix.size(), 0);
       shape_ = shape;
     }
     call.ParallelFor(matrix.size(), /*cycles=*/1, [&](int64_t begin, int64_t end) {
-      SweepFastest(AccumulateStep{matrix.data(), sum_.data(), output.data()}, begin, end);
+      SweepFastest(AccumulateStep{matrix.data(), sum_.data(), output.data()}, begin, end, matrix.size());
     });
     ++count_;
   }

@@ -1,26 +1,14 @@
 #ifndef OPSHIP_OPS_BUFFER_BUFFER_H_
 #define OPSHIP_OPS_BUFFER_BUFFER_H_
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <cstdlib>
-#include <fstream>
 #include <memory>
 
+#include "../memory.h"
 #include "opship/resource.h"
 
 namespace opship::builtin {
-
-// The machine's memory, or the container's share of it. Linux grants more than that, then kills whoever uses it.
-inline int64_t MemoryLimitInBytes() {
-  int64_t limit = static_cast<int64_t>(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGESIZE);
-  for (const char* path : {"/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"}) {
-    int64_t share;
-    if (std::ifstream(path) >> share) limit = std::min(limit, share);
-  }
-  return limit;
-}
 
 class Buffer {
  public:
@@ -30,6 +18,7 @@ class Buffer {
     if (size_ > most) throw ResourceExhausted("This machine's memory holds ", most, " floats, but size is ", size_);
     values_.reset(static_cast<float*>(std::calloc(size_, sizeof(float))));
     if (!values_) throw ResourceExhausted("There is not enough free memory for a buffer of ", size_, " floats");
+    PreferHugePages(values_.get(), size_);
   }
 
   void Read(Call& call) const { call.InputIs<int32_t>("indices") ? Gather<int32_t>(call) : Gather<int64_t>(call); }
@@ -38,7 +27,7 @@ class Buffer {
 
   void Export(Call& call) const {
     const float* values = OpenValues();
-    std::copy_n(values, size_, call.Output<float>("values", {size_}).begin());
+    std::copy_n(values, size_, LargeOutput<float>(call, "values", {size_}).begin());
   }
 
   void Import(Call& call) {
@@ -52,7 +41,7 @@ class Buffer {
   void Gather(Call& call) const {
     const float* stored = OpenValues();
     const auto indices = call.Input<Index>("indices");
-    const auto values = call.Output<float>("values", indices.shape());
+    const auto values = LargeOutput<float>(call, "values", indices.shape());
     call.ParallelFor(indices.size(), /*cycles=*/4, [&](int64_t begin, int64_t end) {
       for (int64_t i = begin; i < end; ++i) values[i] = stored[Checked(indices[i], i)];
     });

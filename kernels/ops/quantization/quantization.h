@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "../memory.h"
 #include "opship/op.h"
 #include "rounding.h"
 
@@ -11,9 +12,9 @@ namespace opship::builtin {
 
 inline void Quantize(Call& call) {
   const auto input = call.Input<float>("input");
-  const auto output = call.Output<int32_t>("output", input.shape());
+  const auto output = LargeOutput<int32_t>(call, "output", input.shape());
   call.ParallelFor(input.size(), /*cycles=*/1, [&](int64_t begin, int64_t end) {
-    if (!SweepFastest(QuantizeStep{input.data(), output.data()}, begin, end).SawNan()) return;
+    if (!SweepFastest(QuantizeStep{input.data(), output.data()}, begin, end, input.size())) return;
     const float* nan = std::find_if(input.begin() + begin, input.end(), [](float x) { return std::isnan(x); });
     throw InvalidArgument("input must hold numbers, found NaN at flat index ", nan - input.begin());
   });
@@ -24,9 +25,9 @@ inline void FakeQuantize(Call& call) {
   const float step = call.Scalar<float>("step"), low = call.Scalar<float>("low"), high = call.Scalar<float>("high");
   if (!std::isnormal(step) || step < 0) throw InvalidArgument("step must be positive and finite, found ", step);
   if (!(low <= high)) throw InvalidArgument("low must not be above high, found ", low, " and ", high);
-  const auto output = call.Output<float>("output", input.shape());
+  const auto output = LargeOutput<float>(call, "output", input.shape());
   call.ParallelFor(input.size(), /*cycles=*/1, [&](int64_t begin, int64_t end) {
-    SweepFastest(FakeQuantizeStep{input.data(), output.data(), step, low, high}, begin, end);
+    SweepFastest(FakeQuantizeStep{input.data(), output.data(), step, low, high}, begin, end, input.size());
   });
 }
 
@@ -36,9 +37,10 @@ inline void FakeQuantizeGradient(Call& call) {
   if (gradient.shape() != input.shape()) {
     throw InvalidArgument("gradient must have the shape of input, ", input.shape(), ", found ", gradient.shape());
   }
-  const auto output = call.Output<float>("output", input.shape());
+  const auto output = LargeOutput<float>(call, "output", input.shape());
   call.ParallelFor(input.size(), /*cycles=*/1, [&](int64_t begin, int64_t end) {
-    SweepFastest(StraightThroughStep{gradient.data(), input.data(), output.data(), low, high}, begin, end);
+    SweepFastest(StraightThroughStep{gradient.data(), input.data(), output.data(), low, high}, begin, end,
+                 input.size());
   });
 }
 

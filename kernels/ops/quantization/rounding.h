@@ -22,30 +22,21 @@ struct QuantizeStep {
   const float* input;
   int32_t* output;
 
-  // Gives INT32_MIN for NaN, and notes it.
-  template <int lanes>
-  OPSHIP_INLINE void At(int64_t i) {
+  // Gives INT32_MIN for NaN, and flags it.
+  template <int lanes, class Memory>
+  OPSHIP_INLINE void At(int64_t i, Flags<lanes>& nan) const {
     using Floats = Vector<float, lanes>;
     using Ints = Vector<int32_t, lanes>;
     Floats values;
-    Ints rounded, seen;
-    Load(values, input + i);
+    Ints rounded;
+    Memory::Load(values, input + i);
     const Floats lowest = Floats{} - 0x1p31f;
     const Ints too_high = values >= 0x1p31f;
     const Floats not_too_low = values > lowest ? values : lowest;
     Round(reinterpret_cast<Floats>(reinterpret_cast<Ints>(not_too_low) & ~too_high), rounded);
-    Store(rounded | (too_high & INT32_MAX), output + i);
-    Load(seen, nan_in_lane);
-    Store(seen | (values != values), nan_in_lane);
+    Memory::Store(rounded | (too_high & INT32_MAX), output + i);
+    nan |= values != values;
   }
-
-  bool SawNan() const {
-    int32_t any = 0;
-    for (const int32_t lane : nan_in_lane) any |= lane;
-    return any != 0;
-  }
-
-  int32_t nan_in_lane[8] = {};
 };
 
 struct FakeQuantizeStep {
@@ -53,13 +44,13 @@ struct FakeQuantizeStep {
   float* output;
   float step, low, high;
 
-  template <int lanes>
-  OPSHIP_INLINE void At(int64_t i) const {
+  template <int lanes, class Memory>
+  OPSHIP_INLINE void At(int64_t i, Flags<lanes>&) const {
     using Floats = Vector<float, lanes>;
     using Ints = Vector<int32_t, lanes>;
     Floats values;
     Ints rounded;
-    Load(values, input + i);
+    Memory::Load(values, input + i);
     const Floats steps = values / step;
     // From 2^23 steps on, floats are no finer than the grid, so they pass unrounded. So does NaN.
     const Ints roundable = reinterpret_cast<Floats>(reinterpret_cast<Ints>(steps) & INT32_MAX) < 0x1p23f;
@@ -67,7 +58,7 @@ struct FakeQuantizeStep {
     values = roundable ? __builtin_convertvector(rounded, Floats) * step : values;
     const Floats lowest = Floats{} + low, highest = Floats{} + high;
     values = lowest > values ? lowest : values;
-    Store(highest < values ? highest : values, output + i);
+    Memory::Store(highest < values ? highest : values, output + i);
   }
 };
 
@@ -77,13 +68,13 @@ struct StraightThroughStep {
   float* output;
   float low, high;
 
-  template <int lanes>
-  OPSHIP_INLINE void At(int64_t i) const {
+  template <int lanes, class Memory>
+  OPSHIP_INLINE void At(int64_t i, Flags<lanes>&) const {
     Vector<float, lanes> values;
     Vector<int32_t, lanes> gradient_bits;
-    Load(values, input + i);
-    Load(gradient_bits, gradient + i);
-    Store(gradient_bits & (values >= low) & (values <= high), output + i);
+    Memory::Load(values, input + i);
+    Memory::Load(gradient_bits, gradient + i);
+    Memory::Store(gradient_bits & (values >= low) & (values <= high), output + i);
   }
 };
 

@@ -44,8 +44,8 @@ class Note {
   explicit Note(opship::Call& call) : text_(call.Attr<std::string>("text")) {
     if (text_.empty()) throw opship::InvalidArgument("text must not be empty");
   }
-  void Export(opship::Call& call) const { call.SetScalar<tensorflow::tstring>("text", text_); }
-  void Import(opship::Call& call) { text_ = call.Scalar<tensorflow::tstring>("text"); }
+  void Export(opship::Call& call) const { call.SetScalar<opship::String>("text", text_); }
+  void Import(opship::Call& call) { text_ = call.Scalar<opship::String>("text"); }
   void Fail(opship::Call&) { throw std::runtime_error("with the lock held"); }
 
  private:
@@ -57,4 +57,5 @@ class Note {
 OPSHIP_OP("Careless>Misbehave", Misbehave).Attr("mistake: string").Input("input: float").Output("output: float");
 OPSHIP_OP("Careless>Cover", Cover).Input("size: int64").Output("covered: int64", opship::Rank(0));
 OPSHIP_RESOURCE("Careless>Note", Note).Attr("text: string").State("text: string");
+OPSHIP_RESOURCE("Careless>Stateless", Note);
 OPSHIP_METHOD("Careless>FailNote", &Note::Fail);

@@ -4,11 +4,12 @@
 #include <cmath>
 #include <cstdio>
 #include <cstdlib>
-#include <vector>
 
 #include "quantization/rounding.h"
 
-using opship::builtin::QuantizeStep;
+using namespace opship::builtin;
+
+constexpr int64_t kBatch = 4099;
 
 int32_t Expected(float value) {
   if (std::isnan(value) || value <= -0x1p31f) return INT32_MIN;
@@ -17,24 +18,26 @@ int32_t Expected(float value) {
 
 int main(int, char** arguments) {
   const uint64_t stride = std::atoi(arguments[1]);
-  std::vector<float> input(4099);
-  std::vector<int32_t> expected(input.size()), output(input.size());
+  alignas(64) float input[kBatch];
+  alignas(64) int32_t expected[kBatch], output[kBatch];
+  const QuantizeStep step{input, output};
   long tried = 0, wrong = 0;
   for (uint64_t next = 0; next <= UINT32_MAX;) {
     int64_t size = 0;
     bool has_nan = false;
-    for (; size < static_cast<int64_t>(input.size()) && next <= UINT32_MAX; ++size, next += stride) {
+    for (; size < kBatch && next <= UINT32_MAX; ++size, next += stride) {
       const uint32_t bits = next;
       std::memcpy(&input[size], &bits, sizeof(bits));
       expected[size] = Expected(input[size]);
       has_nan |= std::isnan(input[size]);
     }
-    for (const auto sweep :
-         {opship::builtin::SweepBaseline<QuantizeStep>, opship::builtin::SweepFastest<QuantizeStep>}) {
-      std::fill(output.begin(), output.end(), 1);
-      wrong += sweep({input.data(), output.data()}, 0, size).SawNan() != has_nan;
-      wrong += !std::equal(output.begin(), output.begin() + size, expected.begin());
-    }
+    const auto check = [&](bool saw_nan) {
+      wrong += saw_nan != has_nan || !std::equal(output, output + size, expected);
+      std::memset(output, 1, sizeof(output));
+    };
+    check(SweepBaseline(step, 0, size));
+    check(SweepFastest(step, 0, size, size));
+    check(SweepFastest(step, 0, size, kStreamedFromValues));
     tried += size;
   }
   std::printf("%ld floats, %ld wrong\n", tried, wrong);

@@ -2,11 +2,12 @@
 
 from pathlib import Path
 
+import keras
 import pytest
 import tensorflow as tf
 
 import opship
-from opship.kernels import Resource, build
+from opship.kernels import OpLayer, Resource, build
 
 errors = tf.errors
 
@@ -61,3 +62,24 @@ def test_a_method_that_throws_lets_go_of_the_lock(careless):
         careless.careless_fail_note(note.resource_handle)
     note.import_state({"text": "after"})
     assert note.export_state() == {"text": b"after"}
+
+
+def test_a_resource_that_declares_no_state_is_refused(careless):
+    with pytest.raises(opship.OpshipError, match="declares no state"):
+        Resource(careless, "careless_stateless")
+
+
+def test_a_weights_file_keeps_every_byte_of_a_string(careless, tmp_path):
+    class Noted(OpLayer):
+        def __init__(self):
+            super().__init__()
+            self.note = Resource(careless, "careless_note", text="blank")
+
+        def call(self, inputs):
+            return inputs
+
+    saved, loaded = (keras.Sequential([keras.Input([1]), Noted()]) for _ in range(2))
+    saved.layers[0].note.import_state({"text": b"\xff\0blob\0\0"})
+    saved.save_weights(tmp_path / "model.weights.h5")
+    loaded.load_weights(tmp_path / "model.weights.h5")
+    assert loaded.layers[0].note.export_state()["text"].numpy() == b"\xff\0blob\0\0"

@@ -54,9 +54,14 @@ def test_quantize_agrees_with_numpy_at_any_rank(values):
     np.testing.assert_array_equal(ops.quantize(values).numpy(), expected_integers(values), strict=True)
 
 
-def test_quantize_covers_every_shard_of_a_large_unaligned_tensor():
-    values = np.random.default_rng(0).normal(0, 1000, 1_000_004).astype(np.float32)
-    np.testing.assert_array_equal(ops.quantize(tf.constant(values)[1:]), expected_integers(values[1:]))
+@pytest.mark.parametrize("size", [1_000_003, 2**22 + 13], ids=["cached", "streamed"])
+def test_every_shard_of_a_large_tensor_is_written(size):
+    values = np.random.default_rng(0).normal(0, 1000, size).astype(np.float32)
+    expected = expected_integers(values)
+    assert np.array_equal(ops.quantize(values), expected)
+    assert np.array_equal(ops.fake_quantize(values, 1.0, -500.0, 500.0), np.clip(expected, -500, 500))
+    gradient = wrappers().opship_fake_quantize_gradient(values, values, -500.0, 500.0)
+    assert np.array_equal(gradient, np.where(np.abs(values) <= 500, values, 0))
 
 
 @pytest.mark.parametrize("position", [0, 5, 700_001, 1_000_002])

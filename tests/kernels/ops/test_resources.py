@@ -96,8 +96,9 @@ def test_an_accumulator_agrees_with_numpy_whatever_it_is_given(matrices):
     assert int(accumulator.count()) == len(accepted)
 
 
-def test_a_large_matrix_is_summed_in_every_shard():
-    matrix = np.random.default_rng(0).random((1001, 1003), np.float32)
+@pytest.mark.parametrize("side", [1001, 2049], ids=["cached", "streamed"])
+def test_a_large_matrix_is_summed_in_every_shard(side):
+    matrix = np.random.default_rng(0).random((side, side), np.float32)
     accumulator = ops.MatrixAccumulator()
     accumulator.accumulate(matrix)
     np.testing.assert_array_equal(accumulator.accumulate(matrix), 2 * matrix)

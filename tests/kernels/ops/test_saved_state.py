@@ -1,10 +1,12 @@
 """The state of the built-in resources takes every route to a fresh process."""
 
+import gc
 import json
 import shutil
 
 import keras
 import numpy as np
+import psutil
 import pytest
 import tensorflow as tf
 
@@ -133,6 +135,29 @@ def test_a_loaded_bundle_has_the_same_gradients_and_can_be_fine_tuned(model, fou
         assert np.any(original)
         np.testing.assert_allclose(loaded, original, atol=1e-2)
     assert found["losses"][-1] < found["losses"][0]
+
+
+def test_a_keras_file_loads_with_no_bundle_after_a_first_use_inside_a_graph(model, tmp_path):
+    model.save(tmp_path / "model.keras")
+    code = f"""
+        import keras, tensorflow as tf
+        from opship.kernels import ops
+
+        assert tf.function(ops.quantize)(tf.constant(2.5)) == 3
+        print(keras.saving.load_model("model.keras")(tf.constant({FEATURES.tolist()})).numpy().tolist())
+    """
+    np.testing.assert_allclose(json.loads(fresh_python(code, cwd=tmp_path)), model(FEATURES), atol=1e-2)
+
+
+def test_a_loaded_buffer_is_freed_with_its_model(tmp_path):
+    module = tf.Module()
+    module.buffer = ops.Buffer(2**24)
+    tf.saved_model.save(module, tmp_path)
+    loaded = tf.saved_model.load(tmp_path)
+    before = psutil.Process().memory_info().rss
+    del loaded
+    gc.collect()
+    assert before - psutil.Process().memory_info().rss > 50 * 2**20
 
 
 class Tallies(tf.Module):
