@@ -76,10 +76,11 @@ def find_outputs(graph: GraphDef, inputs: Sequence[str] = ()) -> Guess:
     if inputs or is_whole_program:
         ends = _prefer(ends, fed.__contains__)
     ends = _prefer(ends, lambda name: not consumers[name] & summaries or bool(consumers[name] & training))
-    if trains:
-        ends = _predictions(ends, nodes)
-    tensors = [tensor for name in ends for tensor in _outputs_of(graph, nodes[name])]
-    return Guess(tensors, is_certain=len(ends) == 1 or not trains)
+    ends = _predictions(ends, nodes) if trains else ends
+    is_certain = len(ends) == 1 or not trains
+    scored = (name for name in nodes if name in fed and name not in aside and consumers[name] & training)
+    ends += [name for name in scored if name.lower().endswith("output") and name not in ends]
+    return Guess([tensor for name in ends for tensor in _outputs_of(graph, nodes[name])], is_certain)
 
 
 def _prefer(names: list[str], wanted: Callable[[str], bool]) -> list[str]:
@@ -133,13 +134,25 @@ def _training(graph: GraphDef, nodes: Nodes, inputs: Sequence[str]) -> set[str]:
     sources = {tensor for node in forward.node for tensor in data_inputs(node) if _op_of(nodes, tensor) in _SOURCES}
     fed = graphs.descendants(forward, sources)
     # Features meet the weights on their way to the loss. Labels meet only the predictions, and a penalty's sum.
-    unreduced = graphs.with_nodes(graph, (n for n in forward.node if n.name not in fed and n.op not in _REDUCTIONS))
-    weights = graphs.descendants(unreduced, (node.name for node in forward.node if node.op in op_types.VARIABLES))
+    unfed = (node for node in forward.node if node.name not in fed and "Summary" not in node.op)
+    unreduced = graphs.with_nodes(graph, (node for node in unfed if node.op not in _REDUCTIONS))
+    trained = (graphs.origin(nodes, node.input[0]) for node in graph.node if _OPTIMIZER.match(node.op))
+    weights = graphs.descendants(unreduced, (node.name for node in trained if node))
     layers = [f"{node.name}:0" for node in forward.node if node.name in fed and _takes_any(node, weights)]
     features = {*find_inputs(nodes, layers), *inputs}
     upstream = graphs.ancestors(nodes, features) - set(map(node_of, features))
     labels = {tensor for tensor in sources - features if node_of(tensor) not in upstream}
-    return backward | graphs.descendants(forward, labels)
+    labelled = graphs.descendants(forward, labels)
+    # A scope with labels in it and no layer is a loss or a metric. What nothing reads was still built to be fetched.
+    loss_scopes = _scopes(labelled) - _scopes(map(node_of, layers))
+    read = {node_of(reference) for node in graph.node for reference in node.input}
+    unread = (name for name in fed - labelled - read if not _is_byproduct(nodes[name], nodes, strictly=True))
+    losses = {name for name in fed if _scopes([name]) & loss_scopes} - graphs.ancestors(nodes, unread)
+    return backward | labelled | losses
+
+
+def _scopes(names: Iterable[str]) -> set[str]:
+    return {name[: slash.end()] for name in names for slash in re.finditer("/", name)}
 
 
 def _op_of(nodes: Nodes, tensor: str) -> str:

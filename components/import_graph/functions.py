@@ -55,14 +55,23 @@ class State(tf.Module):
         def build(*inputs: tf.Tensor) -> list[tf.Tensor]:
             outside = dict(zip(feeds, inputs, strict=True)) | {name: _capture(each) for name, each in bound.items()}
             mapped = {f"{helper_name(name, 'outside')}:0": tensor for name, tensor in outside.items()}
-            return list(tf.import_graph_def(opened, mapped, [f"{name}:0" for name in fetches], name="graph"))
+            # Straight to their readers: once reloaded, a handle that passed an Identity has no gradient in a loop.
+            mapped |= {
+                f"{node.name}:0": outside[node.name]
+                for node in graph.node
+                if node.op == "VarHandleOp" and node.name in bound
+            }
+            outputs = tf.import_graph_def(opened, mapped, [f"{name}:0" for name in fetches], name="graph")
+            # The updates that these wait for must happen even when a caller ignores the values.
+            tf.compat.v1.get_default_graph().control_outputs.extend(output.op for output in outputs)
+            return list(outputs)
 
         # Unlike tf.function, this adds no control edges of its own, which would cross TF1's loops and branches.
         try:
             return tf.compat.v1.wrap_function(build, [tf.TensorSpec(each.shape, each.dtype) for each in feeds.values()])
         except (ValueError, tf.errors.OpError) as error:
             raise OpshipError(
-                f"TensorFlow rejects the graph: {getattr(error, 'message', error)}",
+                f"TensorFlow rejects the graph: {str(getattr(error, 'message', error))[:1000]}",
                 fix="If that node is not needed, cut it off with --input or --output.",
             ) from error
 
@@ -108,6 +117,7 @@ def _opened(node: NodeDef, owned: Any) -> NodeDef:
 def _capture(owned: tf.Variable | tf.saved_model.Asset) -> tf.Tensor:
     if isinstance(owned, tf.saved_model.Asset):
         return tf.identity(owned.asset_path)
+    function = tf.compat.v1.get_default_graph()
     if owned.trainable:
-        tf.compat.v1.get_default_graph().watch_variable(owned)  # So that a tape around the call sees it.
-    return tf.identity(owned.handle)
+        function.watch_variable(owned)  # So that a tape around the call sees it.
+    return function.capture(owned.handle)

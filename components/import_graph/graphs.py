@@ -176,6 +176,21 @@ def prune(graph: GraphDef, references: Iterable[str]) -> GraphDef:
     return pruned
 
 
+def rename_functions(graph: GraphDef, suffix: str) -> GraphDef:
+    names = {function.signature.name for function in graph.library.function}
+    if not names:
+        return graph
+    renamed = with_nodes(graph, graph.node)
+    for function in renamed.library.function:
+        function.signature.name += suffix
+    for node in all_nodes(renamed):
+        node.op += suffix if node.op in names else ""
+        for value in node.attr.values():
+            for function in (each for each in (value.func, *value.list.func) if each.name in names):
+                function.name += suffix
+    return renamed
+
+
 def _mentioned(nodes: Iterable[NodeDef]) -> Iterator[str]:
     """Every name by which these nodes could be calling a function."""
     for node in nodes:

@@ -22,7 +22,7 @@ def take_out(graph: GraphDef) -> dict[str, Array]:
         if _is_movable(node):
             tensor = node.attr["value"].tensor
             values[node.name] = _aligned(tensor)
-            for field in tensor.DESCRIPTOR.fields_by_name.keys() - {"dtype", "tensor_shape"}:
+            for field in set(tensor.DESCRIPTOR.fields_by_name) - {"dtype", "tensor_shape"}:
                 tensor.ClearField(field)
     return values
 

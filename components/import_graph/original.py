@@ -1,5 +1,6 @@
 """Run the original under tf.compat.v1: no repairs, its own saver and its own init ops, in a graph of its own."""
 
+import logging
 import os
 from collections.abc import Iterable
 
@@ -15,6 +16,7 @@ from opship.components.import_graph.signatures import Interface
 from opship.components.import_graph.startup import plan_startup
 from opship.errors import OpshipError
 
+log = logging.getLogger(__name__)
 SECONDS_FOR_A_GENERATED_INPUT = 60
 """A loop may never end on made-up values."""
 
@@ -67,6 +69,7 @@ class _Original:
                 try:
                     return Example(inputs, self._run(session, inputs, seconds))
                 except (ValueError, tf.errors.OpError) as error:
+                    log.debug("The original refused an input: %s", _cause(error))
                     errors.append(error)
                 if isinstance(errors[-1], tf.errors.DeadlineExceededError):
                     break

@@ -126,11 +126,11 @@ def assemble(
     }
     if sum(value.nbytes for value in folded.values()) > large_constants.INLINE_LIMIT:
         constants, folded = constants | folded, {}
-    suffix = secrets.token_hex(4)
+    suffix = f"_{secrets.token_hex(4)}"  # Tables and functions are known by name to the whole process.
 
     def finish(graph: GraphDef) -> GraphDef:
         graph = variables.use_resources(variables.fold(graph, folded) if folded else graph, written)
-        return _share_resources(graph, suffix)
+        return graphs.rename_functions(_share_resources(graph, suffix), suffix)
 
     for name, file in model.assets.items():
         if name in present and not file.is_file():
@@ -153,7 +153,7 @@ def _share_resources(graph: GraphDef, suffix: str) -> GraphDef:
         return not node.input and node.op not in op_types.VARIABLES and op_types.has_attribute(node.op, "shared_name")
 
     def share(node: NodeDef) -> None:
-        node.attr["shared_name"].s = (node.attr["shared_name"].s or node.name.encode()) + f"_{suffix}".encode()
+        node.attr["shared_name"].s = (node.attr["shared_name"].s or node.name.encode()) + suffix.encode()
         if op_types.has_attribute(node.op, "use_node_name_sharing"):
             node.attr["use_node_name_sharing"].b = True  # Without it, tf.saved_model.load makes one per function.
 

@@ -49,7 +49,7 @@ def read_model(source: Source, tags: Sequence[str] = ()) -> Model:
         tags=sorted(meta.meta_info_def.tags),
         signatures=meta_graphs.signatures(meta),
         values=source.values,
-        restore_op=meta.saver_def.restore_op_name or savers.find_restore_op(graph),
+        restore_op="" if kind == "frozen_graph" else meta.saver_def.restore_op_name or savers.find_restore_op(graph),
         init_ops=meta_graphs.init_ops(meta),
         trainable=meta_graphs.trainable_variables(meta),
         assets=meta_graphs.assets(meta, graph, source.file.parent),

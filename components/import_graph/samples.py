@@ -8,7 +8,7 @@ from itertools import islice
 import numpy as np
 import tensorflow as tf
 
-from opship.answers import Tensors
+from opship.answers import Array, Tensors
 from opship.bundle import TensorInfo
 from opship.components.export_model.generating import generate_inputs
 
@@ -30,12 +30,18 @@ def candidates(inputs: Mapping[str, TensorInfo], placeholders: Mapping[str, tf.T
     }
     # Beside an input that is data, one of unknown rank is most often a setting.
     settled = {key: info.model_copy(update={"shape": info.shape or []}) for key, info in hinted.items()}
-    tried: list[Mapping[str, TensorInfo]] = []
-    for variant in (hinted, settled, inputs):
-        if variant not in tried:
-            tried.append(variant)
-            for candidate in generate_inputs(variant):
-                yield candidate | {key: np.full(candidate[key].shape, text, object) for key, text in texts.items()}
+    variants = [hinted, settled, dict(inputs)]
+    for variant in (each for position, each in enumerate(variants) if each not in variants[:position]):
+        for candidate in generate_inputs(variant):
+            candidate |= {key: np.full(candidate[key].shape, text, object) for key, text in texts.items()}
+            yield candidate
+            # Once more with integers that all differ, as a permutation's must.
+            if counted := {key: _counting(value) for key, value in candidate.items() if value.dtype.kind == "i"}:
+                yield candidate | counted
+
+
+def _counting(like: Array) -> Array:
+    return np.arange(like.size).reshape(like.shape).astype(like.dtype)
 
 
 def _readers(tensor: tf.Tensor, passes: Callable[[tf.Operation], bool]) -> Iterator[tuple[tf.Operation, tf.Tensor]]:
@@ -75,7 +81,8 @@ def _text(placeholder: tf.Tensor) -> bytes | None:
     """A value that the first op to parse this string will accept."""
 
     def passes(op: tf.Operation) -> bool:
-        return any(output.dtype == tf.string for output in op.outputs) or op.type.startswith("TensorArrayScatter")
+        carries_text = any(output.dtype in (tf.string, tf.variant) for output in op.outputs)
+        return carries_text or op.type.startswith(("TensorArrayScatter", "Enter"))
 
     return next((_ENCODERS[op.type](op) for op, _ in _readers(placeholder, passes) if op.type in _ENCODERS), None)
 

@@ -28,7 +28,10 @@ def plan_startup(model: Model, graph: GraphDef, parts: Sequence[GraphDef]) -> St
         return Startup({}, {}, [])
     nodes = graphs.by_name(graph)
     restorers = savers.restorers(nodes, model.restore_op)
-    restoring = {node.name for group in restorers.values() for node in group}
+    restoring = {
+        node.name for node in graph.node if node.op in op_types.TABLE_FILLERS and savers.stored_tensors(nodes, node)
+    }
+    restoring |= {node.name for group in restorers.values() for node in group}
     declared = _by_target(nodes, (node for node in _steps(nodes, model.init_ops) if node.name not in restoring))
     fillers = _by_target(nodes, (n for n in graph.node if n.op in op_types.TABLE_FILLERS and n.name not in restoring))
     written = {name for part in parts for name in variables.find_written(part)}

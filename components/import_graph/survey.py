@@ -4,8 +4,6 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
-import tensorflow as tf
-
 from opship.components.import_graph import endpoints, op_types, program, savers, signatures, switches
 from opship.components.import_graph.locating import Source
 from opship.components.import_graph.model import Model, StoredSignature
@@ -13,7 +11,7 @@ from opship.components.import_graph.reading import read_model
 from opship.components.import_graph.repairs import repair
 from opship.components.import_graph.request import Request
 from opship.components.import_graph.startup import plan_startup
-from opship.components.import_graph.tensors import Catalogue, load
+from opship.components.import_graph.tensors import Catalogue
 from opship.errors import OpshipError
 from opship.library_loader import load_library
 
@@ -61,14 +59,9 @@ def survey(model: Model) -> dict[str, Any]:
 
 
 def _signature(model: Model, tensors: Catalogue, stored: StoredSignature, problems: list[str]) -> dict[str, Any]:
-    described = {"inputs": _infos(tensors, stored.inputs), "outputs": _infos(tensors, stored.outputs, shapes=False)}
+    described = {"inputs": _infos(tensors, stored.inputs), "outputs": _infos(tensors, stored.outputs)}
     try:
         interface = signatures.interface_of(stored, tensors, Request())
-        with suppress(ValueError, tf.errors.OpError):
-            graph = load(interface.isolate(tensors.graph))
-            for key, name in interface.fetches.items():
-                shape = graph.get_tensor_by_name(f"{name}:0").shape
-                described["outputs"][key]["shape"] = None if shape.rank is None else shape.as_list()
         if plan_startup(model, tensors.graph, [program.routine_for(interface, tensors.graph)]).restorers:
             savers.checked_restore_path(model.values)
     except OpshipError as error:
@@ -76,10 +69,10 @@ def _signature(model: Model, tensors: Catalogue, stored: StoredSignature, proble
     return described
 
 
-def _infos(tensors: Catalogue, names: Mapping[str, str], *, shapes: bool = True) -> dict[str, dict[str, Any]]:
+def _infos(tensors: Catalogue, names: Mapping[str, str]) -> dict[str, dict[str, Any]]:
     infos = {}
     for key, name in names.items():
         infos[key] = {"dtype": None, "shape": None, "source": name}
         with suppress(OpshipError):
-            infos[key] = tensors.info(tensors.resolve(name), with_shape=shapes).model_dump()
+            infos[key] = tensors.info(tensors.resolve(name)).model_dump()
     return infos
