@@ -3,6 +3,7 @@
 import base64
 import functools
 import gzip
+import mimetypes
 import os
 import shutil
 import tempfile
@@ -10,8 +11,7 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, Literal
 
 import google_crc32c
 import requests
@@ -29,6 +29,7 @@ from opship.progress import Advance
 SIGN_IN = "Run `gcloud auth application-default login`, or set GOOGLE_APPLICATION_CREDENTIALS to a credentials file."
 REQUESTS_AT_ONCE = 8
 _DOWNLOAD_ATTEMPTS = 3
+_UPLOAD_CHUNK = 16 * 2**20
 
 
 @dataclass(frozen=True)
@@ -112,12 +113,13 @@ def find(uri: str) -> Object | None:
     return None if blob is None else _described(blob)
 
 
-def under(uri: str, *, limit: int | None = None) -> dict[str, Object]:
+def under(uri: str, *, starting: str = "", deep: bool = True, limit: int | None = None) -> dict[str, Object]:
     """The objects in a folder, by relative path, without the placeholders that consoles make for folders."""
     bucket, name = split_uri(uri)
     prefix = name.rstrip("/") + "/" if name else ""
     with explained(uri):
-        blobs = list(client().list_blobs(bucket, prefix=prefix, max_results=limit, retry=retry()))
+        narrowing = {"prefix": prefix + starting, "delimiter": None if deep else "/", "max_results": limit}
+        blobs = list(client().list_blobs(bucket, **narrowing, retry=retry()))
     listed = [_described(blob) for blob in blobs if not blob.name.endswith("/")]
     # A listing leaves out the checksums of objects under a customer-managed key. Asking for each gives them.
     with ThreadPoolExecutor(REQUESTS_AT_ONCE) as pool:
@@ -154,14 +156,7 @@ def _download_stored_bytes(source: Object, stream: IO[bytes], advance: Advance) 
     sink = _CheckedSink(stream, advance)
     for _ in range(_DOWNLOAD_ATTEMPTS):
         with explained(source.uri):
-            blob = client().bucket(source.bucket).blob(source.name, generation=source.generation)
-            try:
-                blob.download_to_file(sink, raw_download=True, checksum=None, retry=retry())
-            except api_errors.NotFound as error:
-                raise MissingError(
-                    f"{source.uri} was replaced or deleted while it was being read.",
-                    fix="Run again once it has stopped changing.",
-                ) from error
+            _fill(sink, source)
         found = sink.checksum.digest().hex()
         if found == source.crc32c:
             return
@@ -172,32 +167,62 @@ def _download_stored_bytes(source: Object, stream: IO[bytes], advance: Advance) 
     )
 
 
+def _fill(sink: "_CheckedSink", source: Object) -> None:
+    blob = client().bucket(source.bucket).blob(source.name, generation=source.generation)
+    while (start := sink.size) < source.size:
+        try:
+            blob.download_to_file(sink, start=start or None, raw_download=True, checksum=None, retry=retry())
+            return
+        except api_errors.RetryError:
+            # The client's patience runs from the first byte, so a long download outlasts it. Progress renews it.
+            if sink.size <= start:
+                raise
+        except api_errors.NotFound as error:
+            raise MissingError(
+                f"{source.uri} was replaced or deleted while it was being read.",
+                fix="Run again once it has stopped changing.",
+            ) from error
+
+
 class _CheckedSink:
     def __init__(self, stream: IO[bytes], advance: Advance) -> None:
         self._stream, self._advance = stream, advance
-        self.checksum = google_crc32c.Checksum()
+        self.size, self.checksum = 0, google_crc32c.Checksum()
 
     def write(self, chunk: bytes) -> None:
         self._stream.write(chunk)
+        self.size += len(chunk)
         self.checksum.update(chunk)
         self._advance(len(chunk))
 
-    def seek(self, start: int) -> None:
+    def seek(self, _start: Literal[0]) -> None:
         """Start again, which is all that the client ever seeks for."""
-        self._advance(start - self._stream.tell())
-        self._stream.seek(start)
+        self._advance(-self.size)
+        self._stream.seek(0)
         self._stream.truncate()
-        self.checksum = google_crc32c.Checksum()
+        self.size, self.checksum = 0, google_crc32c.Checksum()
 
 
-def upload(source: Path | bytes, uri: str) -> None:
+def upload(stream: IO[bytes], uri: str, advance: Advance) -> None:
     bucket, name = split_uri(uri)
+    size = stream.seek(0, os.SEEK_END)
     with explained(uri, "write"):
-        blob = client().bucket(bucket).blob(name, chunk_size=16 * 2**20)
-        if isinstance(source, bytes):
-            blob.upload_from_string(source, "application/octet-stream", checksum="crc32c", retry=retry())
-        else:
-            blob.upload_from_filename(str(source), checksum="crc32c", retry=retry())
+        blob = client().bucket(bucket).blob(name, chunk_size=_UPLOAD_CHUNK)
+        # The type lets a browser show a report.
+        blob.content_type = mimetypes.guess_type(name)[0]
+        blob.upload_from_file(_WatchedSource(stream, advance), rewind=True, size=size, checksum="crc32c", retry=retry())
+
+
+class _WatchedSource:
+    def __init__(self, stream: IO[bytes], advance: Advance) -> None:
+        self._stream, self._advance, self._reported = stream, advance, 0
+        self.seek, self.tell = stream.seek, stream.tell
+
+    def read(self, size: int = -1) -> bytes:
+        chunk = self._stream.read(size)
+        self._advance(self.tell() - self._reported)
+        self._reported = self.tell()
+        return chunk
 
 
 def delete(target: Object) -> None:

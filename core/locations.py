@@ -53,6 +53,10 @@ def split_glob(path: str) -> tuple[str, str]:
     return path[:start], path[start:]
 
 
+def literal_start(pattern: str) -> str:
+    return _WILDCARD.split(pattern)[0]
+
+
 def matches(name: str, pattern: str) -> bool:
     """Whether a relative path fits a glob in which only `**` crosses folders."""
     return _parts_match(name.split("/"), pattern.split("/"))

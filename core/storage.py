@@ -7,8 +7,9 @@ import io
 import os
 import shutil
 import tempfile
+import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, NamedTuple
@@ -16,7 +17,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 from opship import progress
 from opship.errors import OpshipError, UsageError
 from opship.files import staged_folder, value_digest, write_atomically
-from opship.locations import Location, MissingError, is_hidden, is_remote, join, matches, split_glob
+from opship.locations import Location, MissingError, is_hidden, is_remote, join, literal_start, matches, split_glob
 
 if TYPE_CHECKING:
     from opship.gcs import Object
@@ -134,7 +135,7 @@ def write_bytes(location: Location, content: bytes) -> None:
         return
     from opship import gcs
 
-    gcs.upload(content, str(location))
+    gcs.upload(io.BytesIO(content), str(location), lambda _: None)
 
 
 def remove(location: Location) -> None:
@@ -177,8 +178,8 @@ def _publish_file(source: Path, location: Location) -> None:
 
         present = gcs.find(str(location))
         if present is None or _checksum(present) != _checksum(source):
-            with progress.task(f"Uploading {location}"):
-                gcs.upload(source, str(location))
+            with progress.task(f"Uploading {location}", source.stat().st_size) as advance, source.open("rb") as stream:
+                gcs.upload(stream, str(location), advance)
         return
     destination = Path(location)
     destination.parent.mkdir(parents=True, exist_ok=True)
@@ -197,36 +198,35 @@ def _upload_folder(files: Mapping[str, Path], uri: str, last: str) -> None:
         return
     for name in [last, *stale] if last in present else []:
         gcs.delete(present[name])
-    with progress.task(f"Uploading {uri}", sum(files[name].stat().st_size for name in changed)) as advance:
+    sizes = {name: files[name].stat().st_size for name in sorted({*changed, last} - {""})}
 
-        def upload(name: str) -> None:
-            gcs.upload(files[name], join(uri, name))
-            advance(files[name].stat().st_size)
+    def upload(name: str, advance: progress.Advance) -> None:
+        with files[name].open("rb") as stream:
+            gcs.upload(stream, join(uri, name), advance)
 
-        _for_each(upload, [name for name in changed if name != last])
+    with progress.task(f"Uploading {uri}", sum(sizes.values())) as advance:
+        _transfer(upload, [name for name in sizes if name != last], advance)
         if last:
-            upload(last)
+            upload(last, advance)
 
 
 def _localize(listing: _Listing, files: Mapping[str, "Path | Object"], into: Path) -> Path:
-    objects = {name: file for name, file in files.items() if not isinstance(file, Path)}
     if not is_remote(listing.location):
         return Path(listing.root)
     from opship import gcs
 
+    objects = {name: file for name, file in files.items() if isinstance(file, gcs.Object)}
     _check_file_names(objects)
     into.mkdir(parents=True, exist_ok=True)
-    with (
-        progress.task(f"Downloading {listing.location}", sum(file.size for file in objects.values())) as advance,
-        tempfile.TemporaryDirectory(dir=into, prefix=".") as drafts,
-    ):
+    with tempfile.TemporaryDirectory(dir=into, prefix=".") as drafts:
 
-        def download(name: str) -> None:
+        def download(name: str, advance: progress.Advance) -> None:
             Path(drafts, name).parent.mkdir(parents=True, exist_ok=True)
             with Path(drafts, name).open("wb") as stream:
                 gcs.download(objects[name], stream, advance)
 
-        _for_each(download, objects)
+        with progress.task(f"Downloading {listing.location}", sum(file.size for file in objects.values())) as advance:
+            _transfer(download, objects, advance)
         for name in objects:
             (into / name).parent.mkdir(parents=True, exist_ok=True)
             Path(drafts, name).replace(into / name)
@@ -243,11 +243,25 @@ def _check_file_names(objects: Mapping[str, "Object"]) -> None:
             )
 
 
-def _for_each(transfer: Callable[[str], None], names: Iterable[str]) -> None:
+def _transfer(move: Callable[[str, progress.Advance], None], names: Iterable[str], advance: progress.Advance) -> None:
+    """Move several files at a time. The first failure, or Ctrl-C, stops the others at their next chunk."""
     from opship import gcs
 
-    with ThreadPoolExecutor(gcs.REQUESTS_AT_ONCE) as pool:
-        list(pool.map(transfer, names))
+    lock, over = threading.Lock(), threading.Event()
+
+    def advance_or_stop(amount: float) -> None:
+        if over.is_set():
+            raise CancelledError
+        with lock:
+            advance(amount)
+
+    pool = ThreadPoolExecutor(gcs.REQUESTS_AT_ONCE)
+    try:
+        for moved in as_completed([pool.submit(move, name, advance_or_stop) for name in names]):
+            moved.result()
+    finally:
+        over.set()
+        pool.shutdown(cancel_futures=True)
 
 
 def _list(location: Location, keep: Keep, *, expected: str = "") -> _Listing:
@@ -309,7 +323,8 @@ def _list_remote(uri: str) -> _Listing:
     root, pattern = split_glob(uri)
     if not pattern:
         raise _no_object(uri)
-    return _Listing(uri, "glob", root, {name: file for name, file in gcs.under(root).items() if matches(name, pattern)})
+    near = gcs.under(root, starting=literal_start(pattern), deep="/" in pattern or "**" in pattern)
+    return _Listing(uri, "glob", root, {name: file for name, file in near.items() if matches(name, pattern)})
 
 
 def _no_object(uri: str) -> MissingError:

@@ -155,6 +155,35 @@ def test_a_download_outlasts_passing_faults_and_reports_its_progress(fake, tmp_p
     assert sum(shown) == 0
 
 
+def test_a_download_that_keeps_making_progress_outlasts_the_patience(fake, monkeypatch):
+    monkeypatch.setenv("OPSHIP_STORAGE_PATIENCE", "0.001")
+    fake.put("gs://bucket/graph.pb", LARGE)
+    fake.fail("cut", kind="download", times=3)
+    assert storage.read_bytes("gs://bucket/graph.pb") == LARGE
+
+
+def test_a_failure_stops_the_transfers_that_are_waiting(fake, tmp_path):
+    fake.page_size = 1000
+    for number in range(400):
+        fake.put(f"gs://bucket/data/{number:03}", b"x")
+    fake.fail(403, kind="download")
+    with pytest.raises(OpshipError, match="permission denied"):
+        storage.fetch("gs://bucket/data", tmp_path)
+    assert len(fake.requests) < 400
+
+
+def test_a_glob_does_not_list_the_rest_of_the_bucket(fake):
+    for name in ["train-1.csv", *(f"{start}{number}.csv" for start in ("test-", "train-old/") for number in range(20))]:
+        fake.put(f"gs://bucket/{name}", b"x")
+    storage.digest("gs://bucket/train-*.csv")
+    assert len(fake.requests) == 3
+
+
+def test_a_report_is_stored_so_that_a_browser_shows_it(fake):
+    storage.write_bytes("gs://bucket/report.html", b"<p>")
+    assert fake.buckets["bucket"]["report.html"].extra["contentType"] == "text/html"
+
+
 def test_an_object_that_always_arrives_damaged_leaves_no_file(fake, tmp_path):
     fake.put_folder("gs://bucket/data", write(tmp_path / "source", FILES))
     fake.fail("corrupt", kind="download", name="a.csv", times=math.inf)

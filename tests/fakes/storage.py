@@ -163,6 +163,8 @@ class FakeStorage:
     def _list(self, bucket, _name, query, _headers):
         prefix, after = query.get("prefix", ""), query.get("pageToken", "")
         names = sorted(name for name in self.buckets[bucket] if name.startswith(prefix) and name > after)
+        if "delimiter" in query:
+            names = [name for name in names if query["delimiter"] not in name[len(prefix) :]]
         page = names[: min(self.page_size, int(query.get("maxResults", 1000)))]
         more = {"nextPageToken": page[-1]} if len(page) < len(names) else {}
         items = [self._resource(bucket, name) for name in page]
@@ -207,7 +209,7 @@ class FakeStorage:
             return 200, {"Location": f"{self.url}/upload/storage/v1/b/{bucket}/o?upload_id={session}"}, b""
         if metadata.get("crc32c", _crc32c(content)) != _crc32c(content):
             raise _RefusalError(400, "Provided CRC32C doesn't match calculated CRC32C.")
-        self.put(f"gs://{bucket}/{name}", content)
+        self.put(f"gs://{bucket}/{name}", content, contentType=metadata.get("contentType"))
         return _json(self._resource(bucket, name))
 
 
