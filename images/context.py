@@ -18,6 +18,7 @@ Context = dict[str, bytes]
 
 DEFAULT_BASE = f"docker.io/library/python:{sys.version_info.major}.{sys.version_info.minor}-slim-bookworm"
 _HERE = Path(__file__).parent
+_OPSHIP_REQUIREMENT = re.compile(rb"^[ \t]*opship(?![\w.-])(.*\\\r?\n)*.*", re.IGNORECASE | re.MULTILINE)
 _LOCAL_REQUIREMENT = re.compile(r"\s*(-[rc]|--requirement|--constraint|(-e\s*|--editable[ =]\s*)?[./]|.*\bfile:)")
 
 
@@ -69,7 +70,10 @@ def _requirements_file(pins: Mapping[str, str]) -> bytes:
 
 
 def _project_requirements(path: Path) -> bytes:
-    content = path.read_bytes() if path.is_file() else b""
+    # The image has this opship already, and pip would look for another. Line numbers stay as they were.
+    content = _OPSHIP_REQUIREMENT.sub(
+        lambda found: b"\n" * found[0].count(b"\n"), path.read_bytes() if path.is_file() else b""
+    )
     for number, line in enumerate(content.decode(errors="replace").splitlines(), 1):
         if _LOCAL_REQUIREMENT.match(line.partition("#")[0]):
             raise UsageError(

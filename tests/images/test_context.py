@@ -63,6 +63,12 @@ def test_a_projects_requirements_change_the_tasks_image_and_cannot_move_tensorfl
     assert f"tensorflow=={metadata.version('tensorflow')}" in context["constraints.txt"].decode().splitlines()
 
 
+def test_opship_is_left_out_of_a_projects_requirements(tmp_path):
+    file = tmp_path / "requirements.txt"
+    file.write_text("opship @ file:///src/opship\nOpship==0.1.0 \\\n  --hash=sha256:00\nopship-extras\n")
+    assert tasks_context(file)["project-requirements.txt"].split() == [b"opship-extras"]
+
+
 @pytest.mark.parametrize("line", ["-r base.txt", "-e .", "./vendor/a.whl", "a @ file:///a", "--constraint=c.txt"])
 def test_a_requirement_that_is_a_local_file_is_refused_with_its_line(tmp_path, line):
     (tmp_path / "requirements.txt").write_text(f"six\n{line}\n")
