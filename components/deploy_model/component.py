@@ -13,7 +13,7 @@ def deploy_model(
     release_root: str,
     vertex_model: Output[VertexModel],
     vertex_endpoint: Output[VertexEndpoint],
-    bundle: Optional[Input[Model]] = None,  # noqa: UP045 - kfp does not read `| None`
+    bundle: Optional[Input[Model]] = None,
     bundle_digest: str = "",
     approved: bool = True,
     reason: str = "",
@@ -31,7 +31,7 @@ def deploy_model(
     dedicated_endpoint: bool = False,
     canary_percent: int = 10,
     allow_unproven: bool = False,
-) -> NamedTuple("Outputs", status=str, version=str, bundle=str, reason=str, metrics=str):  # type: ignore[valid-type]
+) -> NamedTuple("Outputs", status=str, version=str, bundle=str, reason=str, metrics=str):
     """Makes a bundle the live version of an endpoint, or leaves the live version as it was.
 
     Switch caching off for this task: `.set_caching_options(False)`.

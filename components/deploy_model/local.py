@@ -112,7 +112,7 @@ class LocalTarget(Target):
 
         log.info("Checking the released copy with the prediction server")
         with self._start_server(str(bundle.path), bundle.digest) as server:
-            if mismatch := replay(bundle, server.predict):
+            if mismatch := replay(bundle, server.predict, disposable=True):
                 raise OpshipError(
                     f"The bundle at {bundle.path} does not give its recorded answers: {mismatch}.",
                     fix="The live version is unchanged. Export the model again.",

@@ -13,7 +13,7 @@ def resolve_live(
     region: str = "",
     warm_start: bool = False,
     baseline: str = "live",
-) -> NamedTuple(  # type: ignore[valid-type]
+) -> NamedTuple(
     "Outputs",
     is_new=bool,
     version=str,

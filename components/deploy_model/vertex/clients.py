@@ -102,6 +102,8 @@ class Vertex:
                 transport="rest" if self.is_emulated else "grpc",
                 client_options={"api_endpoint": self.url.removeprefix("https://")},
             )
+            if self.is_emulated:
+                _bypass_proxies(self._clients[service])
         return self._clients[service]
 
     def retrying(self, call: Callable[[], T]) -> T:
@@ -137,7 +139,7 @@ class Vertex:
                 return
 
     def wait(
-        self, service: str, started: Any, *, doing: str, seconds: float, meanwhile: Callable[[], None] = lambda: None
+        self, service: str, started: Any, *, doing: str, seconds: float, meanwhile: Callable[[], object] = lambda: None
     ) -> Any:
         """Poll what a client's method `started` until it is done, and return its packed response."""
         operation, deadline, pause = started.operation, self.clock.now() + seconds, 0.5
@@ -175,6 +177,12 @@ def explained(doing: str) -> Iterator[None]:
         elif isinstance(error, exceptions.Forbidden):
             fix = "Check that the Vertex AI API is enabled and that this account has the Vertex AI User role."
         raise OpshipError(f"Vertex AI failed while {doing}: {error}", fix=fix) from error
+
+
+def _bypass_proxies(client: Any) -> None:
+    """The REST transport has no setting for this. Should its session be renamed, NO_PROXY still does it."""
+    if session := getattr(client.transport, "_session", None):
+        session.trust_env = False
 
 
 def _api_url(region: str) -> str:

@@ -1,7 +1,6 @@
 """How opship's state is written on Vertex AI's resources, and read back. docs/releasing.md lists the marks."""
 
 import re
-from dataclasses import asdict
 from typing import Any, ClassVar, cast, get_args
 
 from opship.components.deploy_model.settings import Machines
@@ -37,8 +36,14 @@ class Description(Manifest):
 
 
 def describe_version(version: Version, machines: Machines) -> str:
-    fields = asdict(version) | {"metrics": _kept_metrics(version), "machines": machines}
-    return Description(**{name: fields[name] for name in fields.keys() & Description.model_fields}).model_dump_json()
+    return Description(
+        bundle=version.bundle,
+        digest=version.digest,
+        inputs_digest=version.inputs_digest,
+        serving_image=version.serving_image,
+        metrics=_kept_metrics(version),
+        machines=machines,
+    ).model_dump_json()
 
 
 def version_labels(version: Version) -> dict[str, str]:

@@ -40,7 +40,7 @@ class Canary:
     vertex: Vertex
     endpoint: Endpoint
     deployment: Deployment
-    meanwhile: Callable[[], None]
+    meanwhile: Callable[[], object]
 
     def ask(self, body: dict[str, Any]) -> dict[str, Any]:
         who, clock = f"Version {self.deployment.version_id}", self.vertex.clock

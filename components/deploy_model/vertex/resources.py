@@ -18,7 +18,7 @@ from opship.components.deploy_model.vertex.actions import (
     Upload,
     Write,
 )
-from opship.components.deploy_model.vertex.clients import CALL_SECONDS, Vertex
+from opship.components.deploy_model.vertex.clients import CALL_SECONDS, OperationError, Vertex
 from opship.components.deploy_model.vertex.state import Endpoint, State
 
 OPERATION_SECONDS = 3600
@@ -46,7 +46,7 @@ class Resources:
         registered = sorted(filter(None, map(marks.read_version, models)), key=lambda entry: int(entry.version.id))
         return State(endpoint, tuple(registered), self.model_name if models else "")
 
-    def apply(self, change: Change, state: State, meanwhile: Callable[[], None] = lambda: None) -> None:
+    def apply(self, change: Change, state: State, meanwhile: Callable[[], object] = lambda: None) -> None:
         """Send the request once, and wait for its operation. After an error, only a new look tells what happened."""
         service, method, request, doing = self._request(change, state)
         reply = getattr(self.vertex.client(service), method)(request=request, timeout=CALL_SECONDS)
@@ -54,13 +54,18 @@ class Resources:
             self._unfinished = service, reply, doing
             self.finish_operation(meanwhile)
 
-    def finish_operation(self, meanwhile: Callable[[], None]) -> None:
+    def finish_operation(self, meanwhile: Callable[[], object]) -> None:
         """Wait for the operation that was started last, unless it is known to have ended."""
-        if self._unfinished:
-            service, started, doing = self._unfinished
+        if not self._unfinished:
+            return
+        service, started, doing = self._unfinished
+        try:
             with progress.task(doing[0].upper() + doing[1:]):
                 self.vertex.wait(service, started, doing=doing, seconds=OPERATION_SECONDS, meanwhile=meanwhile)
+        except OperationError:
             self._unfinished = None
+            raise
+        self._unfinished = None
 
     def _request(self, change: Change, state: State) -> tuple[str, str, dict[str, Any], str]:
         """The service, its method, the request and, if that starts an operation, what the operation is doing."""

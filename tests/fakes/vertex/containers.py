@@ -7,9 +7,13 @@ import subprocess
 import sys
 import tempfile
 import time
+from pathlib import Path
 
 import requests
 
+from opship.answers import recorded_examples
+from opship.bundle import open_bundle
+from opship.images.serving.client import request_body
 from tests.fakes.vertex.api import ApiError, Reply
 
 _START_SECONDS = 600
@@ -57,10 +61,36 @@ class RealContainer:
 
 
 class StandIn:
-    """Answers with `answer(request)`, for the tests that deploy too often to start a server each time."""
+    """Knows a bundle's recorded answers and nothing else. For tests that deploy too often to start real servers."""
 
-    def __init__(self, environment, answer):
-        self.environment, self.answer = environment, answer
+    def __init__(self, bundle):
+        self.digest = bundle.digest
+        self._known = []
+        for name, example in recorded_examples(bundle).items():
+            for rows in (slice(None), slice(1)):
+                inputs = {key: value[rows] for key, value in example.inputs.items()}
+                [output] = example.outputs.values()
+                request = request_body(bundle.manifest.signatures[name], inputs, name=name)
+                self._known.append((request, {"predictions": output[rows].tolist()}))
+
+    @classmethod
+    def reading(cls, storage):
+        """A `container` for the fake, which finds its bundle as the real server does."""
+
+        def start(environment):
+            with tempfile.TemporaryDirectory() as folder:
+                for name, content in storage.contents(environment["AIP_STORAGE_URI"]).items():
+                    Path(folder, name).parent.mkdir(parents=True, exist_ok=True)
+                    Path(folder, name).write_bytes(content)
+                return cls(open_bundle(Path(folder), digest=environment["OPSHIP_BUNDLE_DIGEST"]))
+
+        return start
+
+    def answer(self, request):
+        for known, reply in self._known:
+            if request == known:
+                return reply
+        raise ApiError("INVALID_ARGUMENT", "This is not a recorded request.")
 
     def predict(self, body, _content_type):
         try:
@@ -69,4 +99,4 @@ class StandIn:
             return error.reply()
 
     def stop(self):
-        pass
+        """There is no process."""

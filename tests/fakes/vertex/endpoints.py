@@ -7,7 +7,7 @@ import re
 
 from google.cloud.aiplatform_v1 import types
 
-from tests.fakes.vertex.api import PROJECT_NUMBER, Reply, check_display_name, check_labels, require
+from tests.fakes.vertex.api import PROJECT_NUMBER, ApiError, check_display_name, check_labels, require
 
 _ID = r"([^/:]+)"
 _MUTABLE = {"displayName": "display_name", "description": "description", "labels": "labels"}
@@ -196,7 +196,7 @@ class Endpoints:
         request.body = json.dumps({key: fields[key] for key in ("instances", "parameters") if key in fields}).encode()
         reply = self._forward(request)
         if reply.status != 200:
-            return Reply(reply.status, reply.body)
+            raise ApiError("INVALID_ARGUMENT" if reply.status < 500 else "INTERNAL", reply.body.decode())
         predictions = json.loads(reply.body).get("predictions")
         require(predictions and len(predictions) == len(parsed.instances), "Invalid reply from the model.", "INTERNAL")
         return types.PredictResponse.from_json(

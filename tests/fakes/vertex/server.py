@@ -1,5 +1,6 @@
 """The fake's core: routes, faults and HTTP."""
 
+import copy
 import re
 import threading
 import traceback
@@ -92,6 +93,19 @@ class FakeVertex:
     def heal(self):
         self._faults.clear()
 
+    def checkpoint(self):
+        """A function that heals the fake and puts its models and endpoints back as they are now. For stand-ins only."""
+        services = self.models, self.endpoints
+        saved = copy.deepcopy([vars(service) for service in services], {id(self): self})
+
+        def restore():
+            self.heal()
+            self.calls.clear()
+            for service, fields in zip(services, copy.deepcopy(saved, {id(self): self}), strict=True):
+                vars(service).update(fields)
+
+        return restore
+
     def timestamp(self):
         return datetime.fromtimestamp(self.clock.now(), UTC)
 
@@ -135,17 +149,18 @@ class FakeVertex:
         raise ApiError("NOT_FOUND", f"No route for {verb} {url.path}")
 
     def _next_effect(self, method):
-        effect = None
         with self.lock:
             self.calls.append(method)
-            for fault in self._faults:
-                if fault.method in ("", method):
-                    fault.after -= 1
-                    if fault.after < 0 < fault.times and effect is None:
-                        fault.times -= 1
-                        effect = fault.effect
-        # Outside the lock, so that the function can use the fake as another client would.
-        return effect() if callable(effect) else effect
+            matching = [fault for fault in self._faults if fault.method in ("", method)]
+            for fault in matching:
+                fault.after -= 1
+        for fault in matching:
+            if fault.after < 0 < fault.times:
+                fault.times -= 1
+                # Outside the lock, so that a function can use the fake as another client would.
+                if effect := fault.effect() if callable(fault.effect) else fault.effect:
+                    return effect
+        return None
 
 
 def _as_reply(result):
