@@ -2,7 +2,7 @@ PYTHON ?= $(if $(shell command -v python3.11),python3.11,python3)
 BIN := .venv/bin
 INSTALLED := .venv/installed
 PYTEST := $(BIN)/pytest -n 2 --dist loadfile
-CPP := $(shell find kernels cli examples benchmarks -name '*.cc' -o -name '*.h')
+CPP := $(shell find benchmarks examples kernels pipelines tests -name '*.cc' -o -name '*.h')
 
 .PHONY: run test test-slow lint typecheck format generate pins bench setup compiler
 

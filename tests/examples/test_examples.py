@@ -1,0 +1,65 @@
+import shutil
+import sys
+
+import pytest
+import yaml
+
+from tests.environments import make_environment
+from tests.support import ROOT, opship_json, run
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture
+def example(tmp_path):
+    return lambda name: shutil.copytree(ROOT / "examples" / name, tmp_path / name, ignore=shutil.ignore_patterns(".*"))
+
+
+def run_script(folder, script="pipeline.py"):
+    return run([sys.executable, script], cwd=folder).stdout.splitlines()
+
+
+def test_an_op_with_a_gradient_and_a_resource_are_released(example):
+    result = opship_json("run", cwd=example("own_op"))
+    assert result["status"] == "released"
+    (library,) = opship_json("inspect", result["bundle"])["libraries"]
+    assert {"SignedLog", "ReadPeak"} <= set(library["used"])
+
+
+def test_a_training_step_of_ones_own_fits_between_ours(example):
+    folder = example("own_training_step")
+    assert run_script(folder)[-1] == "released"
+    assert opship_json("predict", "[2, -1.1]", cwd=folder)["predictions"] == [7, -2]
+
+
+def test_a_sweep_releases_its_best_model(example):
+    folder = example("sweep")
+    assert run_script(folder)[-1] == "released"
+    scores = [path.read_text() for path in folder.glob(".opship/kfp/**/evaluate-model*/executor_output.json")]
+    accuracies = [yaml.safe_load(yaml.safe_load(text)["parameterValues"]["scores"])["accuracy"] for text in scores]
+    assert len(set(accuracies)) == 2
+    assert opship_json("status", cwd=folder)["live"]["metrics"]["accuracy"] == max(accuracies)
+
+
+def test_a_frozen_graph_reaches_the_endpoint_once(example):
+    folder = example("frozen_graph")
+    run_script(folder, "make_graph.py")
+    result = opship_json("run", "import-and-deploy", cwd=folder)
+    assert result["status"] == "released"
+    assert [step["name"] for step in result["steps"]][2:5] == ["build_kernels", "import_graph", "validate_model"]
+    predictions = opship_json("predict", "[[1, 2], [3, 4]]", cwd=folder)["predictions"]
+    assert [value for (value,) in predictions] == pytest.approx([5.1, 11.1])
+    assert opship_json("run", "import-and-deploy", cwd=folder)["status"] == "unchanged"
+
+
+def test_googles_components_take_our_artifacts(example, tmp_path):
+    folder = example("google_components")
+    programs = make_environment(
+        tmp_path / "environment", "google-cloud-pipeline-components", "--editable", ROOT, pinned=False
+    )
+    run([programs / "python", "pipeline.py"], cwd=folder)
+    tasks = yaml.safe_load((folder / "pipeline.yaml").read_text())["root"]["dag"]["tasks"]
+    taken = {name: one["taskOutputArtifact"] for name, one in tasks["model-undeploy"]["inputs"]["artifacts"].items()}
+    assert taken["endpoint"] == {"producerTask": "deploy-model", "outputArtifactKey": "vertex_endpoint"}
+    version = "from importlib.metadata import version; print(version('google-cloud-aiplatform'))"
+    assert run([programs / "python", "-c", version]).stdout.startswith("1.")

@@ -1,0 +1,67 @@
+"""One project through its life: which steps run again after each kind of change."""
+
+from pathlib import Path
+
+import pytest
+
+from opship.pipelines.scaffolding import write_project
+from tests.fakes.storage import FakeStorage
+from tests.fakes.vertex import FakeVertex
+from tests.support import opship, opship_json
+
+pytestmark = pytest.mark.slow
+MAKING = {"build_kernels", "train", "export_model", "validate_model"}
+
+
+def rerun(folder, *settings):
+    """The result, and which of the steps that make a model really ran."""
+    result = opship_json("run", *(f"--set={setting}" for setting in settings), cwd=folder)
+    return result, {step["name"] for step in result["steps"] if step["state"] == "succeeded"} & MAKING
+
+
+def append(path, text):
+    path.write_text(path.read_text() + text)
+
+
+def test_a_change_reruns_just_the_steps_that_it_affects(tmp_path):
+    write_project(tmp_path)
+    strict = ("metric=log_loss", "threshold=0")
+    first, ran = rerun(tmp_path, *strict)
+    assert (first["status"], first["version"], ran) == ("rejected", "", MAKING)
+    assert "threshold" in first["reason"]
+
+    next(Path(first["folder"]).glob("*/export-model/bundle/saved_model.pb")).write_bytes(b"damaged")
+    released, ran = rerun(tmp_path)
+    assert (released["status"], ran) == ("released", {"export_model", "validate_model"})
+
+    append(tmp_path / "data" / "iris.csv", "5.0,3.4,1.5,0.3,setosa\n")
+    newer, ran = rerun(tmp_path, "tolerance=0.1")
+    assert (newer["status"], newer["version"], ran) == ("released", "2", MAKING - {"build_kernels"})
+
+    append(tmp_path / "model.py", "raise ValueError('a slip')\n")
+    append(tmp_path / "kernels" / "squash.cc", "// A comment.\n")
+    failed = opship("run", cwd=tmp_path, status=1).stderr
+    assert "✓ build_kernels" in failed
+    last_line = len((tmp_path / "model.py").read_text().splitlines())
+    assert f"Step train failed: {tmp_path}/model.py:{last_line}: ValueError: a slip" in failed
+    assert opship_json("status", cwd=tmp_path)["live"]["id"] == "2"
+
+
+def test_a_local_run_releases_to_vertex_and_a_patched_image_needs_no_training(tmp_path):
+    (tmp_path / "opship.toml").write_text(
+        '[pipeline]\ntarget = "vertex"\n[vertex]\nproject = "a-project"\nregion = "us-central1"\nbucket = "bucket"'
+    )
+    with FakeStorage("bucket") as storage, FakeVertex(storage) as vertex:
+        options = {"cwd": tmp_path, "env": vertex.environment}
+        image = "--set=serving_image=us-central1-docker.pkg.dev/a-project/opship/serving@sha256:"
+        printed = opship("run", image + "1" * 64, **options).stdout
+        assert "Released" in printed
+        assert "gs://bucket/opship/releases/" in printed
+        assert len(opship_json("predict", str([[0] * 64]), **options)["predictions"][0]["scores"]) == 10
+
+        patched = opship_json("run", image + "2" * 64, **options)
+        assert (patched["status"], patched["steps"][3]) == (
+            "released",
+            {"name": "train", "state": "skipped", "seconds": 0},
+        )
+        assert vertex.endpoints.traffic("opship") == {"2": 100}

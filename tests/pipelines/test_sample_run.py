@@ -1,0 +1,117 @@
+"""The main road: `opship run` on the built-in sample, and what happens to its release afterwards."""
+
+import json
+import os
+import signal
+import socket
+import subprocess
+from pathlib import Path
+
+import psutil
+import pytest
+import requests
+from sklearn.datasets import load_digits
+from tenacity import Retrying, stop_after_delay, wait_fixed
+
+from tests.support import OPSHIP, opship, opship_json
+
+STEPS = [
+    "fingerprint",
+    "resolve_live",
+    "build_kernels",
+    "train",
+    "export_model",
+    "validate_model",
+    "evaluate_model",
+    "deploy_model",
+]
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    # kfp's local runner would rewrite `python3`, and a shell would trip on the rest.
+    return tmp_path_factory.mktemp("python3.11 é $HOME 'x'")
+
+
+@pytest.fixture(scope="module")
+def first(folder):
+    return opship_json("run", cwd=folder)
+
+
+def states(result):
+    return {step["name"]: step["state"] for step in result["steps"]}
+
+
+def live_version(folder):
+    return opship_json("status", cwd=folder)["live"]["id"]
+
+
+def test_every_step_runs_and_a_good_model_is_released_with_its_library(first, folder):
+    assert list(states(first).items()) == [(name, "succeeded") for name in STEPS]
+    assert (first["status"], first["version"]) == ("released", "1")
+    assert first["metrics"]["accuracy"] >= 0.95
+    assert Path(first["bundle"]).is_relative_to(folder / ".opship" / "releases")
+    assert "Opship>Quantize" in opship_json("inspect", first["bundle"])["libraries"][0]["used"]
+    assert "<html" in Path(first["report"]).read_text()
+
+
+def test_the_same_run_again_trains_nothing_even_after_cleaning(first, folder):
+    assert opship_json("clean", "--keep", "0", cwd=folder)["runs"] == [first["folder"]]
+    again = opship_json("run", "--set", "warm_start=true", cwd=folder)
+    assert [again[key] for key in ("status", "version", "bundle")] == ["unchanged", "1", first["bundle"]]
+    assert [name for name, state in states(again).items() if state == "skipped"] == STEPS[2:-1]
+
+
+def test_serve_keeps_vertexs_contract_and_predict_asks_it(first, folder):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    variables = {"AIP_HTTP_PORT": str(port), "AIP_HEALTH_ROUTE": "/well", "AIP_PREDICT_ROUTE": "/guess"}
+    digits = load_digits()
+    rows, labels = digits.data[:20].tolist(), digits.target[:20].tolist()
+    with subprocess.Popen([OPSHIP, "serve"], cwd=folder, env=os.environ | variables) as server:
+        try:
+            for attempt in Retrying(stop=stop_after_delay(300), wait=wait_fixed(0.2), reraise=True):
+                with attempt:
+                    requests.get(f"http://127.0.0.1:{port}/well", timeout=30).raise_for_status()
+            reply = requests.post(f"http://127.0.0.1:{port}/guess", json={"instances": rows}, timeout=60).json()
+            asked = opship_json("predict", json.dumps(rows), "--port", port, cwd=folder)
+        finally:
+            server.terminate()
+    assert sum(row["label"] == label for row, label in zip(reply["predictions"], labels, strict=True)) >= 19
+    assert asked == reply
+    assert server.returncode == 0
+
+
+def test_a_missing_data_file_names_the_step_the_cause_and_the_log(first, folder):
+    failed = opship("run", "--set", "data=absent.csv", "--json", cwd=folder, status=1)
+    document = json.loads(failed.stdout)
+    assert f"Step fingerprint failed: {folder}/absent.csv does not exist" in failed.stderr
+    assert document["log"] in failed.stderr
+    assert "absent.csv" in Path(document["log"]).read_text()
+    assert "Traceback" not in failed.stderr
+    assert live_version(folder) == "1"
+
+
+def test_a_compile_error_points_at_the_users_line_and_leaves_the_live_version(first, folder):
+    (folder / "broken.c").write_text("/* TF_NewOpDefinitionBuilder */\nint oops = ;\n")
+    printed = opship("run", "--set", "kernels=broken.c", cwd=folder, status=1).stderr
+    assert "Step build_kernels failed" in printed
+    assert "broken.c:2" in printed
+    assert "logs/build_kernels.log" in printed
+    assert live_version(folder) == "1"
+
+
+def test_ctrl_c_stops_every_process_and_leaves_nothing_half_written(first, folder, tmp_path):
+    command = [OPSHIP, "run", "--set", "epochs=100000"]
+    environment = dict(os.environ, TMPDIR=str(tmp_path))
+    with subprocess.Popen(command, cwd=folder, env=environment, stderr=subprocess.PIPE, text=True) as running:
+        assert any("Training 10 classes" in line for line in running.stderr)
+        family = psutil.Process(running.pid).children(recursive=True)
+        running.send_signal(signal.SIGINT)
+        assert "Traceback" not in running.stderr.read()
+    assert running.returncode == 130
+    assert len(family) >= 2
+    assert [one for one in family if one.is_running() and one.status() != psutil.STATUS_ZOMBIE] == []
+    assert list(tmp_path.iterdir()) == []
+    assert list(folder.glob(".opship/runs/*/*/train")) == list(folder.glob(".opship/**/*.partial")) == []
+    assert live_version(folder) == "1"
