@@ -31,7 +31,7 @@ class Axis:
     def around(cls, values: Sequence[float], start: int, end: int, *, smallest_step: float = 0) -> "Axis":
         """About five round ticks that enclose the values."""
         low, high = min(values), max(values)
-        rough = max(high - low, 1e-6 * abs(high)) / 5 or 1
+        rough = max(high - low, 1e-4 * abs(high)) / 5 or 1
         magnitude = 10 ** math.floor(math.log10(rough))
         step = max(next(size * magnitude for size in (1, 2, 5, 10) if size * magnitude >= rough), smallest_step)
         first, last = math.floor(low / step), math.ceil(high / step)

@@ -1,6 +1,5 @@
 """From `build_model` to a model that is known to fit the data."""
 
-import logging
 import math
 from dataclasses import dataclass
 from typing import Any
@@ -11,14 +10,12 @@ import numpy as np
 from opship.components.train.data.labels import as_classes
 from opship.components.train.data.preparing import Prepared
 from opship.components.train.feeding import Feed, features_of
-from opship.components.train.gradients import check_gradients, uses_custom_ops
+from opship.components.train.gradients import check_gradients
 from opship.components.train.job import Job
 from opship.components.train.objective import Loss, label_encoder, single_output
 from opship.components.train.task import Task, settle_task
 from opship.components.train.trainer import Spec, Trainer
 from opship.errors import OpshipError, as_opship_error
-
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -39,11 +36,7 @@ def build(trainer: Trainer, ops: Any, data: Prepared, task: Task, job: Job) -> B
     task = settle_task(task, data.census, outputs=math.prod(shape), loss_is_for_classes=loss.is_for_classes)
     encode = label_encoder(task, data.census, loss, shape)
     feed = Feed(data.training, data.held_out, dtype, encode, job.batch_size, job.seed)
-    x, y = feed.specs()
-    check_gradients(model, loss, x, y)
-    if getattr(model, "jit_compile", False) and uses_custom_ops(model, x):
-        log.info("Training without XLA, which has no kernels for custom ops.")
-        model.jit_compile = False
+    check_gradients(model, loss, *feed.specs())
     if (optimizer := getattr(model, "optimizer", None)) and not optimizer.built and model.trainable_variables:
         optimizer.build(model.trainable_variables)  # So that a checkpoint can be restored into it.
     return Built(model, task, loss, feed)

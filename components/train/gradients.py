@@ -43,11 +43,6 @@ def check_gradients(model: keras.Model, loss: Loss, x: Any, y: Any) -> None:
         raise
 
 
-def uses_custom_ops(model: keras.Model, x: Any) -> bool:
-    graph = tf.function(lambda x: model(x, training=True), autograph=False).get_concrete_function(x).graph
-    return any(_custom_types(op) for op in graph.get_operations())
-
-
 def _refuse(total: Any, variables: Iterable[Any], blame: Callable[[Any], set[str]]) -> None:
     """Raise for the first op to blame that lies between the loss and any of `variables`."""
     placeholders = {id(outer): inner for outer, inner in total.graph.captures}

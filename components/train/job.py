@@ -3,7 +3,7 @@
 import json
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, Json, ValidationError, field_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
 from opship.bundle import Training
 from opship.errors import UsageError
@@ -25,17 +25,17 @@ class Job(BaseModel):
     epochs: int = Field(default=20, ge=1)
     batch_size: int = Field(default=32, ge=1)
     seed: int = Field(default=0, ge=0, lt=2**32)
-    params: Json[dict[str, Any]] = Field(default_factory=dict)
+    params: dict[str, Any] = Field(default_factory=dict)
     holdout: float = Field(default=0.2, ge=0, lt=1)
     live: Training | None = None
     warm_start_bundle: str = ""
     warm_start_digest: str = ""
     checkpoint_root: str = ""
 
-    @field_validator("live", mode="before")
+    @field_validator("params", "live", mode="before")
     @classmethod
-    def _parse_schema(cls, schema: Any) -> Any:
-        return json.loads(schema or "null") if isinstance(schema, str) else schema
+    def _parse_json(cls, value: Any) -> Any:
+        return json.loads(value or "null") if isinstance(value, str) else value
 
     @classmethod
     def checked(cls, **inputs: Any) -> Self:
@@ -49,4 +49,4 @@ class Job(BaseModel):
     def key(self, *contents: str) -> str:
         """The same for every attempt at this job, given the digests of what it reads, wherever those lie."""
         places = {"libraries", "trainer", "data", "warm_start_bundle", "checkpoint_root"}
-        return value_digest([self.model_dump(mode="json", exclude=places), contents])
+        return value_digest([self.model_dump(exclude=places), contents])

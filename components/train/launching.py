@@ -11,5 +11,5 @@ KERAS_ON_TENSORFLOW = {"KERAS_BACKEND": "tensorflow"}
 def train_in_child(job: Job, scratch: Path) -> Path:
     """Return the folder of the trained SavedModel."""
     with Child(environment=KERAS_ON_TENSORFLOW) as child:
-        arguments = {"job": job.model_dump(mode="json", round_trip=True), "scratch": scratch}
+        arguments = {"job": job.model_dump(), "scratch": scratch}
         return Path(child.call("opship.components.train.training:run_in_this_process", arguments, doing="training"))

@@ -11,7 +11,7 @@ import tensorflow as tf
 from opship.answers import Array, Example, write_example
 from opship.bundle import DEFAULT_SIGNATURE, EXAMPLES_FILE, WEIGHTS_FILE, Bundle
 from opship.components.train.objective import Loss, answer, single_output
-from opship.components.train.state import resources_of
+from opship.components.train.state import resources_of, variables_of
 from opship.components.train.task import Task
 from opship.errors import OpshipError
 
@@ -29,8 +29,11 @@ def save_model(model: keras.Model, task: Task, loss: Loss, examples: Array, fold
     # Saving the Keras model itself would give a SavedModel that the graph loader cannot restore.
     root = tf.train.Checkpoint()
     root.serve = tf.function(serve, input_signature=[features], autograph=False)
-    traced = root.serve.get_concrete_function()
-    root.variables, root.trainable_variables = list(traced.variables), list(traced.trainable_variables)
+    used = {id(variable): variable for variable in root.serve.get_concrete_function().variables}
+    # In the model's order, since the function's changes from run to run. A layer may also use variables of no layer.
+    ordered = [used.pop(id(variable)) for variable in variables_of(model) if id(variable) in used]
+    root.variables = [*ordered, *used.values()]
+    root.trainable_variables = [variable for variable in root.variables if variable.trainable]
     root.resources = resources_of(model)
     _save(root, folder)
     (folder / WEIGHTS_FILE).parent.mkdir(parents=True, exist_ok=True)
@@ -63,8 +66,9 @@ def warm_start(model: keras.Model, live: Bundle, *, has_new_classes: bool) -> No
         resources = tf.train.Checkpoint(resources=resources_of(model))
         resources.read(str(live.path / "variables" / "variables")).expect_partial().assert_existing_objects_matched()
     except (ValueError, KeyError, AssertionError, OSError, tf.errors.OpError) as error:
+        cause = " ".join(str(error).split())
         raise OpshipError(
-            f"Cannot warm-start: the live model's weights do not fit the new model. {' '.join(str(error).split()):.400}",
+            f"Cannot warm-start: the live model's weights do not fit the new model. {cause:.400}",
             fix="Set warm_start=false for the first run after a change to the architecture.",
         ) from error
     afresh = " Layers whose shapes changed with the new classes start afresh." if has_new_classes and skipped else ""

@@ -1,5 +1,6 @@
 """All that a model has learned: Keras knows of its variables, but not of its resources."""
 
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import keras
@@ -11,13 +12,32 @@ def resources_of(model: keras.Model) -> list[Any]:
     return _held_by(model, tf.saved_model.experimental.TrackableResource)
 
 
+def variables_of(model: keras.Model) -> list[tf.Variable]:
+    """Weights, the states of random generators, and plain TensorFlow variables that layers hold."""
+    return [*(variable.value for variable in model.variables), *_held_by(model, tf.Variable)]
+
+
 def training_state(model: keras.Model) -> tf.train.Checkpoint:
-    """What training needs in order to go on as if it had never stopped, random generators included."""
-    optimizer = getattr(model, "optimizer", None)
-    variables = [variable.value for variable in [*model.variables, *getattr(optimizer, "variables", [])]]
-    plain = [variable for variable in _held_by(model, tf.Variable) if not isinstance(variable, keras.Variable)]
-    return tf.train.Checkpoint(variables=variables, plain_variables=plain, resources=resources_of(model))
+    """What training needs in order to go on as if it had never stopped."""
+    slots = [variable.value for variable in getattr(getattr(model, "optimizer", None), "variables", [])]
+    return tf.train.Checkpoint(variables=variables_of(model), optimizer=slots, resources=resources_of(model))
 
 
 def _held_by(model: keras.Model, kind: type) -> list[Any]:
-    return [held for held in tf.train.TrackableView(model).descendants() if isinstance(held, kind)]
+    """TensorFlow's own walk misses whatever a layer keeps in a list or a dict."""
+    queue, seen = [model], {id(model)}
+    for holder in queue:
+        for part in _parts_of(holder):
+            if id(part) not in seen:
+                seen.add(id(part))
+                queue.append(part)
+    return [held for held in queue if isinstance(held, kind)]
+
+
+def _parts_of(holder: object) -> Iterable[Any]:
+    if isinstance(holder, keras.Layer | tf.Module):
+        # Attributes that begin with _self_ are TensorFlow's own lists of the others.
+        return [value for name, value in vars(holder).items() if not name.startswith("_self_")]
+    if isinstance(holder, Mapping):
+        return holder.values()
+    return holder if isinstance(holder, list | tuple) else ()

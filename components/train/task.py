@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from opship.bundle import Training
+from opship.components.train.data.columns import name_key
 from opship.components.train.data.labels import MAX_CLASSES, LabelCensus
 from opship.components.train.data.split import holdout_of
 from opship.errors import OpshipError
@@ -111,6 +112,6 @@ def _refuse_doubtful_text(census: LabelCensus, live: Training | None) -> None:
 def _warn_of_lookalikes(classes: Sequence[str]) -> None:
     groups = defaultdict(list)
     for label in classes:
-        groups[label.casefold()].append(label)
+        groups[name_key(label).rstrip(".")].append(label)
     if alike := next((group for group in groups.values() if len(group) > 1), None):
-        log.warning("The labels %r and %r differ only in letter case, and count as two classes.", *alike[:2])
+        log.warning("The labels %r and %r look alike, and count as two classes.", *alike[:2])

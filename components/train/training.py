@@ -48,7 +48,7 @@ def train(job: Job, scratch: Path) -> Path:
     # A warm start inherits the live model's columns and seen rows with its weights, whatever the baseline.
     live = job.live or (start.manifest.training if start else None)
     holdout = choose_holdout(job.holdout, live)
-    tf.config.experimental.enable_op_determinism()
+    tf.config.experimental.enable_op_determinism()  # With it, Keras also keeps XLA off, which custom ops need.
     keras.utils.set_random_seed(job.seed)
     trainer = import_trainer(fetch_trainer(job.trainer, scratch / "trainer", digest=content_of(job.trainer_digest)))
     data = _read_data(job, trainer, live, holdout, scratch)
