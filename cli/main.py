@@ -39,7 +39,7 @@ def _root(
     """Ship TensorFlow models that need custom C++ ops to Vertex AI."""
 
 
-def _application(arguments: Sequence[str]) -> typer.Typer:
+def application(arguments: Sequence[str]) -> typer.Typer:
     app = typer.Typer(callback=_root, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
     panels = {name: panel for panel, names in _PANELS.items() for name in names}
     for name in [arguments[0]] if arguments and arguments[0] in panels else panels:
@@ -59,7 +59,7 @@ def main() -> None:
     # Unwind on SIGTERM as on Ctrl-C, so that children are stopped and drafts removed.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
     try:
-        _application(arguments)(arguments, prog_name="opship")
+        application(arguments)(arguments, prog_name="opship")
     except Exception as error:
         if output.mode.verbose:
             traceback.print_exc()
