@@ -88,7 +88,7 @@ def _core_files() -> Context:
 
 
 def _package_files(packages: Iterable[str]) -> Context:
-    context = {}
+    context: Context = {}
     for package in packages:
         root, files = storage.fetch_files(_folder_of(f"opship.{package}"), Path())
         context |= {f"opship/{package.replace('.', '/')}/{path.relative_to(root)}": path.read_bytes() for path in files}

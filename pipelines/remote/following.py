@@ -2,6 +2,7 @@
 
 import json
 import logging
+import re
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -23,7 +24,8 @@ def follow(
     pause = 0.5
     while True:
         progress = _read(backend, run)
-        steps = [step for step in progress.steps if step.name in names and step.state != "skipped"]
+        reached = [step for step in progress.steps if step.name in names and step.state != "skipped"]
+        steps = [replace(step, name=names[step.name]) for step in reached]
         for step in steps:
             if step.state != "pending" and (step.name, step.state) not in shown:
                 shown.add((step.name, step.state))
@@ -52,11 +54,12 @@ def _succeeded(progress: Progress, run: Submitted) -> Progress:
     raise OpshipError(f"{what}: {cause}" if cause else f"{what}.", fix=f"The logs are at {run.link}")
 
 
-def step_names(spec: Mapping[str, Any]) -> set[str]:
-    """The tasks that run a container. Backends also report the pipeline itself, its conditions and their drivers."""
+def step_names(spec: Mapping[str, Any]) -> dict[str, str]:
+    """The step of each task that runs a container. Backends also report the pipeline, its conditions and drivers."""
     components = spec["components"]
     return {
-        name
+        # KFP numbers the second use of a component, and spells names with hyphens.
+        name: re.sub(r"-\d+$", "", task["taskInfo"]["name"]).replace("-", "_")
         for component in [spec["root"], *components.values()]
         for key, task in component.get("dag", {}).get("tasks", {}).items()
         if "executorLabel" in components[task["componentRef"]["name"]]

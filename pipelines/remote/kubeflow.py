@@ -94,7 +94,8 @@ class KubeflowBackend:
 
     def schedules(self) -> list[Schedule]:
         def list_all() -> list[Any]:
-            listed, token = [], ""
+            listed: list[Any] = []
+            token = ""
             namespace = self._namespace or self._client.get_user_namespace() or None
             while True:
                 page = self._client.list_recurring_runs(page_token=token, page_size=100, namespace=namespace)

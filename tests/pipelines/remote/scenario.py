@@ -28,7 +28,7 @@ def submit(endpoint):
     result = opship_json("submit", "--wait", "--set", f"endpoint={endpoint}")
     assert result["status"] == "released", result
     assert result["metrics"]["accuracy"] > 0.85, result
-    assert [step["state"] for step in result["steps"]].count("succeeded") >= 3, result
+    assert {"fingerprint", "train", "deploy_model"} <= {step["name"] for step in result["steps"]}, result
     check_predictions(endpoint)
 
 
