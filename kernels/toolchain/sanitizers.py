@@ -10,6 +10,8 @@ FLAGS = (
     *("-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover=all"),
     # These checks need type information that TensorFlow does not export.
     "-fno-sanitize=vptr",
+    # With these GCC cannot compile Abseil's hash maps. ASan reports the use of a null pointer anyway.
+    "-fno-sanitize=null,nonnull-attribute,returns-nonnull-attribute",
     *("-O1", "-g1", "-fno-omit-frame-pointer"),
     # Under a sanitizer Abseil's containers grow a field, which the ones inside TensorFlow do not have.
     "-DNDEBUG_SANITIZER",
