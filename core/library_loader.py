@@ -102,7 +102,7 @@ def _refuse_taken_names(library: Library) -> None:
     for name in library.op_names:
         if other := loaded_library_for(name):
             owner = f"another build is loaded already ({other.digest[:12]}, from {other.path})"
-        elif _is_registered(name):
+        elif is_registered(name):
             owner = "this process has it already, from TensorFlow itself or from tf.load_op_library"
         else:
             continue
@@ -112,7 +112,8 @@ def _refuse_taken_names(library: Library) -> None:
         )
 
 
-def _is_registered(op_name: str) -> bool:
+def is_registered(op_name: str) -> bool:
+    """Whether this process knows the op."""
     import tensorflow as tf
 
     try:

@@ -2,6 +2,7 @@
 
 import os
 import runpy
+import signal
 
 from hypothesis import settings
 
@@ -27,6 +28,9 @@ os.environ.update(
     TF_CPP_MIN_LOG_LEVEL="2",
 )
 runpy.run_path(str(GUARD / "sitecustomize.py"))
+
+# A shell starts a background job with SIGINT ignored, and every child would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

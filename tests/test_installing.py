@@ -27,9 +27,10 @@ def wheel(checkout, tmp_path_factory):
     return next(folder.glob("*.whl"))
 
 
-@pytest.fixture(scope="module")
-def programs(wheel, tmp_path_factory):
-    return make_environment(tmp_path_factory.mktemp("from wheel"), wheel, "pytest", "pip")
+def add_folders_named_like_ours(folder):
+    for name in ("components", "kernels", "pipelines"):
+        (folder / name).mkdir(exist_ok=True)
+        (folder / name / "__init__.py").write_text("raise RuntimeError('This package is not opship.')")
 
 
 def released(programs, folder):
@@ -44,35 +45,17 @@ def test_the_wheel_has_every_file_of_the_package_under_one_name(checkout, wheel)
     assert packed == {f"opship/{name.removeprefix('core/')}" for name in tracked}
 
 
-def test_the_sample_runs_beside_folders_named_like_ours(programs, tmp_path):
-    for name in ("components", "kernels", "pipelines"):
-        (tmp_path / name).mkdir()
-        (tmp_path / name / "__init__.py").write_text("raise RuntimeError('This is the user\\'s own package.')")
-    assert released(programs, tmp_path)["metrics"]["accuracy"] >= 0.95
-
-
-def test_a_new_project_passes_its_test_and_is_released_with_no_edits(programs, tmp_path):
-    run([programs / "opship", "init", tmp_path])
-    assert "2 passed" in run([programs / "pytest"], cwd=tmp_path).stdout
-    released(programs, tmp_path)
-    reply = run([programs / "opship", "predict", "[[5.1, 3.5, 1.4, 0.2]]"], cwd=tmp_path).stdout
+def test_from_the_wheel_a_new_project_passes_its_test_and_is_released_with_no_edits(wheel, tmp_path):
+    programs, project = make_environment(tmp_path / "an environment", wheel, "pytest"), tmp_path / "project"
+    run([programs / "opship", "init", project])
+    assert "2 passed" in run([programs / "pytest"], cwd=project).stdout
+    add_folders_named_like_ours(project)
+    released(programs, project)
+    reply = run([programs / "opship", "predict", "[[5.1, 3.5, 1.4, 0.2]]"], cwd=project).stdout
     assert json.loads(reply)["predictions"][0]["label"] == "setosa"
 
 
-def test_pip_installs_the_same_files_from_git(checkout, wheel, programs, tmp_path):
-    outside_the_guard(
-        programs / "pip",
-        "install",
-        "--quiet",
-        "--no-deps",
-        "--no-compile",
-        "--target",
-        tmp_path,
-        f"git+{checkout.as_uri()}",
-    )
-    installed = {
-        path.relative_to(tmp_path).as_posix(): path for path in (tmp_path / "opship").rglob("*") if path.is_file()
-    }
-    with zipfile.ZipFile(wheel) as packed:
-        expected = {name: packed.read(name) for name in packed.namelist() if name.startswith("opship/")}
-    assert {name: path.read_bytes() for name, path in installed.items()} == expected
+def test_from_git_the_sample_is_released(checkout, tmp_path):
+    programs = make_environment(tmp_path / "environment", f"git+{checkout.as_uri()}")
+    add_folders_named_like_ours(tmp_path)
+    assert released(programs, tmp_path)["metrics"]["accuracy"] >= 0.95

@@ -9,11 +9,11 @@ from opship.answers import Example, read_example, write_example
 from opship.bundle import DEFAULT_SIGNATURE, EXTRAS, BundledLibrary, BundleManifest, Recording, Signature
 from opship.components.export_model import graph_ops, probing, recording
 from opship.components.export_model.examples import fit_example
-from opship.components.export_model.loaders import is_registered, read_meta_graph
+from opship.components.export_model.loaders import read_meta_graph
 from opship.components.export_model.plan import ANY_SIGNATURE, Plan
 from opship.errors import OpshipError
 from opship.library import Library, copy_library, open_library
-from opship.library_loader import load_library
+from opship.library_loader import is_registered, load_library
 from opship.session import GraphModel
 
 log = logging.getLogger(__name__)

@@ -74,17 +74,6 @@ def read_meta_graph(path: Path, tags: Sequence[str] | None) -> Any:
     return graphs[wanted]
 
 
-def is_registered(op: str) -> bool:
-    """Whether this process knows the op. The registry is private; `tf.raw_ops` lists nearly all of it."""
-    import tensorflow as tf
-
-    try:
-        from tensorflow.python.framework.op_def_registry import get
-    except ImportError:
-        return hasattr(tf.raw_ops, op)
-    return get(op) is not None
-
-
 def _as_array(tensor: Any) -> Any:
     return np.asarray(tensor.numpy(), dtype=tensor.dtype.as_numpy_dtype)
 

@@ -38,7 +38,7 @@ def test_a_sweep_releases_its_best_model(example):
     scores = [path.read_text() for path in folder.glob(".opship/kfp/**/evaluate-model*/executor_output.json")]
     accuracies = [yaml.safe_load(yaml.safe_load(text)["parameterValues"]["scores"])["accuracy"] for text in scores]
     assert len(set(accuracies)) == 2
-    assert opship_json("status", cwd=folder)["live"]["metrics"]["accuracy"] == max(accuracies)
+    assert opship_json("status", cwd=folder)["versions"][0]["metrics"]["accuracy"] == max(accuracies)
 
 
 def test_a_frozen_graph_reaches_the_endpoint_once(example):

@@ -44,7 +44,7 @@ def test_a_change_reruns_just_the_steps_that_it_affects(tmp_path):
     assert "✓ build_kernels" in failed
     last_line = len((tmp_path / "model.py").read_text().splitlines())
     assert f"Step train failed: {tmp_path}/model.py:{last_line}: ValueError: a slip" in failed
-    assert opship_json("status", cwd=tmp_path)["live"]["id"] == "2"
+    assert opship_json("status", cwd=tmp_path)["live"] == "2"
 
 
 def test_a_local_run_releases_to_vertex_and_a_patched_image_needs_no_training(tmp_path):

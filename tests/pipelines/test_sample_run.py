@@ -43,7 +43,7 @@ def states(result):
 
 
 def live_version(folder):
-    return opship_json("status", cwd=folder)["live"]["id"]
+    return opship_json("status", cwd=folder)["live"]
 
 
 def test_every_step_runs_and_a_good_model_is_released_with_its_library(first, folder):

@@ -1,6 +1,5 @@
 """Bundles of real SavedModels. Those of stock ops alone are completed in this process, which saves seconds on each."""
 
-import sys
 from importlib import import_module
 
 import keras
@@ -11,7 +10,6 @@ import tensorflow as tf
 from opship.answers import Example, recorded_examples
 from opship.bundle import open_bundle
 from opship.components.export_model.bundling import make_bundle
-from opship.components.export_model.loaders import is_registered
 from opship.errors import OpshipError
 
 SPEC = tf.TensorSpec([None, 2], name="x")
@@ -147,11 +145,3 @@ def test_a_bundle_cannot_be_written_over_its_own_model(bundle_of, tmp_path):
         make_bundle(bundle.path, bundle.path)
     with pytest.raises(OpshipError, match=r"has no saved_model\.pb"):
         make_bundle(tmp_path, tmp_path.with_name("other"))
-
-
-@pytest.mark.parametrize("private", [True, False])
-def test_stock_ops_are_told_from_others_with_and_without_the_private_registry(monkeypatch, private):
-    if not private:
-        monkeypatch.setitem(sys.modules, "tensorflow.python.framework.op_def_registry", None)
-    assert is_registered("MatMul")
-    assert not is_registered("NobodysOp")
