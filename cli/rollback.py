@@ -1,5 +1,6 @@
 """`opship rollback`"""
 
+import shlex
 from typing import Annotated
 
 import typer
@@ -17,11 +18,16 @@ def command(
     """Make an earlier version live again, and withdraw the one that is live now."""
     from opship.pipelines.project import load_project
 
-    rollback = load_project(overrides or ()).target().rollback(to)
+    target = load_project(overrides or ()).target()
+    rollback = target.rollback(to)
     left = rollback.withdraws.id if rollback.withdraws else None
-    lines = [f"Version {rollback.to.id} is live."]
+    lines = [f"Version {rollback.to.id} is live on {target}."]
     if left:
-        lines.append(
-            f"Version {left} is withdrawn: no run will release it again, but `opship rollback --to {left}` can."
-        )
+        lines.append(f"Version {left} is withdrawn, so no run will release it again. {way_back(left, overrides)}")
     output.result({"version": rollback.to.id, "bundle": rollback.to.bundle, "withdrawn": left}, *lines)
+
+
+def way_back(version: str, overrides: list[str] | None) -> str:
+    """With the user's settings, since without them the command could act on another endpoint."""
+    settings = "".join(f" --set {shlex.quote(override)}" for override in overrides or ())
+    return f"To bring it back: {output.command_name()} rollback --to {version}{settings}"

@@ -19,7 +19,8 @@ def command(overrides: Overrides = None) -> None:
     """Show the endpoint's versions, and which one is live."""
     from opship.pipelines.project import load_project
 
-    target = load_project(overrides or ()).target()
+    project = load_project(overrides or ())
+    target = project.target()
     overview = target.overview()
     live = overview.live
     document = {
@@ -32,19 +33,20 @@ def command(overrides: Overrides = None) -> None:
         ],
         "details": overview.details,
     }
+    # `opship submit` releases to Vertex AI even when the project's target is local.
+    elsewhere = ["For Vertex AI, add --set target=vertex."] if project.vertex and target.kind == "local" else []
     if not overview.versions and not overview.details:
-        first_step = "`opship run`" if target.kind == "local" else "`opship submit`"
-        output.result(
-            document,
-            f"Nothing has been released to the {target.kind} endpoint {target.endpoint!r} yet.",
-            f"{first_step} makes the first version.",
-        )
+        first_step = f"{output.command_name()} {'run' if target.kind == 'local' else 'submit'}"
+        greeting = f"Nothing has been released to {target} yet. `{first_step}` makes the first version."
+        output.result(document, greeting, *elsewhere)
         return
     facts = [("endpoint", f"{target.endpoint} ({target.kind})"), ("live", f"version {live.id}" if live else "nothing")]
     facts += [("bundle", live.bundle)] if live else []
     facts += [("image", live.serving_image)] if live and live.serving_image else []
     rows = [_row(version, _state(version, overview)) for version in reversed(overview.versions)]
-    output.result(document, output.facts([*facts, *overview.details.items()]), "", output.table(_COLUMNS, rows))
+    output.result(
+        document, output.facts([*facts, *overview.details.items()]), "", output.table(_COLUMNS, rows), *elsewhere
+    )
 
 
 def _state(version: "Version", overview: "Overview") -> str:

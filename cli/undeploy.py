@@ -2,6 +2,7 @@
 
 from opship.cli import output
 from opship.cli.options import Overrides
+from opship.cli.rollback import way_back
 
 
 def command(overrides: Overrides = None) -> None:
@@ -10,10 +11,10 @@ def command(overrides: Overrides = None) -> None:
 
     target = load_project(overrides or ()).target()
     if not (was_live := target.undeploy()):
-        output.result({"undeployed": None}, f"Nothing was live on the {target.kind} endpoint {target.endpoint!r}.")
+        output.result({"undeployed": None}, f"Nothing was live on {target}.")
         return
     output.result(
         {"undeployed": was_live.id},
-        f"Version {was_live.id} is no longer live. `opship rollback --to {was_live.id}` brings it back.",
+        f"Version {was_live.id} is no longer live on {target}. {way_back(was_live.id, overrides)}",
         "The next run, a scheduled one too, will release a model again.",
     )

@@ -30,6 +30,9 @@ class Target(ABC):
     kind: str
     endpoint: str
 
+    def __str__(self) -> str:
+        return f"the {self.kind} endpoint {self.endpoint!r}"
+
     @abstractmethod
     def overview(self) -> Overview: ...
 
@@ -71,7 +74,7 @@ class Target(ABC):
 
     def nothing_live(self) -> OpshipError:
         return OpshipError(
-            f"Nothing is live on the {self.kind} endpoint {self.endpoint!r}.",
+            f"Nothing is live on {self}.",
             fix="Release a model with `opship run`, or bring a version back with `opship rollback --to VERSION`.",
         )
 

@@ -60,9 +60,11 @@ def test_predict_takes_an_argument_a_file_standard_input_or_a_recorded_example(p
 def test_the_local_endpoint_is_rolled_back_queried_and_undeployed(project):
     assert opship_json("rollback", cwd=project)["withdrawn"] == "2"
     assert opship_json("predict", "[[1, 2]]", cwd=project) == {"predictions": [[2, 4]]}
-    rows = [line.split() for line in opship("status", cwd=project).stdout.splitlines()[-2:]]
+    *lines, hint = opship("status", cwd=project).stdout.splitlines()
+    assert "--set target=vertex" in hint
+    rows = [line.split() for line in lines[-2:]]
     assert [row[:2] + row[4:6] for row in rows] == [["2", "withdrawn", "rmse", "3"], ["1", "live", "rmse", "2"]]
-    assert "rollback --to 1" in opship("undeploy", cwd=project).stdout
+    assert "rollback --to 1 --set target=local" in opship("undeploy", "--set", "target=local", cwd=project).stdout
     assert opship_json("status", cwd=project)["live"] is None
 
 
