@@ -13,12 +13,7 @@ _REPLY_SECONDS = 120
 
 def ask_server(url: str, body: dict[str, Any]) -> dict[str, Any]:
     """Query a running server. A URL with no path means its default predict route."""
-    url = url if "://" in url else f"http://{url}"
-    parts = urlsplit(url)
-    if parts.scheme not in ("http", "https") or not parts.hostname:
-        raise UsageError(f"{url!r} is not an http or https URL.")
-    if not parts.path.strip("/"):
-        url = parts._replace(path="/predict").geturl()
+    url = _predict_url(url)
     try:
         headers = {"Content-Type": "application/json"}
         reply = requests.post(url, data=json.dumps(body), headers=headers, timeout=_REPLY_SECONDS)
@@ -41,3 +36,14 @@ def read_reply(reply: requests.Response, who: str) -> dict[str, Any]:
     said = document.get("error") if isinstance(document, dict) else None
     said = said.get("message") if isinstance(said, dict) else said
     raise OpshipError(f"{who} answered {reply.status_code}: {said or reply.text[:500]}")
+
+
+def _predict_url(address: str) -> str:
+    wrong = UsageError(f"{address!r} is not a server's URL.", fix="Give one such as http://127.0.0.1:8080.")
+    try:
+        parts = urlsplit(address if "://" in address else f"http://{address}")
+        if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+            raise wrong
+    except ValueError as error:
+        raise wrong from error
+    return (parts if parts.path.strip("/") else parts._replace(path="/predict")).geturl()

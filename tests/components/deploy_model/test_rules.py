@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from opship.components.deploy_model.asking import ask_server
 from opship.components.deploy_model.querying import parse_request
 from opship.components.deploy_model.settings import Machines, Serving, parse_metrics, parse_object
 from opship.components.deploy_model.target import open_target
@@ -61,6 +62,9 @@ def test_a_rivals_lease_is_taken_only_once_it_has_expired_and_the_endpoint_has_b
         (lambda: open_target("local", "../a", "r"), "cannot name an endpoint"),
         (lambda: open_target("local", "a", "gs://b/r"), "should be a local folder"),
         (lambda: open_target("vertex", "a", "r", "p", "us-central1"), "gs:// release_root"),
+        (lambda: ask_server("http://[::1", {}), "not a server's URL"),
+        (lambda: ask_server("127.0.0.1:99999", {}), "not a server's URL"),
+        (lambda: ask_server("ftp://127.0.0.1", {}), "not a server's URL"),
         (lambda: parse_request("[[1, 2]", "The argument"), "The argument is not JSON"),
         (lambda: parse_request(b"\xff\xfe\x00", "x.npy"), "x.npy is not JSON"),
         (lambda: parse_request(" ", "Standard input"), "has no instances"),
