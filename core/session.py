@@ -112,6 +112,10 @@ class _Call:
                 values.update(zip(self._fetches, self._function(*values.values()), strict=True))
             except self._op_error as error:
                 raise CallError(_cause(error), kind=type(error).__name__) from error
+            except UnicodeDecodeError as error:
+                # The op's message quotes input that is not UTF-8, and TensorFlow fails on it, losing the error's class.
+                message = error.object.decode(errors="backslashreplace")
+                raise CallError(_cause(message), kind="InvalidArgumentError") from error
         return {key: np.asarray(values[name], dtype) for key, name, dtype in self._outputs}
 
     def _checked_feeds(self, inputs: Mapping[str, Array]) -> Tensors:
@@ -164,7 +168,7 @@ def _describe(graph: Any, info: Any) -> TensorInfo:
     return TensorInfo(dtype=tensor.dtype.base_dtype.name, shape=None if shape.rank is None else shape.as_list())
 
 
-def _cause(error: Exception) -> str:
+def _cause(error: Exception | str) -> str:
     """TensorFlow's message without the Python stack that loaded the graph."""
     message = str(getattr(error, "message", error)).partition("Original stack trace")[0]
     lines = (line.strip() for line in message.splitlines() if not line.startswith("  "))

@@ -6,7 +6,7 @@ from opship.components.definition import component
 
 
 @component
-def validate_model(bundle: Input[Model], bundle_digest: str) -> NamedTuple("Outputs", [("bundle_digest", str)]):  # type: ignore[valid-type]
+def validate_model(bundle: Input[Model], bundle_digest: str) -> NamedTuple("Outputs", [("bundle_digest", str)]):
     """Start the prediction server on a copy of a bundle, and check its recorded answers over HTTP.
 
     Args:

@@ -17,13 +17,16 @@ class Plan:
     workers: int
     threads: int
     """What one op of one worker may use."""
+    spare: bool
+    """Whether one more worker may start while all the others are stuck."""
 
 
 def plan(*, cores: int, memory: int, model_bytes: int, one_copy: bool, workers: int = 0, threads: int = 0) -> Plan:
     """A worker for each core, as far as memory goes. With fewer workers, their ops share out the other cores."""
     fitting = (memory - _SHARED_BYTES) // (_WORKER_BYTES + _COPIES_WHILE_LOADING * model_bytes)
     workers = 1 if one_copy else workers or max(1, min(cores, fitting))
-    return Plan(workers, threads or max(math.ceil(cores / workers), min(cores, _THREADS_FOR_A_LONE_REQUEST)))
+    threads = threads or max(math.ceil(cores / workers), min(cores, _THREADS_FOR_A_LONE_REQUEST))
+    return Plan(workers, threads, spare=not one_copy and fitting > workers)
 
 
 def usable_cores(root: Path = Path("/")) -> int:

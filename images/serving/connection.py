@@ -71,9 +71,10 @@ class Connection(asyncio.Protocol):
         self._answering: Request | None = None
         self._reading = self._writable = True
         self._refused = self._closing = False
-        self._heard = self._answered = monotonic()
-        self._patience = self._settings.client_timeout
-        """How long after `_answered` the client may stay silent, or leave its reply unread."""
+        self._moved = self._answered = monotonic()
+        """When the client last sent or took some bytes, and when its last reply was written."""
+        self._reply_bytes = self._unsent_bytes = 0
+        self._used = False
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
@@ -157,21 +158,24 @@ class Connection(asyncio.Protocol):
     def drop_if_overdue(self, now: float) -> None:
         if self._answering:
             return
-        if self._arriving and self._writable:
-            started = max(self._arriving.started, self._answered) + self._arriving.size / _SLOWEST_BYTES_A_SECOND
-            if now > min(started, max(self._heard, self._answered)) + self._settings.client_timeout:
+        if self._closing or not self._writable:
+            if (unsent := self._transport.get_write_buffer_size()) != self._unsent_bytes:
+                self._unsent_bytes, self._moved = unsent, now
+            if self._is_too_slow(now, self._answered, self._reply_bytes):
+                self._transport.abort()
+        elif self._arriving:
+            if self._is_too_slow(now, max(self._arriving.started, self._answered), self._arriving.size):
                 self._refuse(RequestError("The request arrived too slowly.", 408))
                 self._advance()
                 self._transport.close()
-            return
-        patience = self._patience
-        if self._writable and not self._closing:
-            if self._clients.draining:
-                patience = _PARTING_SECONDS
-            elif self._heard < self._answered:
-                patience = _IDLE_SECONDS
-        if now > self._answered + patience:
-            self._transport.abort()
+        else:
+            patience = _IDLE_SECONDS if self._used else self._settings.client_timeout
+            if now > self._answered + (_PARTING_SECONDS if self._clients.draining else patience):
+                self._transport.close()
+
+    def _is_too_slow(self, now: float, started: float, size: int) -> bool:
+        """Whether a transfer has stood still, or has crawled, for longer than a client is given."""
+        return now > min(self._moved, started + size / _SLOWEST_BYTES_A_SECOND) + self._settings.client_timeout
 
     def _feed(self, data: bytes) -> None:
         try:
@@ -197,7 +201,7 @@ class Connection(asyncio.Protocol):
     def _hold(self, size: int, *, continued: bool) -> None:
         """Account for a request that is still arriving."""
         assert self._arriving
-        self._heard = monotonic()
+        self._moved = monotonic()
         if not continued and self._waiting:
             size = self._arriving.size  # The rest of this read belonged to the requests before it.
         self._arriving_bytes += size
@@ -205,7 +209,7 @@ class Connection(asyncio.Protocol):
         # Chunked encoding adds a little to every chunk, so the allowance grows with the body.
         if self._arriving_bytes > _MAX_HEAD_BYTES + self._arriving.size * 1.25:
             raise RequestError(f"The headers should be at most {_MAX_HEAD_BYTES} bytes.", 431)
-        if self._clients.arriving_bytes > self._settings.max_held_bytes:
+        if self._arriving_bytes > _MAX_HEAD_BYTES and self._clients.arriving_bytes > self._settings.max_held_bytes:
             raise RequestError("Too many large requests are arriving at once. Try again.", 429)
 
     def _end_arrival(self) -> None:
@@ -233,7 +237,8 @@ class Connection(asyncio.Protocol):
 
     def _send(self, request: Request, reply: Reply) -> None:
         status, content_type, body = reply
-        self._answered = monotonic()
+        self._moved = self._answered = monotonic()
+        self._reply_bytes, self._used = len(body), True
         if request.method == b"POST" or request.refusal:
             metrics.count_request(status, self._answered - request.started)
         if self._transport.is_closing():
@@ -241,7 +246,6 @@ class Connection(asyncio.Protocol):
         keep_alive = request.keep_alive and not self._clients.draining
         head = _head(status, content_type, keep_alive) % len(body)
         self._transport.write(head if request.method == b"HEAD" else head + body)
-        self._patience = self._settings.client_timeout + len(body) / _SLOWEST_BYTES_A_SECOND
         if not keep_alive:
             self._closing = True
             self._waiting.clear()

@@ -50,7 +50,7 @@ class Forker:
                 stderr=subprocess.STDOUT,
                 env=_DEFAULTS | dict(os.environ),
                 # Ctrl-C goes to a whole process group, and workers must live until the front has drained.
-                start_new_session=True,
+                process_group=0,
             )
         return cls(process, ours, output)
 
@@ -118,6 +118,8 @@ def _main(parent: int) -> None:
     die_with_parent(parent)
     signal.signal(signal.SIGTERM, signal.SIG_IGN)  # systemd signals every process of a service.
     reuse_freed_memory()
+    # TensorFlow imports Keras if it can, which takes a third of its time. A graph needs none of it.
+    sys.modules["keras"] = None  # type: ignore[assignment]
     gc.disable()
     import tensorflow  # noqa: F401
 

@@ -11,6 +11,7 @@ from typing import Any
 
 from opship.errors import OpshipError
 from opship.images.serving import metrics
+from opship.images.serving.capacity import Plan
 from opship.images.serving.channel import Assignment
 from opship.images.serving.connection import Request
 from opship.images.serving.forking import Forker
@@ -23,7 +24,7 @@ from opship.images.serving.worker_handle import Job, Worker
 log = logging.getLogger(__name__)
 
 _MOST_JOBS_AT_ONCE = 256
-_MOST_BYTES_AT_ONCE = 2 * 2**20
+_MOST_BYTES_AT_ONCE = 4 * 2**20
 _FAILED_RESTARTS_ALLOWED = 2
 _LEAST_SECONDS_TO_STALL = 2.0
 _BUSY = error_reply(429, "Too many requests are waiting for the model. Try again.")
@@ -31,6 +32,7 @@ _BUSY = error_reply(429, "Too many requests are waiting for the model. Try again
 
 class Pool:
     _source: Source
+    _plan: Plan
     _assignment: Assignment
 
     def __init__(self, settings: Settings, forker: Forker, on_ready: Callable[[int], None]) -> None:
@@ -41,7 +43,6 @@ class Pool:
         self._on_ready = on_ready
         self._loop = asyncio.get_running_loop()
         self._tasks = asyncio.TaskGroup()
-        self._size = 0
         self._workers: set[Worker] = set()
         self._idle: list[Worker] = []
         self._queue: deque[Job] = deque()
@@ -56,17 +57,17 @@ class Pool:
     def healthy(self) -> bool:
         return self.description is not None and self._loaded_workers() > 0
 
-    async def run(self, source: Source, assignment: Assignment, size: int) -> None:
-        """Keep `size` workers until cancelled. Raises when the model cannot be loaded."""
-        self._source, self._assignment = source, assignment
+    async def run(self, source: Source, plan: Plan) -> None:
+        """Keep the planned workers until cancelled. Raises when the model cannot be loaded."""
+        self._source, self._plan = source, plan
+        self._assignment = Assignment(str(source.path), source.digest, plan.threads, self._settings.max_body_bytes)
         if source.needs_trial:
-            trial = Worker(replace(assignment, trial=True), self._settings.call_timeout, Worker.end)
+            trial = Worker(replace(self._assignment, trial=True), self._settings.call_timeout, Worker.end)
             self._workers.add(trial)
             cause = await trial.live(self._forker)
             self._workers.remove(trial)
             if trial.description is None:
                 raise OpshipError(cause)
-        self._size = size
         async with self._tasks:
             self._replenish()
             await asyncio.Future()
@@ -91,7 +92,7 @@ class Pool:
         # A call that may be a hang gets its full time, but the queue does not wait for the verdict.
         stall = max(_LEAST_SECONDS_TO_STALL, 4 * self._slowest_seconds)
         stuck = [worker for worker in self._workers if worker.unanswered and now - worker.sent_at > stall]
-        if self._queue and len(stuck) == len(self._workers) == self._size and self._source.stateless:
+        if self._queue and len(stuck) == len(self._workers) == self._plan.workers and self._plan.spare:
             log.warning("Every worker has been in one call for over %.0f s. Starting a spare.", stall)
             self._add_worker()
 
@@ -130,7 +131,7 @@ class Pool:
             seconds = monotonic() - worker.sent_at
             self._seconds_a_job = seconds / worker.sent_jobs
             self._slowest_seconds = max(self._slowest_seconds, seconds)
-            if len(self._workers) > self._size and self._idle:
+            if len(self._workers) > self._plan.workers and self._idle:
                 self._workers.remove(worker)  # The stall is over, and with it the need for a spare.
                 worker.end()
                 return
@@ -138,7 +139,7 @@ class Pool:
             self._failed_restarts = 0
             if self.description is None:
                 self.description = worker.description
-                self._on_ready(self._size)
+                self._on_ready(self._plan.workers)
         self._idle.append(worker)
         if self._queue:
             self._dispatch_soon()
@@ -147,7 +148,7 @@ class Pool:
         return sum(worker.description is not None and not worker.ending for worker in self._workers)
 
     def _replenish(self) -> None:
-        while len(self._workers) < self._size:
+        while len(self._workers) < self._plan.workers:
             self._add_worker()
 
     def _add_worker(self) -> None:

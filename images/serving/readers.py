@@ -15,8 +15,10 @@ from opship.images.serving.values import EXACT_IN_A_DOUBLE, MAX_NESTING, Spec, t
 LISTS = (list, simdjson.Array)
 OBJECTS = (dict, simdjson.Object)
 
+_PROXIES = (simdjson.Array, simdjson.Object)
 _MOST_QUICK_KEYS = 1000
 _SHORT_LIST = 32
+_BYTES_SCANNED_IN_A_JUMP = 2000
 _ALL_BUT_STRUCTURE = bytes(set(range(256)) - set(b"[],"))
 # A parser keeps its buffers, which saves allocating them, so a rare huge body gets one of its own.
 _LARGEST_FOR_THE_KEPT_PARSER = 4 * 2**20
@@ -63,10 +65,10 @@ class QuickReader:
     def __init__(self, body: bytes) -> None:
         self._body = body
         self.root = (_kept_parser if len(body) <= _LARGEST_FOR_THE_KEPT_PARSER else simdjson.Parser()).parse(body)
-        self._brackets = self._unaccounted = np.count_nonzero(np.frombuffer(body, np.uint8) == ord("["))
+        self._lists = 0
 
     def finish(self) -> None:
-        if self._unaccounted:
+        if _has_more_brackets(self._body, self._lists):
             raise UnsureError
 
     def fields(self, node: Any) -> dict[str, Any]:
@@ -76,7 +78,7 @@ class QuickReader:
         return fields
 
     def items(self, node: Any) -> list[Any]:
-        self._unaccounted -= 1
+        self._lists += 1
         return list(node)
 
     def value(self, node: Any) -> Any:
@@ -84,7 +86,7 @@ class QuickReader:
             node = node.as_list()
         elif type(node) is simdjson.Object:
             node = node.as_dict()
-        self._unaccounted -= sum(type(item) is list for level in levels(node) for item in level)
+        self._lists += sum(type(item) is list for level in levels(node) for item in level)
         return node
 
     def tensor(self, node: Any, spec: Spec) -> Array:
@@ -121,25 +123,23 @@ class QuickReader:
         numbers = _copy_numbers(node, spec)
         if numbers.size != size or not self._is_regular(node, shape, lists):
             raise UnsureError
-        self._unaccounted -= lists
+        self._lists += lists
         return numbers.reshape(shape)
 
     def _is_regular(self, node: Any, shape: list[int], lists: int) -> bool:
         if lists == len(shape):
             return True  # The lists that gave the shape are the only ones.
-        if shape[-1] < _SHORT_LIST and lists == self._brackets:
+        if shape[-1] < _SHORT_LIST and not self._lists:
             # An image has a list for each pixel, and comparing the punctuation is quicker than visiting them.
             text = self._body[self._body.find(b"[") : self._body.rfind(b"]") + 1]
-            return text.translate(None, _ALL_BUT_STRUCTURE) == _punctuation(shape)
+            if text.translate(None, _ALL_BUT_STRUCTURE) == _punctuation(shape):
+                return True
         level = [node]
         for size in shape[1:]:
             level = list(chain.from_iterable(level))
             if set(map(type, level)) != {simdjson.Array} or set(map(len, level)) != {size}:
                 return False
         return True
-
-
-_PROXIES = (simdjson.Array, simdjson.Object)
 
 
 def levels(value: Any) -> Iterator[list[Any]]:
@@ -160,6 +160,16 @@ def _copy_numbers(node: Any, spec: Spec) -> Array:
             raise UnsureError
         return doubles
     return np.frombuffer(node.as_buffer(of_type="d"), np.float64)
+
+
+def _has_more_brackets(body: bytes, expected: int) -> bool:
+    """bytes.count takes half as long as parsing does. Jumping from one to the next is quickest when they are few."""
+    if expected * _BYTES_SCANNED_IN_A_JUMP > len(body):
+        return int(np.count_nonzero(np.frombuffer(body, np.uint8) == ord("["))) > expected
+    position = -1
+    for _ in range(expected + 1):
+        position = body.find(b"[", position + 1)
+    return position >= 0
 
 
 def _punctuation(shape: list[int]) -> bytes:

@@ -12,14 +12,13 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 import uvloop
 
 from opship.errors import OpshipError
 from opship.images.serving import capacity
-from opship.images.serving.channel import Assignment
 from opship.images.serving.connection import MAX_CONNECTIONS, Clients
 from opship.images.serving.forking import Forker
 from opship.images.serving.logs import event
@@ -60,14 +59,15 @@ class _Server:
         self._on_ready = on_ready
         self._parent = parent
         self._started = time.monotonic()
-        self._stop_signals = 0
+        self._signals: list[int] = []
+        self._woken = asyncio.Event()
         host, port = listener.getsockname()[:2]
         self._url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
     async def run(self) -> None:
         loop = asyncio.get_running_loop()
         for number in (signal.SIGTERM, signal.SIGINT):
-            loop.add_signal_handler(number, self._count_stop_signal)
+            loop.add_signal_handler(number, self._take_signal, number)
         log.info("Listening at %s", self._url, extra=event("listening", url=self._url))
         with closing(await Forker.start()) as forker:
             pool = Pool(self._settings, forker, self._announce)
@@ -76,10 +76,10 @@ class _Server:
             working = asyncio.create_task(self._work(pool))
             try:
                 while not working.done() and not self._should_end(clients):
-                    await asyncio.wait([working], timeout=_SECONDS_BETWEEN_ROUNDS)
+                    await self._pause()
                     pool.supervise()
                     clients.drop_overdue()
-                    if self._stop_signals and not clients.draining:
+                    if self._signals and not clients.draining:
                         log.info("Stopping once the accepted requests are answered", extra=event("stopping"))
                         clients.draining = True
                         accepting.close()
@@ -90,12 +90,19 @@ class _Server:
         if isinstance(outcome, Exception):
             raise outcome.exceptions[0] if isinstance(outcome, ExceptionGroup) else outcome
 
-    def _count_stop_signal(self) -> None:
-        self._stop_signals += 1
+    def _take_signal(self, number: int) -> None:
+        self._signals.append(number)
+        self._woken.set()
+
+    async def _pause(self) -> None:
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._woken.wait(), _SECONDS_BETWEEN_ROUNDS)
+        self._woken.clear()
 
     def _should_end(self, clients: Clients) -> bool:
         orphaned = self._parent is not None and os.getppid() != self._parent
-        return orphaned or (clients.draining and not clients.connections)
+        impatient = self._signals.count(signal.SIGINT) > 1
+        return orphaned or impatient or (clients.draining and not clients.connections)
 
     async def _work(self, pool: Pool) -> None:
         settings = self._settings
@@ -106,12 +113,12 @@ class _Server:
             cores=capacity.usable_cores(),
             memory=capacity.usable_memory(),
             model_bytes=source.size,
-            one_copy=source.changes_state or not (source.stateless or settings.workers),
+            # Nothing is known of a plain SavedModel's state, unless its user vouches for it by asking for workers.
+            one_copy=source.changes_state or not (source.digest or settings.workers > 1),
             workers=settings.workers,
             threads=settings.threads,
         )
-        assignment = Assignment(str(source.path), source.digest, plan.threads, settings.max_body_bytes)
-        await pool.run(source, assignment, plan.workers)
+        await pool.run(source, plan)
 
     async def _fetch(self) -> Source:
         """Download while TensorFlow is imported. An executor's thread would hold up an exit until it was done."""

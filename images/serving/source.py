@@ -16,11 +16,6 @@ class Source:
     changes_state: bool = False
     needs_trial: bool = False
 
-    @property
-    def stateless(self) -> bool:
-        """Whether copies of the model are known to stay alike. Nothing is known of a plain SavedModel."""
-        return bool(self.digest) and not self.changes_state
-
 
 def fetch_source(location: str, digest: str, scratch: Path) -> Source:
     path = storage.fetch(location, scratch / "model").resolve()

@@ -19,6 +19,7 @@ MAX_NESTING = 32
 EXACT_IN_A_DOUBLE = 2**53
 NOT_FINITE = {"NaN": math.nan, "Infinity": math.inf, "-Infinity": -math.inf}
 """The quoted spellings, for senders that must write strict JSON."""
+_FLOAT32 = np.dtype(np.float32)
 _DECIMAL = re.compile(r"-?[0-9]{1,20}")
 
 
@@ -35,13 +36,15 @@ class Spec:
         sizes = ", ".join("?" if size is None else str(size) for size in info.shape or [])
         self.expected = f"{info.dtype} " + ("of any shape" if info.shape is None else f"with shape [{sizes}]")
         self._subject = f"{role} {key!r}"
+        self._last_shape: tuple[int, ...] | None = None
 
     def error(self, problem: str) -> RequestError:
         return RequestError(f"{self._subject} should be {self.expected}, but {problem}.")
 
     def check_shape(self, shape: tuple[int, ...]) -> None:
-        if not fits_shape(shape, self.shape):
+        if shape != self._last_shape and not fits_shape(shape, self.shape):
             raise self.error(f"it has shape {list(shape)}")
+        self._last_shape = shape
 
     def narrow(self, numbers: Array) -> Array:
         """`numbers` in this dtype. Floats are rounded to the nearest; nothing is truncated, wrapped or overflowed."""
@@ -50,7 +53,9 @@ class Spec:
         if self.is_integer:
             self._check_whole(numbers)
             return numbers.astype(self.dtype)
-        with np.errstate(over="ignore", under="ignore"):
+        if self.dtype == _FLOAT32 and (rounded := _round_to_float32(numbers)) is not None:
+            return rounded
+        with np.errstate(all="ignore"):
             narrowed = numbers.astype(self.dtype)
         if np.count_nonzero(infinite := np.isinf(narrowed)) and (lost := numbers[infinite & ~np.isinf(numbers)]).size:
             raise self.error(f"{lost[0]} is out of range")
@@ -106,6 +111,15 @@ def brief(value: object) -> str:
     if isinstance(value, list | dict):
         return "a list" if isinstance(value, list) else "an object"
     return json.dumps(value) if value is None or isinstance(value, bool | float) else reprlib.repr(value)
+
+
+def _round_to_float32(numbers: Array) -> Array | None:
+    """None on overflow. The processor's flag reports that at no cost, which for bfloat16 it does not."""
+    try:
+        with np.errstate(over="raise"):
+            return numbers.astype(_FLOAT32)
+    except FloatingPointError:
+        return None
 
 
 def _flatten(value: Any, spec: Spec) -> tuple[tuple[int, ...], list[Any]]:

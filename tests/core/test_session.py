@@ -27,6 +27,10 @@ class Everything(tf.Module):
     def pick(self, index):
         return {"picked": tf.gather(tf.constant([1.0, 2.0], tf.bfloat16), index)}
 
+    @tf.function(input_signature=[tf.TensorSpec([], tf.string)])
+    def parse(self, text):
+        return {"number": tf.strings.to_number(text)}
+
     @tf.function(input_signature=[tf.TensorSpec([None], tf.int32)])
     def handle(self, index):
         return {"list": tf.raw_ops.TensorListFromTensor(tensor=index, element_shape=-1)}
@@ -37,7 +41,7 @@ def saved(tmp_path_factory):
     folder = tmp_path_factory.mktemp("session")
     (folder / "words.txt").write_text("red\ngreen\n")
     module = Everything(str(folder / "words.txt"))
-    signatures = {name: getattr(module, name) for name in ("tick", "look_up", "pick", "handle")}
+    signatures = {name: getattr(module, name) for name in ("tick", "look_up", "parse", "pick", "handle")}
     tf.saved_model.save(module, str(folder / "model"), signatures)
     (folder / "words.txt").unlink()
     return folder / "model"
@@ -53,7 +57,7 @@ def route(request, monkeypatch):
 
 def test_signatures_are_described_and_eager_mode_stays_on(saved):
     with GraphModel(saved) as model:
-        assert list(model.signatures) == ["look_up", "pick", "tick"]
+        assert list(model.signatures) == ["look_up", "parse", "pick", "tick"]
         assert model.unsupported == ["handle"]
         words = model.signatures["look_up"].inputs["words"]
         assert (words.dtype, words.shape) == ("string", [None])
@@ -73,6 +77,9 @@ def test_tables_strings_state_and_op_errors_work_on_both_routes(saved):
             model.run("pick", {"index": np.array([7], np.int32)})
         assert caught.value.kind == "InvalidArgumentError"
         assert ".py" not in str(caught.value)
+        with pytest.raises(CallError, match="could not correctly convert") as caught:
+            model.run("parse", {"text": np.array(b"\xff is not UTF-8", object)})
+        assert caught.value.kind == "InvalidArgumentError"
 
 
 @pytest.mark.usefixtures("route")

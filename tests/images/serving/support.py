@@ -4,8 +4,10 @@ import http.client
 import json
 import socket
 import time
-from contextlib import closing
+from contextlib import closing, suppress
 from urllib.parse import urlsplit
+
+import psutil
 
 PATIENCE = 120
 
@@ -60,3 +62,29 @@ def metric(server, name):
 
 def logged(server, event):
     return [entry for entry in list(server.logs) if entry.get("event") == event]
+
+
+class Gate:
+    """Holds a request inside the kernel for as long as a test wants."""
+
+    def __init__(self, server, path, *, then=(), **options):
+        self._path = path
+        self.connection = send(server.url, {"instances": [f"!wait {path}", *then], **options})
+        eventually(path.with_suffix(".reached").exists)
+
+    def open(self):
+        self._path.touch()
+        return receive(self.connection)
+
+
+def queued(server, bodies):
+    """Send while a Gate holds the worker, and return the connections once all the requests are waiting."""
+    connections = [send(server.url, body) for body in bodies]
+    eventually(lambda: metric(server, "opship_queue_depth") == len(bodies))
+    return connections
+
+
+def is_running(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    return False

@@ -143,8 +143,7 @@ def test_connections_over_the_limit_are_closed(monkeypatch):
         assert exchange(url) == b""
 
 
-def test_silent_stalled_dripping_and_deaf_clients_are_dropped(monkeypatch):
-    monkeypatch.setattr(connection_module, "_SLOWEST_BYTES_A_SECOND", 10**9)
+def test_silent_stalled_dripping_and_deaf_clients_are_dropped():
     with serving(0.3) as (url, clients):
         assert exchange(url) == b""
         assert exchange(url, post_bytes(b"abc")[:-1]).startswith(b"HTTP/1.1 408")

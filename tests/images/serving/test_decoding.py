@@ -160,7 +160,8 @@ def requests(draw):
         damage(draw, content)
     extra = draw(st.sampled_from([{}, {}, {"parameters": {"note": "[[", "list": [[1]]}}, {"parameters": [[], []]}]))
     request = draw(st.sampled_from([{form: content} | extra, extra | {form: content}]))
-    return json.dumps(request, indent=draw(st.sampled_from([None, 1]))).encode(), inputs
+    text = json.dumps(request, indent=draw(st.sampled_from([None, 1]))) + " " * draw(st.sampled_from([0, 50_000]))
+    return text.encode(), inputs
 
 
 @settings(max_examples=1200)
@@ -195,6 +196,7 @@ def test_damaged_bytes_are_refused_or_read_as_python_reads_them(place, length, i
 
 
 WIDE = [list(range(40))] * 3
+PADDING = b" " * 20_000  # Few brackets in a long body are counted another way.
 
 
 @pytest.mark.parametrize(
@@ -216,8 +218,9 @@ def test_ordinary_requests_take_the_quick_route_even_after_a_bad_one(request_, i
     "rows", [[WIDE[0], WIDE[0][:-1], [*WIDE[0], 1]], [WIDE[0], [[0], *WIDE[0][1:]]], [WIDE[0], [[], [0, 1], *[2] * 38]]]
 )
 def test_long_ragged_rows_with_the_right_total_are_refused(rows):
-    with pytest.raises(RequestError, match="ragged"):
-        decoded({"instances": rows}, a=("float32", [None, 40]))
+    for padding in b"", PADDING:
+        with pytest.raises(RequestError, match="ragged"):
+            decoded(json.dumps({"instances": rows}).encode() + padding, a=("float32", [None, 40]))
 
 
 @pytest.mark.parametrize(

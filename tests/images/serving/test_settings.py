@@ -60,8 +60,8 @@ def machine(root, groups, files):
 
 def test_every_core_is_used_by_a_worker_or_by_the_threads_of_fewer_workers():
     machine = {"cores": 16, "memory": 16 * GIB}
-    assert plan(**machine, model_bytes=1000, one_copy=False) == Plan(16, 4)
-    assert plan(**machine, model_bytes=2 * GIB, one_copy=False) == Plan(2, 8)
-    assert plan(**machine, model_bytes=9 * GIB, one_copy=False) == Plan(1, 16)
-    assert plan(**machine, model_bytes=1000, one_copy=True, workers=4) == Plan(1, 16)
-    assert plan(**machine, model_bytes=1000, one_copy=False, workers=3, threads=1) == Plan(3, 1)
+    assert plan(**machine, model_bytes=1000, one_copy=False) == Plan(16, 4, spare=True)
+    assert plan(**machine, model_bytes=2 * GIB, one_copy=False) == Plan(2, 8, spare=False)
+    assert plan(**machine, model_bytes=9 * GIB, one_copy=False) == Plan(1, 16, spare=False)
+    assert plan(**machine, model_bytes=1000, one_copy=True, workers=4) == Plan(1, 16, spare=False)
+    assert plan(**machine, model_bytes=1000, one_copy=False, workers=3, threads=1) == Plan(3, 1, spare=True)
