@@ -25,7 +25,7 @@ def evaluate_model(
     live_bundle: str = "",
     live_digest: str = "",
     dataset: Optional[Input[Dataset]] = None,
-) -> NamedTuple("Outputs", [("approved", bool), ("reason", str), ("scores", str)]):  # type: ignore[valid-type]
+) -> NamedTuple("Outputs", [("approved", bool), ("reason", str), ("scores", str)]):
     """Score a bundle and the live one on the same held-out rows, and decide whether to release it.
 
     Args:

@@ -78,4 +78,4 @@ def _told_apart(first: float, second: float) -> tuple[str, str]:
 
 
 def format_number(value: float, digits: int = 4) -> str:
-    return f"{value:,.0f}" if 10**digits <= abs(value) < 1e15 else f"{value:.{digits}g}"
+    return f"{value:,.0f}" if 10**digits <= abs(value) < 1e15 else f"{value:,.{digits}g}"

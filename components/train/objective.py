@@ -21,7 +21,7 @@ Encode = Callable[[Rows], Array]
 
 @dataclass(frozen=True)
 class Loss:
-    function: Callable[[Any, Any], Any] | None
+    function: Any
     name: str
     """Keras's name for it, in lower case. Empty when it is the user's own, or the model has none."""
 
@@ -50,9 +50,12 @@ class Loss:
         return True
 
     def takes_logits(self, sample_outputs: Array) -> bool:
-        if self.name:
-            return "hinge" in self.name or bool(getattr(self.function, "from_logits", False))
-        return bool(sample_outputs.min() < 0 or sample_outputs.max() > 1)
+        options = self.function.get_config() if self.name and isinstance(self.function, keras.losses.Loss) else {}
+        if "hinge" in self.name or options.get("from_logits"):
+            return True
+        # A softmax never changes which class wins, but a sigmoid moves a single output's boundary from a half to zero.
+        is_single = sample_outputs[0].size == 1
+        return not (self.name and is_single) and bool(sample_outputs.min() < 0 or sample_outputs.max() > 1)
 
 
 def single_output(outputs: Any) -> Any:
@@ -85,7 +88,7 @@ def answer(outputs: Any, task: Task, *, are_logits: bool) -> dict[str, Any]:
     if task.kind == "regression":
         return {"value": tf.reshape(outputs, [-1] if width == 1 else [-1, width])}
     if width == 1:
-        second = tf.reshape(tf.sigmoid(outputs) if are_logits else outputs, [-1, 1])
+        second = tf.reshape(tf.sigmoid(outputs) if are_logits else tf.clip_by_value(outputs, 0, 1), [-1, 1])
         scores = tf.concat([1 - second, second], axis=1)
     else:
         scores = tf.nn.softmax(outputs) if are_logits else outputs

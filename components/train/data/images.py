@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, UnidentifiedImageError
 
 from opship.answers import Array
 from opship.components.train.data.chunk import Chunk, rows_per_chunk
@@ -65,5 +65,5 @@ def _opened(file: Path) -> Iterator[Image.Image]:
         with open_plain(file) as stream, Image.open(stream) as image:
             yield image
     except (OSError, EOFError, SyntaxError, Image.DecompressionBombError) as error:
-        cause = "it is not in a known format" if isinstance(error, Image.UnidentifiedImageError) else error
+        cause = "it is not in a known format" if isinstance(error, UnidentifiedImageError) else error
         raise OpshipError(f"Cannot read the image {file}: {cause}.", fix="Replace or remove it.") from error

@@ -11,8 +11,9 @@ from pathlib import Path
 import google_crc32c
 
 from opship import storage
-from opship.components.train.data.chunk import Chunk, counting_from
+from opship.components.train.data.chunk import Chunk
 from opship.components.train.data.custom import LoadData, read_custom
+from opship.components.train.data.digits import read_digits
 from opship.components.train.data.npz import read_npz
 from opship.components.train.data.opening import open_plain
 from opship.components.train.inputs import SAMPLE
@@ -46,9 +47,7 @@ def read_source(
     source: Source, *, label: str = "", load_data: LoadData | None = None, image_shape: Sequence[int] = ()
 ) -> Iterator[Chunk]:
     if source.location == SAMPLE:
-        from sklearn.datasets import load_digits
-
-        yield Chunk(*load_digits(return_X_y=True), counting_from(SAMPLE, 0))
+        yield read_digits()
     elif load_data:
         for path in [source.root] if _is_folder(source) else source.files:
             yield from read_custom(load_data, path)

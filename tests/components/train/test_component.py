@@ -47,8 +47,8 @@ def test_a_killed_task_goes_on_from_its_checkpoint_in_a_bucket_to_the_same_model
 
     def attempt(name, status=0):
         done = subprocess.run([sys.executable, "-P", "-c", textwrap.dedent(TASK), name], capture_output=True, text=True)
-        assert done.returncode == status, done.stderr
-        return done.stderr
+        assert done.returncode == status, done.stdout + done.stderr
+        return done.stdout
 
     with FakeStorage("bucket") as fake:
         for name, value in fake.environment.items():

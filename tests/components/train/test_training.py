@@ -1,4 +1,5 @@
 import math
+import re
 
 import numpy as np
 import pytest
@@ -6,6 +7,7 @@ import pytest
 from opship import OpshipError, kernels
 from opship.components.train.data.split import describe_split
 from tests.components.train.workshop import CENTRES, IMPORTS, Workshop, flowers, predict, trainer_source
+from tests.support import ROOT
 
 KERNELS = """
 #include "opship/op.h"
@@ -134,6 +136,7 @@ def test_another_seed_gives_other_weights_from_the_same_rows(workshop, stateful)
     [
         ("keras.losses.CategoricalCrossentropy(from_logits=True)", "spec.outputs", 3),
         ('"binary_crossentropy"', '1, "sigmoid"', 2),
+        pytest.param("keras.losses.SparseCategoricalCrossentropy(from_logits=True)", "3", 3, marks=pytest.mark.slow),
         pytest.param('"hinge"', "1", 2, marks=pytest.mark.slow),
         pytest.param("lambda y, p: tf.nn.softmax_cross_entropy_with_logits(y, p)", "3", 3, marks=pytest.mark.slow),
         pytest.param(
@@ -305,3 +308,13 @@ def test_a_trainer_that_does_not_keep_its_side_is_told_how(workshop, source, mes
 def test_too_few_rows_to_split_are_refused(workshop):
     with pytest.raises(OpshipError, match="too few different rows to split"):
         workshop.train(trainer_source(), {"a": [1, 1], "label": [0, 1]})
+
+
+@pytest.mark.slow
+def test_the_guides_build_model_fit_and_load_data_work_together(workshop):
+    source = "\n".join(re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "training.md").read_text(), re.DOTALL))
+    age, income, kinds = flowers(("lily", "rose")).values()
+    columns = {"name": kinds, "age": age, "income": income, "churned": np.where(kinds == "rose", "yes", "no")}
+    trained = workshop.train(source, columns, batch_size=2)
+    assert trained.training.features == ["age", "income"]
+    assert workshop.call(predict, trained.folder, AT_CENTRES[1:])["label"].tolist() == [b"no", b"yes"]

@@ -9,7 +9,7 @@ from pyarrow import parquet
 
 from opship import OpshipError
 from opship.bundle import Training
-from opship.components.train.data import chunk
+from opship.components.train.data import chunk, digits
 from opship.components.train.data.preparing import Layout
 from tests.components.train.reading import Read, read, write_csv
 from tests.fakes.storage import FakeStorage
@@ -213,3 +213,10 @@ def test_what_load_data_gives_is_checked(tmp_path, loaded, message):
     (tmp_path / "any").touch()
     with pytest.raises(OpshipError, match=message):
         read(tmp_path, load_data=lambda _: loaded)
+
+
+def test_the_sample_is_scikit_learns_digits_wherever_it_keeps_them(monkeypatch):
+    from_the_file = read("builtin:digits")
+    monkeypatch.setattr(digits, "_FILE", "moved")
+    assert read("builtin:digits") == from_the_file
+    assert np.shape(from_the_file.x) == (1797, 64)
