@@ -1256,10 +1256,9 @@ deploymentSpec:
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
           \ *\n\ndef build_kernels(\n    kernels_digest: str,\n    libraries: Output[Artifact],\n\
           \    kernels: str = \"\",\n    options: str = \"{}\",\n    sources: Optional[Input[Artifact]]\
-          \ = None,  # noqa: UP045 - KFP knows only this spelling\n) -> None:\n  \
-          \  \"\"\"Compile C++ ops against the installed TensorFlow, and check the\
-          \ result.\n\n    Args:\n        kernels_digest: What `fingerprint` gave\
-          \ for the kernels and their options. Not checked for a `sources` artifact.\n\
+          \ = None,\n) -> None:\n    \"\"\"Compile C++ ops against the installed TensorFlow,\
+          \ and check the result.\n\n    Args:\n        kernels_digest: What `fingerprint`\
+          \ gave for the kernels and their options. Not checked for a `sources` artifact.\n\
           \        libraries: A set of op libraries: the one built here, if there\
           \ are sources, and opship's built-in one.\n        kernels: A source file,\
           \ a folder, an archive or a bare .so; a local path or a gs:// URI. Empty\
@@ -1308,53 +1307,52 @@ deploymentSpec:
           \    encryption_key: str = \"\",\n    dedicated_endpoint: bool = False,\n\
           \    canary_percent: int = 10,\n    allow_unproven: bool = False,\n) ->\
           \ NamedTuple(\"Outputs\", status=str, version=str, bundle=str, reason=str,\
-          \ metrics=str):  # type: ignore[valid-type]\n    \"\"\"Makes a bundle the\
-          \ live version of an endpoint, or leaves the live version as it was.\n\n\
-          \    Switch caching off for this task: `.set_caching_options(False)`.\n\n\
-          \    Args:\n        target: `local` or `vertex`. A remote run must not use\
-          \ `local`, whose disk vanishes with the task.\n        endpoint: The name\
-          \ of the endpoint, and on Vertex AI of the model too.\n        release_root:\
-          \ The local registry's folder, or for `vertex` a gs:// folder that keeps\
-          \ the released bundles.\n        bundle: The bundle to release. Without\
-          \ one, the live bundle is released again if the image or machines differ.\n\
-          \        bundle_digest: The bundle's digest, from `validate_model`. Required\
-          \ with a bundle.\n        approved: The verdict of `evaluate_model`. When\
-          \ false, nothing changes and the status is `rejected`.\n        reason:\
-          \ The reason for the verdict, which is passed on.\n        metrics: A JSON\
-          \ object of scores, which is kept with the version.\n        judged_against:\
-          \ The version that was live when the verdict was given, empty for none,\
-          \ or `any`. When another\n            is live by now, the model is rejected.\n\
-          \        project: The Google Cloud project.\n        region: The Vertex\
-          \ AI region, such as us-central1.\n        serving_image: The serving image,\
-          \ in that region's Artifact Registry. Pin it by digest.\n        machine_type:\
-          \ The machine type of each replica.\n        min_replicas: The fewest replicas.\n\
-          \        max_replicas: The most replicas.\n        serving_account: The\
-          \ service account that the server runs as. Empty for Vertex AI's own.\n\
-          \        labels: A JSON object of labels for the endpoint and for new versions.\n\
-          \        encryption_key: The Cloud KMS key of the endpoint and the model.\
-          \ It cannot be changed later.\n        dedicated_endpoint: Whether to create\
-          \ a dedicated endpoint, which takes requests of up to 10 MB.\n        canary_percent:\
-          \ The share of traffic, 1 to 100, that the new version gets while it is\
-          \ checked.\n        allow_unproven: Whether to release a bundle that could\
-          \ not be shown to answer as its original does.\n\n    Returns:\n       \
-          \ vertex_model: The live model version on Vertex AI.\n        vertex_endpoint:\
-          \ Its endpoint.\n        status: `released`, `rejected` or `unchanged`.\n\
-          \        version: The version that is live after this step, or empty.\n\
-          \        bundle: Where that version's bundle is.\n        reason: Why the\
-          \ status is what it is.\n        metrics: The scores of the model that was\
-          \ offered, or with no bundle of the live one, as JSON.\n    \"\"\"\n   \
-          \ from opship.components.deploy_model.releasing import deploy, describe_artifacts\n\
-          \    from opship.components.deploy_model.settings import Machines, Serving,\
-          \ parse_object\n    from opship.components.deploy_model.target import open_target\n\
-          \    from opship.components.step import location, step\n\n    with step(\"\
-          deploy_model\") as scratch:\n        serving = Serving(\n            image=serving_image,\n\
-          \            machines=Machines(machine_type, min_replicas, max_replicas,\
-          \ serving_account),\n            labels=parse_object(\"labels\", labels),\n\
-          \            encryption_key=encryption_key,\n            dedicated_endpoint=dedicated_endpoint,\n\
-          \            canary_percent=canary_percent,\n        )\n        report,\
-          \ resources = deploy(\n            open_target(target, endpoint, release_root,\
-          \ project, region),\n            serving,\n            scratch,\n      \
-          \      bundle=location(bundle),\n            bundle_digest=bundle_digest,\n\
+          \ metrics=str):\n    \"\"\"Makes a bundle the live version of an endpoint,\
+          \ or leaves the live version as it was.\n\n    Switch caching off for this\
+          \ task: `.set_caching_options(False)`.\n\n    Args:\n        target: `local`\
+          \ or `vertex`. A remote run must not use `local`, whose disk vanishes with\
+          \ the task.\n        endpoint: The name of the endpoint, and on Vertex AI\
+          \ of the model too.\n        release_root: The local registry's folder,\
+          \ or for `vertex` a gs:// folder that keeps the released bundles.\n    \
+          \    bundle: The bundle to release. Without one, the live bundle is released\
+          \ again if the image or machines differ.\n        bundle_digest: The bundle's\
+          \ digest, from `validate_model`. Required with a bundle.\n        approved:\
+          \ The verdict of `evaluate_model`. When false, nothing changes and the status\
+          \ is `rejected`.\n        reason: The reason for the verdict, which is passed\
+          \ on.\n        metrics: A JSON object of scores, which is kept with the\
+          \ version.\n        judged_against: The version that was live when the verdict\
+          \ was given, empty for none, or `any`. When another\n            is live\
+          \ by now, the model is rejected.\n        project: The Google Cloud project.\n\
+          \        region: The Vertex AI region, such as us-central1.\n        serving_image:\
+          \ The serving image, in that region's Artifact Registry. Pin it by digest.\n\
+          \        machine_type: The machine type of each replica.\n        min_replicas:\
+          \ The fewest replicas.\n        max_replicas: The most replicas.\n     \
+          \   serving_account: The service account that the server runs as. Empty\
+          \ for Vertex AI's own.\n        labels: A JSON object of labels for the\
+          \ endpoint and for new versions.\n        encryption_key: The Cloud KMS\
+          \ key of the endpoint and the model. It cannot be changed later.\n     \
+          \   dedicated_endpoint: Whether to create a dedicated endpoint, which takes\
+          \ requests of up to 10 MB.\n        canary_percent: The share of traffic,\
+          \ 1 to 100, that the new version gets while it is checked.\n        allow_unproven:\
+          \ Whether to release a bundle that could not be shown to answer as its original\
+          \ does.\n\n    Returns:\n        vertex_model: The live model version on\
+          \ Vertex AI.\n        vertex_endpoint: Its endpoint.\n        status: `released`,\
+          \ `rejected` or `unchanged`.\n        version: The version that is live\
+          \ after this step, or empty.\n        bundle: Where that version's bundle\
+          \ is.\n        reason: Why the status is what it is.\n        metrics: The\
+          \ scores of the model that was offered, or with no bundle of the live one,\
+          \ as JSON.\n    \"\"\"\n    from opship.components.deploy_model.releasing\
+          \ import deploy, describe_artifacts\n    from opship.components.deploy_model.settings\
+          \ import Machines, Serving, parse_object\n    from opship.components.deploy_model.target\
+          \ import open_target\n    from opship.components.step import location, step\n\
+          \n    with step(\"deploy_model\") as scratch:\n        serving = Serving(\n\
+          \            image=serving_image,\n            machines=Machines(machine_type,\
+          \ min_replicas, max_replicas, serving_account),\n            labels=parse_object(\"\
+          labels\", labels),\n            encryption_key=encryption_key,\n       \
+          \     dedicated_endpoint=dedicated_endpoint,\n            canary_percent=canary_percent,\n\
+          \        )\n        report, resources = deploy(\n            open_target(target,\
+          \ endpoint, release_root, project, region),\n            serving,\n    \
+          \        scratch,\n            bundle=location(bundle),\n            bundle_digest=bundle_digest,\n\
           \            approved=approved,\n            reason=reason,\n          \
           \  metrics=metrics,\n            judged_against=judged_against,\n      \
           \      allow_unproven=allow_unproven,\n        )\n        describe_artifacts(resources,\
@@ -1393,53 +1391,52 @@ deploymentSpec:
           \    encryption_key: str = \"\",\n    dedicated_endpoint: bool = False,\n\
           \    canary_percent: int = 10,\n    allow_unproven: bool = False,\n) ->\
           \ NamedTuple(\"Outputs\", status=str, version=str, bundle=str, reason=str,\
-          \ metrics=str):  # type: ignore[valid-type]\n    \"\"\"Makes a bundle the\
-          \ live version of an endpoint, or leaves the live version as it was.\n\n\
-          \    Switch caching off for this task: `.set_caching_options(False)`.\n\n\
-          \    Args:\n        target: `local` or `vertex`. A remote run must not use\
-          \ `local`, whose disk vanishes with the task.\n        endpoint: The name\
-          \ of the endpoint, and on Vertex AI of the model too.\n        release_root:\
-          \ The local registry's folder, or for `vertex` a gs:// folder that keeps\
-          \ the released bundles.\n        bundle: The bundle to release. Without\
-          \ one, the live bundle is released again if the image or machines differ.\n\
-          \        bundle_digest: The bundle's digest, from `validate_model`. Required\
-          \ with a bundle.\n        approved: The verdict of `evaluate_model`. When\
-          \ false, nothing changes and the status is `rejected`.\n        reason:\
-          \ The reason for the verdict, which is passed on.\n        metrics: A JSON\
-          \ object of scores, which is kept with the version.\n        judged_against:\
-          \ The version that was live when the verdict was given, empty for none,\
-          \ or `any`. When another\n            is live by now, the model is rejected.\n\
-          \        project: The Google Cloud project.\n        region: The Vertex\
-          \ AI region, such as us-central1.\n        serving_image: The serving image,\
-          \ in that region's Artifact Registry. Pin it by digest.\n        machine_type:\
-          \ The machine type of each replica.\n        min_replicas: The fewest replicas.\n\
-          \        max_replicas: The most replicas.\n        serving_account: The\
-          \ service account that the server runs as. Empty for Vertex AI's own.\n\
-          \        labels: A JSON object of labels for the endpoint and for new versions.\n\
-          \        encryption_key: The Cloud KMS key of the endpoint and the model.\
-          \ It cannot be changed later.\n        dedicated_endpoint: Whether to create\
-          \ a dedicated endpoint, which takes requests of up to 10 MB.\n        canary_percent:\
-          \ The share of traffic, 1 to 100, that the new version gets while it is\
-          \ checked.\n        allow_unproven: Whether to release a bundle that could\
-          \ not be shown to answer as its original does.\n\n    Returns:\n       \
-          \ vertex_model: The live model version on Vertex AI.\n        vertex_endpoint:\
-          \ Its endpoint.\n        status: `released`, `rejected` or `unchanged`.\n\
-          \        version: The version that is live after this step, or empty.\n\
-          \        bundle: Where that version's bundle is.\n        reason: Why the\
-          \ status is what it is.\n        metrics: The scores of the model that was\
-          \ offered, or with no bundle of the live one, as JSON.\n    \"\"\"\n   \
-          \ from opship.components.deploy_model.releasing import deploy, describe_artifacts\n\
-          \    from opship.components.deploy_model.settings import Machines, Serving,\
-          \ parse_object\n    from opship.components.deploy_model.target import open_target\n\
-          \    from opship.components.step import location, step\n\n    with step(\"\
-          deploy_model\") as scratch:\n        serving = Serving(\n            image=serving_image,\n\
-          \            machines=Machines(machine_type, min_replicas, max_replicas,\
-          \ serving_account),\n            labels=parse_object(\"labels\", labels),\n\
-          \            encryption_key=encryption_key,\n            dedicated_endpoint=dedicated_endpoint,\n\
-          \            canary_percent=canary_percent,\n        )\n        report,\
-          \ resources = deploy(\n            open_target(target, endpoint, release_root,\
-          \ project, region),\n            serving,\n            scratch,\n      \
-          \      bundle=location(bundle),\n            bundle_digest=bundle_digest,\n\
+          \ metrics=str):\n    \"\"\"Makes a bundle the live version of an endpoint,\
+          \ or leaves the live version as it was.\n\n    Switch caching off for this\
+          \ task: `.set_caching_options(False)`.\n\n    Args:\n        target: `local`\
+          \ or `vertex`. A remote run must not use `local`, whose disk vanishes with\
+          \ the task.\n        endpoint: The name of the endpoint, and on Vertex AI\
+          \ of the model too.\n        release_root: The local registry's folder,\
+          \ or for `vertex` a gs:// folder that keeps the released bundles.\n    \
+          \    bundle: The bundle to release. Without one, the live bundle is released\
+          \ again if the image or machines differ.\n        bundle_digest: The bundle's\
+          \ digest, from `validate_model`. Required with a bundle.\n        approved:\
+          \ The verdict of `evaluate_model`. When false, nothing changes and the status\
+          \ is `rejected`.\n        reason: The reason for the verdict, which is passed\
+          \ on.\n        metrics: A JSON object of scores, which is kept with the\
+          \ version.\n        judged_against: The version that was live when the verdict\
+          \ was given, empty for none, or `any`. When another\n            is live\
+          \ by now, the model is rejected.\n        project: The Google Cloud project.\n\
+          \        region: The Vertex AI region, such as us-central1.\n        serving_image:\
+          \ The serving image, in that region's Artifact Registry. Pin it by digest.\n\
+          \        machine_type: The machine type of each replica.\n        min_replicas:\
+          \ The fewest replicas.\n        max_replicas: The most replicas.\n     \
+          \   serving_account: The service account that the server runs as. Empty\
+          \ for Vertex AI's own.\n        labels: A JSON object of labels for the\
+          \ endpoint and for new versions.\n        encryption_key: The Cloud KMS\
+          \ key of the endpoint and the model. It cannot be changed later.\n     \
+          \   dedicated_endpoint: Whether to create a dedicated endpoint, which takes\
+          \ requests of up to 10 MB.\n        canary_percent: The share of traffic,\
+          \ 1 to 100, that the new version gets while it is checked.\n        allow_unproven:\
+          \ Whether to release a bundle that could not be shown to answer as its original\
+          \ does.\n\n    Returns:\n        vertex_model: The live model version on\
+          \ Vertex AI.\n        vertex_endpoint: Its endpoint.\n        status: `released`,\
+          \ `rejected` or `unchanged`.\n        version: The version that is live\
+          \ after this step, or empty.\n        bundle: Where that version's bundle\
+          \ is.\n        reason: Why the status is what it is.\n        metrics: The\
+          \ scores of the model that was offered, or with no bundle of the live one,\
+          \ as JSON.\n    \"\"\"\n    from opship.components.deploy_model.releasing\
+          \ import deploy, describe_artifacts\n    from opship.components.deploy_model.settings\
+          \ import Machines, Serving, parse_object\n    from opship.components.deploy_model.target\
+          \ import open_target\n    from opship.components.step import location, step\n\
+          \n    with step(\"deploy_model\") as scratch:\n        serving = Serving(\n\
+          \            image=serving_image,\n            machines=Machines(machine_type,\
+          \ min_replicas, max_replicas, serving_account),\n            labels=parse_object(\"\
+          labels\", labels),\n            encryption_key=encryption_key,\n       \
+          \     dedicated_endpoint=dedicated_endpoint,\n            canary_percent=canary_percent,\n\
+          \        )\n        report, resources = deploy(\n            open_target(target,\
+          \ endpoint, release_root, project, region),\n            serving,\n    \
+          \        scratch,\n            bundle=location(bundle),\n            bundle_digest=bundle_digest,\n\
           \            approved=approved,\n            reason=reason,\n          \
           \  metrics=metrics,\n            judged_against=judged_against,\n      \
           \      allow_unproven=allow_unproven,\n        )\n        describe_artifacts(resources,\
@@ -1540,13 +1537,11 @@ deploymentSpec:
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
           \ *\n\ndef import_graph(\n    libraries: Input[Artifact],\n    graph_digest:\
           \ str,\n    inputs_digest: str,\n    bundle: Output[Model],\n    graph:\
-          \ str = \"\",\n    inputs: list[str] = [],  # noqa: B006 - KFP stores the\
-          \ default as a constant\n    outputs: list[str] = [],  # noqa: B006\n  \
-          \  feeds: str = \"{}\",\n    examples: str = \"\",\n    freeze: bool = False,\n\
-          \    tags: list[str] = [],  # noqa: B006\n    source: Optional[Input[Artifact]]\
-          \ = None,  # noqa: UP045 - KFP knows only this spelling\n) -> NamedTuple(\"\
-          Outputs\", [(\"bundle_digest\", str)]):  # type: ignore[valid-type]\n  \
-          \  \"\"\"Turn a TensorFlow 1 model into a bundle, and prove that it answers\
+          \ str = \"\",\n    inputs: list[str] = [],\n    outputs: list[str] = [],\n\
+          \    feeds: str = \"{}\",\n    examples: str = \"\",\n    freeze: bool =\
+          \ False,\n    tags: list[str] = [],\n    source: Optional[Input[Artifact]]\
+          \ = None,\n) -> NamedTuple(\"Outputs\", [(\"bundle_digest\", str)]):\n \
+          \   \"\"\"Turn a TensorFlow 1 model into a bundle, and prove that it answers\
           \ as the original does.\n\n    Args:\n        libraries: The op libraries\
           \ from `build_kernels`. Those that the graph uses travel in the bundle.\n\
           \        graph_digest: What `fingerprint` gave for the model and the examples.\
@@ -1597,9 +1592,9 @@ deploymentSpec:
           \ *\n\ndef resolve_live(\n    target: str,\n    endpoint: str,\n    release_root:\
           \ str,\n    inputs_digest: str,\n    project: str = \"\",\n    region: str\
           \ = \"\",\n    warm_start: bool = False,\n    baseline: str = \"live\",\n\
-          ) -> NamedTuple(  # type: ignore[valid-type]\n    \"Outputs\",\n    is_new=bool,\n\
-          \    version=str,\n    bundle=str,\n    bundle_digest=str,\n    warm_start_bundle=str,\n\
-          \    warm_start_digest=str,\n    schema=str,\n):\n    \"\"\"Finds the live\
+          ) -> NamedTuple(\n    \"Outputs\",\n    is_new=bool,\n    version=str,\n\
+          \    bundle=str,\n    bundle_digest=str,\n    warm_start_bundle=str,\n \
+          \   warm_start_digest=str,\n    schema=str,\n):\n    \"\"\"Finds the live\
           \ version of an endpoint, and whether these inputs have been released before.\n\
           \n    Switch caching off for this task: `.set_caching_options(False)`.\n\
           \n    Args:\n        target: `local` or `vertex`.\n        endpoint: The\
@@ -1645,17 +1640,17 @@ deploymentSpec:
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
           \ *\n\ndef validate_model(bundle: Input[Model], bundle_digest: str) -> NamedTuple(\"\
-          Outputs\", [(\"bundle_digest\", str)]):  # type: ignore[valid-type]\n  \
-          \  \"\"\"Start the prediction server on a copy of a bundle, and check its\
-          \ recorded answers over HTTP.\n\n    Args:\n        bundle: The bundle to\
-          \ check.\n        bundle_digest: The digest that the bundle must have.\n\
-          \n    Returns:\n        bundle_digest: The same digest. A step that takes\
-          \ it from here runs only after the check has passed.\n    \"\"\"\n    from\
-          \ opship import storage\n    from opship.bundle import open_bundle\n   \
-          \ from opship.components.step import location, step\n    from opship.components.validate_model.validation\
-          \ import validate\n\n    with step(\"validate_model\") as scratch:\n   \
-          \     report = validate(open_bundle(storage.fetch(location(bundle), scratch\
-          \ / \"bundle\"), digest=bundle_digest))\n    return (report.digest,)\n\n"
+          Outputs\", [(\"bundle_digest\", str)]):\n    \"\"\"Start the prediction\
+          \ server on a copy of a bundle, and check its recorded answers over HTTP.\n\
+          \n    Args:\n        bundle: The bundle to check.\n        bundle_digest:\
+          \ The digest that the bundle must have.\n\n    Returns:\n        bundle_digest:\
+          \ The same digest. A step that takes it from here runs only after the check\
+          \ has passed.\n    \"\"\"\n    from opship import storage\n    from opship.bundle\
+          \ import open_bundle\n    from opship.components.step import location, step\n\
+          \    from opship.components.validate_model.validation import validate\n\n\
+          \    with step(\"validate_model\") as scratch:\n        report = validate(open_bundle(storage.fetch(location(bundle),\
+          \ scratch / \"bundle\"), digest=bundle_digest))\n    return (report.digest,)\n\
+          \n"
         image: opship-tasks:0.1.0
 pipelineInfo:
   description: Turns a TensorFlow 1 model into a bundle and releases it.

@@ -67,10 +67,9 @@ deploymentSpec:
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
           \ *\n\ndef build_kernels(\n    kernels_digest: str,\n    libraries: Output[Artifact],\n\
           \    kernels: str = \"\",\n    options: str = \"{}\",\n    sources: Optional[Input[Artifact]]\
-          \ = None,  # noqa: UP045 - KFP knows only this spelling\n) -> None:\n  \
-          \  \"\"\"Compile C++ ops against the installed TensorFlow, and check the\
-          \ result.\n\n    Args:\n        kernels_digest: What `fingerprint` gave\
-          \ for the kernels and their options. Not checked for a `sources` artifact.\n\
+          \ = None,\n) -> None:\n    \"\"\"Compile C++ ops against the installed TensorFlow,\
+          \ and check the result.\n\n    Args:\n        kernels_digest: What `fingerprint`\
+          \ gave for the kernels and their options. Not checked for a `sources` artifact.\n\
           \        libraries: A set of op libraries: the one built here, if there\
           \ are sources, and opship's built-in one.\n        kernels: A source file,\
           \ a folder, an archive or a bare .so; a local path or a gs:// URI. Empty\

@@ -215,53 +215,52 @@ deploymentSpec:
           \    encryption_key: str = \"\",\n    dedicated_endpoint: bool = False,\n\
           \    canary_percent: int = 10,\n    allow_unproven: bool = False,\n) ->\
           \ NamedTuple(\"Outputs\", status=str, version=str, bundle=str, reason=str,\
-          \ metrics=str):  # type: ignore[valid-type]\n    \"\"\"Makes a bundle the\
-          \ live version of an endpoint, or leaves the live version as it was.\n\n\
-          \    Switch caching off for this task: `.set_caching_options(False)`.\n\n\
-          \    Args:\n        target: `local` or `vertex`. A remote run must not use\
-          \ `local`, whose disk vanishes with the task.\n        endpoint: The name\
-          \ of the endpoint, and on Vertex AI of the model too.\n        release_root:\
-          \ The local registry's folder, or for `vertex` a gs:// folder that keeps\
-          \ the released bundles.\n        bundle: The bundle to release. Without\
-          \ one, the live bundle is released again if the image or machines differ.\n\
-          \        bundle_digest: The bundle's digest, from `validate_model`. Required\
-          \ with a bundle.\n        approved: The verdict of `evaluate_model`. When\
-          \ false, nothing changes and the status is `rejected`.\n        reason:\
-          \ The reason for the verdict, which is passed on.\n        metrics: A JSON\
-          \ object of scores, which is kept with the version.\n        judged_against:\
-          \ The version that was live when the verdict was given, empty for none,\
-          \ or `any`. When another\n            is live by now, the model is rejected.\n\
-          \        project: The Google Cloud project.\n        region: The Vertex\
-          \ AI region, such as us-central1.\n        serving_image: The serving image,\
-          \ in that region's Artifact Registry. Pin it by digest.\n        machine_type:\
-          \ The machine type of each replica.\n        min_replicas: The fewest replicas.\n\
-          \        max_replicas: The most replicas.\n        serving_account: The\
-          \ service account that the server runs as. Empty for Vertex AI's own.\n\
-          \        labels: A JSON object of labels for the endpoint and for new versions.\n\
-          \        encryption_key: The Cloud KMS key of the endpoint and the model.\
-          \ It cannot be changed later.\n        dedicated_endpoint: Whether to create\
-          \ a dedicated endpoint, which takes requests of up to 10 MB.\n        canary_percent:\
-          \ The share of traffic, 1 to 100, that the new version gets while it is\
-          \ checked.\n        allow_unproven: Whether to release a bundle that could\
-          \ not be shown to answer as its original does.\n\n    Returns:\n       \
-          \ vertex_model: The live model version on Vertex AI.\n        vertex_endpoint:\
-          \ Its endpoint.\n        status: `released`, `rejected` or `unchanged`.\n\
-          \        version: The version that is live after this step, or empty.\n\
-          \        bundle: Where that version's bundle is.\n        reason: Why the\
-          \ status is what it is.\n        metrics: The scores of the model that was\
-          \ offered, or with no bundle of the live one, as JSON.\n    \"\"\"\n   \
-          \ from opship.components.deploy_model.releasing import deploy, describe_artifacts\n\
-          \    from opship.components.deploy_model.settings import Machines, Serving,\
-          \ parse_object\n    from opship.components.deploy_model.target import open_target\n\
-          \    from opship.components.step import location, step\n\n    with step(\"\
-          deploy_model\") as scratch:\n        serving = Serving(\n            image=serving_image,\n\
-          \            machines=Machines(machine_type, min_replicas, max_replicas,\
-          \ serving_account),\n            labels=parse_object(\"labels\", labels),\n\
-          \            encryption_key=encryption_key,\n            dedicated_endpoint=dedicated_endpoint,\n\
-          \            canary_percent=canary_percent,\n        )\n        report,\
-          \ resources = deploy(\n            open_target(target, endpoint, release_root,\
-          \ project, region),\n            serving,\n            scratch,\n      \
-          \      bundle=location(bundle),\n            bundle_digest=bundle_digest,\n\
+          \ metrics=str):\n    \"\"\"Makes a bundle the live version of an endpoint,\
+          \ or leaves the live version as it was.\n\n    Switch caching off for this\
+          \ task: `.set_caching_options(False)`.\n\n    Args:\n        target: `local`\
+          \ or `vertex`. A remote run must not use `local`, whose disk vanishes with\
+          \ the task.\n        endpoint: The name of the endpoint, and on Vertex AI\
+          \ of the model too.\n        release_root: The local registry's folder,\
+          \ or for `vertex` a gs:// folder that keeps the released bundles.\n    \
+          \    bundle: The bundle to release. Without one, the live bundle is released\
+          \ again if the image or machines differ.\n        bundle_digest: The bundle's\
+          \ digest, from `validate_model`. Required with a bundle.\n        approved:\
+          \ The verdict of `evaluate_model`. When false, nothing changes and the status\
+          \ is `rejected`.\n        reason: The reason for the verdict, which is passed\
+          \ on.\n        metrics: A JSON object of scores, which is kept with the\
+          \ version.\n        judged_against: The version that was live when the verdict\
+          \ was given, empty for none, or `any`. When another\n            is live\
+          \ by now, the model is rejected.\n        project: The Google Cloud project.\n\
+          \        region: The Vertex AI region, such as us-central1.\n        serving_image:\
+          \ The serving image, in that region's Artifact Registry. Pin it by digest.\n\
+          \        machine_type: The machine type of each replica.\n        min_replicas:\
+          \ The fewest replicas.\n        max_replicas: The most replicas.\n     \
+          \   serving_account: The service account that the server runs as. Empty\
+          \ for Vertex AI's own.\n        labels: A JSON object of labels for the\
+          \ endpoint and for new versions.\n        encryption_key: The Cloud KMS\
+          \ key of the endpoint and the model. It cannot be changed later.\n     \
+          \   dedicated_endpoint: Whether to create a dedicated endpoint, which takes\
+          \ requests of up to 10 MB.\n        canary_percent: The share of traffic,\
+          \ 1 to 100, that the new version gets while it is checked.\n        allow_unproven:\
+          \ Whether to release a bundle that could not be shown to answer as its original\
+          \ does.\n\n    Returns:\n        vertex_model: The live model version on\
+          \ Vertex AI.\n        vertex_endpoint: Its endpoint.\n        status: `released`,\
+          \ `rejected` or `unchanged`.\n        version: The version that is live\
+          \ after this step, or empty.\n        bundle: Where that version's bundle\
+          \ is.\n        reason: Why the status is what it is.\n        metrics: The\
+          \ scores of the model that was offered, or with no bundle of the live one,\
+          \ as JSON.\n    \"\"\"\n    from opship.components.deploy_model.releasing\
+          \ import deploy, describe_artifacts\n    from opship.components.deploy_model.settings\
+          \ import Machines, Serving, parse_object\n    from opship.components.deploy_model.target\
+          \ import open_target\n    from opship.components.step import location, step\n\
+          \n    with step(\"deploy_model\") as scratch:\n        serving = Serving(\n\
+          \            image=serving_image,\n            machines=Machines(machine_type,\
+          \ min_replicas, max_replicas, serving_account),\n            labels=parse_object(\"\
+          labels\", labels),\n            encryption_key=encryption_key,\n       \
+          \     dedicated_endpoint=dedicated_endpoint,\n            canary_percent=canary_percent,\n\
+          \        )\n        report, resources = deploy(\n            open_target(target,\
+          \ endpoint, release_root, project, region),\n            serving,\n    \
+          \        scratch,\n            bundle=location(bundle),\n            bundle_digest=bundle_digest,\n\
           \            approved=approved,\n            reason=reason,\n          \
           \  metrics=metrics,\n            judged_against=judged_against,\n      \
           \      allow_unproven=allow_unproven,\n        )\n        describe_artifacts(resources,\

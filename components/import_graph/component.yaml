@@ -116,36 +116,35 @@ deploymentSpec:
           \ str = \"\",\n    inputs: list[str] = [],\n    outputs: list[str] = [],\n\
           \    feeds: str = \"{}\",\n    examples: str = \"\",\n    freeze: bool =\
           \ False,\n    tags: list[str] = [],\n    source: Optional[Input[Artifact]]\
-          \ = None,\n) -> NamedTuple(\"Outputs\", [(\"bundle_digest\", str)]):  #\
-          \ type: ignore[valid-type]\n    \"\"\"Turn a TensorFlow 1 model into a bundle,\
-          \ and prove that it answers as the original does.\n\n    Args:\n       \
-          \ libraries: The op libraries from `build_kernels`. Those that the graph\
-          \ uses travel in the bundle.\n        graph_digest: What `fingerprint` gave\
-          \ for the model and the examples. Not checked for a `source` artifact.\n\
-          \        inputs_digest: What `fingerprint` gave for all inputs; recorded\
-          \ as the bundle's provenance.\n        bundle: The bundle.\n        graph:\
-          \ A frozen graph, a checkpoint or a SavedModel, perhaps in an archive; a\
-          \ local path or a gs:// URI.\n        inputs: The tensors that callers feed.\
-          \ Found from the graph when empty.\n        outputs: The tensors that callers\
-          \ get. Found from the graph when empty.\n        feeds: A JSON object of\
-          \ tensors to fix, and their values.\n        examples: An .npz file of inputs\
-          \ for the proof. Inputs are generated when empty.\n        freeze: Fold\
-          \ variables into constants.\n        tags: The tags of the meta graph to\
-          \ import, for a SavedModel that has several.\n        source: The model\
-          \ as an artifact, instead of `graph`.\n\n    Returns:\n        bundle_digest:\
-          \ The digest of the bundle.\n    \"\"\"\n    from collections import namedtuple\n\
-          \n    from opship.components.digests import content_of\n    from opship.components.import_graph.importing\
-          \ import import_model\n    from opship.components.import_graph.request import\
-          \ Request, feeds_from_json\n    from opship.components.step import location,\
-          \ step\n\n    with step(\"import_graph\"):\n        report = import_model(\n\
-          \            location(source) or graph,\n            location(bundle),\n\
-          \            Request(inputs=inputs, outputs=outputs, feeds=feeds_from_json(feeds),\
-          \ tags=tags, freeze=freeze),\n            libraries=[location(libraries)],\n\
-          \            examples=examples,\n            digest=\"\" if source else\
-          \ content_of(graph_digest),\n            inputs_digest=inputs_digest,\n\
-          \        )\n        bundle.metadata.update(kind=report[\"kind\"], repairs=report[\"\
-          repairs\"], proven=report[\"proven\"])\n    return namedtuple(\"Outputs\"\
-          , [\"bundle_digest\"])(report[\"digest\"])\n\n"
+          \ = None,\n) -> NamedTuple(\"Outputs\", [(\"bundle_digest\", str)]):\n \
+          \   \"\"\"Turn a TensorFlow 1 model into a bundle, and prove that it answers\
+          \ as the original does.\n\n    Args:\n        libraries: The op libraries\
+          \ from `build_kernels`. Those that the graph uses travel in the bundle.\n\
+          \        graph_digest: What `fingerprint` gave for the model and the examples.\
+          \ Not checked for a `source` artifact.\n        inputs_digest: What `fingerprint`\
+          \ gave for all inputs; recorded as the bundle's provenance.\n        bundle:\
+          \ The bundle.\n        graph: A frozen graph, a checkpoint or a SavedModel,\
+          \ perhaps in an archive; a local path or a gs:// URI.\n        inputs: The\
+          \ tensors that callers feed. Found from the graph when empty.\n        outputs:\
+          \ The tensors that callers get. Found from the graph when empty.\n     \
+          \   feeds: A JSON object of tensors to fix, and their values.\n        examples:\
+          \ An .npz file of inputs for the proof. Inputs are generated when empty.\n\
+          \        freeze: Fold variables into constants.\n        tags: The tags\
+          \ of the meta graph to import, for a SavedModel that has several.\n    \
+          \    source: The model as an artifact, instead of `graph`.\n\n    Returns:\n\
+          \        bundle_digest: The digest of the bundle.\n    \"\"\"\n    from\
+          \ collections import namedtuple\n\n    from opship.components.digests import\
+          \ content_of\n    from opship.components.import_graph.importing import import_model\n\
+          \    from opship.components.import_graph.request import Request, feeds_from_json\n\
+          \    from opship.components.step import location, step\n\n    with step(\"\
+          import_graph\"):\n        report = import_model(\n            location(source)\
+          \ or graph,\n            location(bundle),\n            Request(inputs=inputs,\
+          \ outputs=outputs, feeds=feeds_from_json(feeds), tags=tags, freeze=freeze),\n\
+          \            libraries=[location(libraries)],\n            examples=examples,\n\
+          \            digest=\"\" if source else content_of(graph_digest),\n    \
+          \        inputs_digest=inputs_digest,\n        )\n        bundle.metadata.update(kind=report[\"\
+          kind\"], repairs=report[\"repairs\"], proven=report[\"proven\"])\n    return\
+          \ namedtuple(\"Outputs\", [\"bundle_digest\"])(report[\"digest\"])\n\n"
         image: opship-tasks:0.1.0
 pipelineInfo:
   name: import-graph

@@ -110,9 +110,9 @@ deploymentSpec:
           \ *\n\ndef resolve_live(\n    target: str,\n    endpoint: str,\n    release_root:\
           \ str,\n    inputs_digest: str,\n    project: str = \"\",\n    region: str\
           \ = \"\",\n    warm_start: bool = False,\n    baseline: str = \"live\",\n\
-          ) -> NamedTuple(  # type: ignore[valid-type]\n    \"Outputs\",\n    is_new=bool,\n\
-          \    version=str,\n    bundle=str,\n    bundle_digest=str,\n    warm_start_bundle=str,\n\
-          \    warm_start_digest=str,\n    schema=str,\n):\n    \"\"\"Finds the live\
+          ) -> NamedTuple(\n    \"Outputs\",\n    is_new=bool,\n    version=str,\n\
+          \    bundle=str,\n    bundle_digest=str,\n    warm_start_bundle=str,\n \
+          \   warm_start_digest=str,\n    schema=str,\n):\n    \"\"\"Finds the live\
           \ version of an endpoint, and whether these inputs have been released before.\n\
           \n    Switch caching off for this task: `.set_caching_options(False)`.\n\
           \n    Args:\n        target: `local` or `vertex`.\n        endpoint: The\

@@ -29,7 +29,7 @@ def theirs() -> NamedTuple("Outputs", trained=dsl.Model, imported=dsl.Model, sco
     source, trainer = imported("frozen.pb", dsl.Artifact), str(Path("model.py").absolute())
     digests = step("fingerprint", sources=sources, dataset=dataset, source=source, trainer=trainer)
     libraries = step("build_kernels", sources=sources, kernels_digest=digests["kernels_digest"])["libraries"]
-    rows = dict(dataset=dataset, trainer=trainer, trainer_digest=digests["trainer_digest"], data_digest=digests["data_digest"])
+    rows = dict(dataset=dataset, trainer=trainer, **{key: digests[key] for key in ("trainer_digest", "data_digest")})
     model = step("train", libraries=libraries, label="species", epochs=60, params='{"units": 32}', **rows)["model"]
     both = dict(libraries=libraries, inputs_digest=digests["inputs_digest"])
     exported = step("export_model", model=model, **both)
