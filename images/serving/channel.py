@@ -25,7 +25,7 @@ class Assignment:
     """Check the signatures that are random or change state, in a process that will then be thrown away."""
 
 
-def pack(message: object) -> bytes:
+def pack(message: Any) -> bytes:
     content = marshal.dumps(message)
     return _LENGTH.pack(len(content)) + content
 

@@ -110,7 +110,8 @@ class QuickReader:
         return spec.narrow(numbers)
 
     def _numbers(self, node: Any, spec: Spec) -> Array:
-        shape, lists, size, first = [], 0, 1, node
+        shape: list[int] = []
+        lists, size, first = 0, 1, node
         while type(first) is simdjson.Array:
             if not (length := len(first)) or len(shape) == MAX_NESTING - 1:
                 raise UnsureError

@@ -148,7 +148,7 @@ def _listen(host: str, port: int) -> socket.socket:
         return socket.create_server((host, port), family=family, backlog=MAX_CONNECTIONS)
     except OSError as error:
         raise OpshipError(
-            f"Cannot listen on {host}:{port}: {os.strerror(error.errno) if (error.errno or 0) > 0 else error}.",
+            f"Cannot listen on {host}:{port}: {str(error.strerror).partition(' (while')[0]}.",
             fix="Choose another --port or --host. Port 0 takes any free one.",
         ) from error
 

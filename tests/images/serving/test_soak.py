@@ -22,7 +22,8 @@ def load(url, count):
             connection.sendall(REQUEST % number)
             selector.register(connection, selectors.EVENT_READ)
         while answered < count:
-            assert (ready := selector.select(PATIENCE))
+            ready = selector.select(PATIENCE)
+            assert ready
             for key, _ in ready:
                 connection = key.fileobj
                 assert int(ANSWER.fullmatch(connection.recv(1000))[1]) == 2 * asked[connection]
