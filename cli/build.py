@@ -106,6 +106,7 @@ def _print_build(built: "Build", location: str, left_out: dict[str, str]) -> Non
             "left_out": left_out,
             "adaptations": [asdict(adaptation) for adaptation in built.adaptations],
             "warnings": built.warnings,
+            "examples": built.examples,
         },
         output.facts(
             [

@@ -25,7 +25,8 @@ def build_library_set(destination: Path, *, kernels: str, artifact: str, options
             fix="Use a namespace of your own in place of Opship>.",
         )
     for library in [*libraries, builtin]:
-        log.info("Library %s: %s", library.name, ", ".join(library.op_names))
+        names = library.op_names
+        log.info("Library %s: %s", library.name, ", ".join(names) if len(names) <= 5 else f"{len(names)} ops")
     write_library_set([*libraries, builtin], destination)
 
 

@@ -11,7 +11,7 @@ def build_kernels(
     libraries: Output[Artifact],
     kernels: str = "",
     options: str = "{}",
-    sources: Optional[Input[Artifact]] = None,  # noqa: UP045 - KFP knows only this spelling
+    sources: Optional[Input[Artifact]] = None,
 ) -> None:
     """Compile C++ ops against the installed TensorFlow, and check the result.
 

@@ -16,7 +16,7 @@ from opship.library import Library, copy_library, find_incompatibility, open_lib
 
 
 def rebuild_bundle(bundle: Bundle, destination: Path) -> Bundle:
-    """Write a copy with new libraries, once it has given the recorded answers. The model's own files are not changed."""
+    """Write a copy with new libraries and the same model, once it has given the recorded answers."""
     target = destination.resolve()
     if target.is_relative_to(bundle.path) or bundle.path.is_relative_to(target):
         raise OpshipError(
@@ -48,7 +48,7 @@ def _rebuild_library(bundle: Bundle, carried: BundledLibrary) -> Library:
         new = builtin.builtin_library()
     else:
         raise OpshipError(
-            f"The op library {old.name} must be recompiled, because {reason}; but the bundle carries no sources for it.",
+            f"The op library {old.name} must be recompiled, because {reason}, and the bundle has no sources for it.",
             fix="Build it with `opship build SRC -o LIB`, then run `opship bundle BUNDLE --library LIB -o DIR`.",
         )
     if lost := [name for name in carried.ops if name not in new.op_names]:

@@ -10,7 +10,7 @@ import opship
 from opship.errors import UsageError
 from opship.files import check_replaceable, value_digest
 from opship.kernels.toolchain import diagnostics, planning, selecting
-from opship.kernels.toolchain.adapting import Adaptation, adapt
+from opship.kernels.toolchain.adapting import Adaptation, Adapted, adapt
 from opship.kernels.toolchain.cache import Cache, Entry, open_cache
 from opship.kernels.toolchain.locating import read_sources
 from opship.kernels.toolchain.registrations import without_gpu_kernels
@@ -29,6 +29,8 @@ class Build:
     """The files that had to be compiled this time."""
     adaptations: list[Adaptation] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    examples: list[str] = field(default_factory=list)
+    """What each one showed."""
 
 
 def build(
@@ -58,7 +60,8 @@ def build_instrumented(src: StrPath, *, name: str | None = None) -> Library:
     """A build with ASan and UBSan compiled in, for tests of your own that run under `sanitizer_environment()`."""
     sources = read_sources(os.fspath(src), Settings.parse({"name": name}, "the build's options"))
     with open_cache() as cache:
-        return open_library(_find_or_make(cache, sources, instrumented=True)[0].path / "library")
+        entry, _ = _find_or_make(cache, sources, adapt(sources), instrumented=True)
+        return open_library(entry.path / "library")
 
 
 def build_sources(sources: Sources, destination: Path | None = None, *, sanitize: bool = False) -> Build:
@@ -69,19 +72,22 @@ def build_sources(sources: Sources, destination: Path | None = None, *, sanitize
             "There is nothing to run under the sanitizers: the sources have no examples.",
             fix=f"Add an [[examples]] table to {SETTINGS_FILE} beside them.",
         )
-    adaptations = adapt(sources).adaptations
-    _announce(sources, adaptations)
+    adapted = adapt(sources)
+    _announce(sources, adapted.adaptations)
     with open_cache() as cache:
-        entry, compiled = _find_or_make(cache, sources, instrumented=False)
+        entry, compiled = _find_or_make(cache, sources, adapted, instrumented=False)
         if sanitize:
-            _find_or_make(cache, sources, instrumented=True)
-        from_compiler = diagnostics.explain("\n".join(entry.notes["compiler"]), sources.origins)
+            _find_or_make(cache, sources, adapted, instrumented=True)
+        examples = entry.notes["examples"] + ["ASan and UBSan found nothing in the examples."] * sanitize
+        for sentence in examples:
+            log.info("%s", sentence)
+        from_compiler = diagnostics.explain("\n".join(entry.notes["compiler"]), sources.originals)
         warnings = [*([from_compiler] if from_compiler else []), *entry.notes["warnings"]]
         for warning in warnings:
             log.warning("%s", warning)
         library = open_library(entry.path / "library")
         library = copy_library(library, destination) if destination else library
-    return Build(library, [sources.origins[name] for name in compiled], adaptations, warnings)
+    return Build(library, [sources.origins[name] for name in compiled], adapted.adaptations, warnings, examples)
 
 
 def _announce(sources: Sources, adaptations: Sequence[Adaptation]) -> None:
@@ -92,11 +98,15 @@ def _announce(sources: Sources, adaptations: Sequence[Adaptation]) -> None:
         log.info("%s", adaptation)
 
 
-def _find_or_make(cache: Cache, sources: Sources, *, instrumented: bool) -> tuple[Entry, list[str]]:
-    files = adapt(sources).files
-    files |= {name: without_gpu_kernels(files[name]) for reached in sources.reach.values() for name in reached}
+def _find_or_make(cache: Cache, sources: Sources, adapted: Adapted, *, instrumented: bool) -> tuple[Entry, list[str]]:
+    files = without_gpu_kernels({name: adapted.files[name] for reach in sources.reach.values() for name in reach})
     units = planning.plan_units(sources, files, instrumented=instrumented)
-    inputs = [opship.__version__, [unit.key for unit in units], sources.recipe.model_dump()]
+    inputs = [
+        opship.__version__,
+        LibraryManifest.NEWEST_FORMAT,
+        [unit.key for unit in units],
+        sources.recipe.model_dump(),
+    ]
     key = f"library-{value_digest(inputs)[:32]}"
     if entry := cache.find(key):
         return entry, []

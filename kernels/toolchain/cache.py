@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 from opship.errors import OpshipError, UsageError
 from opship.files import cache_folder, file_digest
@@ -32,7 +32,6 @@ class Cache:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self.used: set[Path] = set()
-        self.has_grown = False
 
     def find(self, key: str) -> Entry | None:
         """The entry, unless it is missing, damaged, or made from outside files that have changed since."""
@@ -64,7 +63,6 @@ class Cache:
                 path.rename(draft.with_name(f"{draft.name}.stale"))
             draft.rename(path)
         self.used.add(path)
-        self.has_grown = True
         return Entry(path, dict(notes or {}), list(stamps))
 
     @contextmanager
@@ -83,26 +81,42 @@ class Cache:
 @contextmanager
 def open_cache() -> Iterator[Cache]:
     """Builds share the cache's lock. Whichever ends with no other running trims it, so nothing in use is removed."""
-    folder, limit = cache_folder() / "kernels", _size_limit()
+    folder, limit = _folder(), _size_limit()
+    cache = Cache(folder)
+    with _open_guard(folder) as guard:
+        fcntl.flock(guard, fcntl.LOCK_SH)
+        try:
+            yield cache
+        finally:
+            # Whatever adds an entry leaves a lock file there, and a killed build leaves its workspace.
+            if any((folder / "work").iterdir()) and _is_alone(guard.fileno()):
+                _trim(folder, limit, cache.used)
+
+
+def clear_cache() -> int:
+    """Wait for running builds, then empty the build cache. Returns the number of bytes freed."""
+    folder = _folder()
+    with _open_guard(folder) as guard:
+        fcntl.flock(guard, fcntl.LOCK_EX)
+        size = _size_of(folder)
+        _trim(folder, -1, set())
+    return size
+
+
+def _folder() -> Path:
+    return cache_folder() / "kernels"
+
+
+def _open_guard(folder: Path) -> TextIO:
     try:
         for part in ("entries", "work"):
             (folder / part).mkdir(parents=True, exist_ok=True)
-        guard = (folder / "lock").open("a")
+        return (folder / "lock").open("a")
     except OSError as error:
         raise OpshipError(
             f"Cannot use the build cache at {folder}: {error.strerror}.",
             fix="Set OPSHIP_CACHE_DIR to a writable folder.",
         ) from error
-    cache = Cache(folder)
-    with guard:
-        fcntl.flock(guard, fcntl.LOCK_SH)
-        try:
-            yield cache
-        finally:
-            if cache.has_grown:
-                (folder / "work" / "grown").touch()
-            if any((folder / "work").iterdir()) and _is_alone(guard.fileno()):
-                _trim(folder, limit, cache.used)
 
 
 def _is_alone(guard: int) -> bool:

@@ -34,8 +34,8 @@ def compiler_identity() -> str:
 
 
 def compiler_environment() -> dict[str, str]:
-    """Messages that can be parsed, and a __DATE__ that does not change the bytes."""
-    return {**os.environ, "LC_ALL": "C", "SOURCE_DATE_EPOCH": "0"}
+    """Messages that can be parsed, and a date and a name for the working folder that do not change the bytes."""
+    return {**os.environ, "LC_ALL": "C", "SOURCE_DATE_EPOCH": "0", "PWD": "/proc/self/cwd"}
 
 
 @functools.cache

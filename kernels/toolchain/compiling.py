@@ -10,11 +10,13 @@ from pathlib import Path
 
 from opship.compatibility import FRAMEWORK, installed_tensorflow
 from opship.errors import OpshipError
+from opship.files import cache_folder
 from opship.kernels.toolchain import diagnostics
 from opship.kernels.toolchain.cache import Cache, Entry
 from opship.kernels.toolchain.compiler import find_compiler, location_flags
+from opship.kernels.toolchain.diagnostics import Originals
 from opship.kernels.toolchain.ninja import Job, Outcome, run_jobs
-from opship.kernels.toolchain.planning import PRECOMPILED_HEADER, STAND_INS, TREE, Header, Unit
+from opship.kernels.toolchain.planning import C_PRELUDE, PRECOMPILED_HEADER, STAND_INS, TREE, Header, Unit
 
 log = logging.getLogger(__name__)
 _OBJECT = "unit.o"
@@ -32,13 +34,20 @@ class Linked:
 
 
 def compile_and_link(
-    cache: Cache, workspace: Path, units: Sequence[Unit], flags: Sequence[str], origins: Mapping[str, str]
+    cache: Cache,
+    workspace: Path,
+    units: Sequence[Unit],
+    flags: Sequence[str],
+    originals: Originals,
+    *,
+    quiet: bool = False,
 ) -> Linked:
     """The sources stand in `workspace`/TREE."""
     objects = {unit.name: entry for unit in units if (entry := cache.find(unit.key))}
     missing = [unit for unit in units if unit.name not in objects]
     if missing:
-        objects |= _compile(cache, workspace, missing, origins)
+        what = originals[missing[0].name][0] if len(missing) == 1 else f"{len(missing)} files"
+        objects |= _compile(cache, workspace, missing, originals, "" if quiet else f"Compiling {what}")
     entries = [objects[unit.name] for unit in units]
     binary, linked_files = _link(workspace, entries, flags)
     return Linked(
@@ -68,12 +77,13 @@ def precompile(cache: Cache, header: Header) -> Entry:
         return cache.keep(header.key, workspace / "header", outside=_outside_headers(workspace / "header.d"))
 
 
-def _compile(cache: Cache, workspace: Path, units: Sequence[Unit], origins: Mapping[str, str]) -> dict[str, Entry]:
+def _compile(
+    cache: Cache, workspace: Path, units: Sequence[Unit], originals: Originals, title: str
+) -> dict[str, Entry]:
     headers = {header: precompile(cache, header) for header in {unit.header for unit in units} if header}
     jobs = {unit: _compile_job(unit.key, unit, headers) for unit in units}
     for job in jobs.values():
         (workspace / job.name).mkdir()
-    title = f"Compiling {origins[units[0].name] if len(units) == 1 else f'{len(units)} files'}"
     outcomes = run_jobs(list(jobs.values()), workspace, title)
     # The precompiled header declares more than a file asked for, and its names can clash with the author's.
     if clashing := [
@@ -88,35 +98,38 @@ def _compile(cache: Cache, workspace: Path, units: Sequence[Unit], origins: Mapp
             outside += headers[unit.header].outside if unit.header else []
             notes = {"output": outcomes[job.name].output}
             objects[unit.name] = cache.keep(unit.key, workspace / job.name, notes=notes, outside=outside)
-    _raise_failures({unit.name: outcomes[job.name] for unit, job in jobs.items()}, origins)
+    _raise_failures({unit.name: outcomes[job.name] for unit, job in jobs.items()}, originals)
     return objects
 
 
 def _compiler(job_name: str, flags: Sequence[str]) -> list[str]:
-    return [*find_compiler().command, *location_flags(), *flags, "-MD", "-MF", f"{job_name}.d"]
+    # With -g the compiler records its folder and the paths of headers, which differ from one machine to the next.
+    private = [f"-fdebug-prefix-map={folder}=." for folder in (STAND_INS.parent, cache_folder(), "/proc/self/cwd")]
+    tracking = ["-MD", "-MF", f"{job_name}.d"]
+    return [*find_compiler().command, *private, *location_flags(), *flags, "-fno-diagnostics-show-caret", *tracking]
 
 
 def _compile_job(name: str, unit: Unit, headers: Mapping[Header, Entry]) -> Job:
-    precompiled = ["-include", str(headers[unit.header].path / PRECOMPILED_HEADER.name)] if unit.header else []
+    first = ["-include", str(headers[unit.header].path / PRECOMPILED_HEADER.name)] if unit.header else []
+    first += ["-include", str(C_PRELUDE)] if unit.language == "c" else []
     return Job(
         name,
         [
             *_compiler(name, unit.flags),
-            *("-idirafter", str(STAND_INS), *precompiled),
+            *("-idirafter", str(STAND_INS), *first),
             *(f"-frandom-seed={unit.name}", f"-fmacro-prefix-map={TREE}/=", "-pipe"),
             *("-x", unit.language, "-c", f"{TREE}/{unit.name}", "-o", f"{name}/{_OBJECT}"),
         ],
     )
 
 
-def _raise_failures(outcomes: Mapping[str, Outcome], origins: Mapping[str, str]) -> None:
+def _raise_failures(outcomes: Mapping[str, Outcome], originals: Originals) -> None:
     if failed := {name: outcome.output for name, outcome in outcomes.items() if not outcome.succeeded}:
         output = "\n".join(failed.values())
         log.debug("%s", output)
-        raise OpshipError(
-            f"Cannot compile {', '.join(origins[name] for name in failed)}.\n{diagnostics.explain(output, origins)}",
-            fix=diagnostics.fix_for(output),
-        )
+        files = ", ".join(originals[name][0] for name in failed)
+        explained = diagnostics.explain(output, originals)
+        raise OpshipError(f"Cannot compile {files}.\n{explained}", fix=diagnostics.fix_for(output))
 
 
 def _link(workspace: Path, objects: Sequence[Entry], flags: Sequence[str]) -> tuple[Path, list[str]]:
@@ -128,9 +141,9 @@ def _link(workspace: Path, objects: Sequence[Entry], flags: Sequence[str]) -> tu
         *("-L.", "-Wl,--no-as-needed", FRAMEWORK, "-Wl,--as-needed", *flags),
         *("-Wl,--gc-sections,--exclude-libs,ALL,-z,now,-z,relro,-rpath,$ORIGIN", "-Wl,--trace"),
     ]
-    outcomes = run_jobs([Job("stub", stub), Job("link", link, after=["stub"])], workspace, "Linking")
+    outcomes = run_jobs([Job("stub", stub), Job("link", link, after=["stub"])], workspace)
     lines = [line for outcome in outcomes.values() for line in outcome.output.splitlines()]
-    inputs = [line for line in lines if os.path.isfile(workspace / line)]  # noqa: PTH113 - a message can be too long for Path
+    inputs = [line for line in lines if os.path.isfile(workspace / line)]  # noqa: PTH113 - Path raises on long text
     if not all(outcome.succeeded for outcome in outcomes.values()):
         output = "\n".join(line for line in lines if line not in inputs)
         for entry in objects:

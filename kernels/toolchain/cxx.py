@@ -9,6 +9,7 @@ _NOT_CODE = re.compile(
     r"""
       //(?:\\\r?\n|[^\n])*
     | /\*.*?\*/
+    | \\(?=\r?\n)
     | \b(?:u8|[uUL])?R"(?P<delimiter>[^()\s]{0,16})\(.*?\)(?P=delimiter)"
     | "(?:\\\r?\n|\\.|[^"\\\n])*"
     | (?P<number>\b\d\w*(?:'\w+)+)
@@ -68,9 +69,10 @@ class Code:
     def line_of(self, position: int) -> int:
         return self.text.count("\n", 0, position) + 1
 
-    def is_conditional(self, position: int) -> bool:
-        directives = re.findall(r"^[ \t]*#[ \t]*(if|endif)", self.bare[:position], re.MULTILINE)
-        return directives.count("if") > directives.count("endif")
+    def nesting_at(self, position: int) -> int:
+        """How many #if enclose `position`."""
+        directives = re.findall(r"^\ufeff?[ \t]*#[ \t]*(if|endif)", self.bare[:position], re.MULTILINE)
+        return directives.count("if") - directives.count("endif")
 
     def closing(self, opening: int) -> int | None:
         """The position just after the parenthesis or brace that closes the one at `opening`."""
@@ -81,14 +83,52 @@ class Code:
                 return bracket.end()
         return None
 
+    def arguments(self, opening: int) -> list[tuple[int, int]]:
+        """The span of each argument in the brackets that open at `opening`, without the space around it."""
+        spans, start, depth = [], opening + 1, 0
+        for mark in re.compile(r"[()\[\]{},]").finditer(self.bare, start, self.closing(opening) or start):
+            if depth == 0 and mark[0] in ",)}":
+                if argument := re.compile(r"\S(.*\S)?", re.DOTALL).search(self.bare, start, mark.start()):
+                    spans.append(argument.span())
+                start = mark.end()
+            depth += (mark[0] in "([{") - (mark[0] in ")]}")
+        return spans
+
+    def operand_start(self, end: int) -> int:
+        """Where the expression such as `a.b(c)[d]` that ends at `end` begins."""
+        position = end
+        while True:
+            position = _before_brackets(self.bare, len(self.bare[:position].rstrip()))
+            window = max(0, position - 200)
+            name = re.search(r"\b(?!return\b)\w+(<[\w:,\s<>*]*>)?\Z", self.bare[window:position])
+            position = window + name.start() if name else position
+            before = self.bare[:position].rstrip()
+            if before.endswith((".", "->")):
+                position = len(before.removesuffix(".").removesuffix("->"))
+            elif self.bare[:position].endswith("::"):
+                position -= 2
+                if not re.match(r"[\w>]", self.bare[position - 1]):
+                    return position
+            else:
+                return position
+
     def edited(self, edits: Iterable[Edit]) -> "Code":
         """Line breaks inside a replaced span are kept, so that diagnostics give the author's own line numbers."""
         pieces, position = [], 0
-        for edit in sorted(edits, key=lambda edit: edit.start):
+        for edit in sorted(edits, key=lambda edit: (edit.start, edit.end)):
             breaks = re.findall(r"\\?\r?\n", self.text[edit.start : edit.end])
             pieces += [self.text[position : edit.start], edit.replacement, *breaks]
             position = edit.end
         return Code("".join([*pieces, self.text[position:]]).encode(errors="surrogateescape")) if pieces else self
+
+
+def _before_brackets(text: str, position: int) -> int:
+    """Step back over the calls and subscripts that end at `position`."""
+    depth = 0
+    while position > 0 and (depth or text[position - 1] in ")]"):
+        position -= 1
+        depth += (text[position] in ")]") - (text[position] in "([")
+    return position
 
 
 def _blank(match: re.Match[str]) -> str:
@@ -96,4 +136,4 @@ def _blank(match: re.Match[str]) -> str:
     if match["number"]:
         return found
     blanked = re.sub(r"[^\n]", " ", found) if "\n" in found else " " * len(found)
-    return blanked if found[0] == "/" else f'"{blanked[1:-1]}"'
+    return blanked if found[0] in "/\\" else f'"{blanked[1:-1]}"'

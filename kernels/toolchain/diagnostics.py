@@ -6,14 +6,16 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from opship.compatibility import installed_tensorflow
+from opship.kernels.toolchain.cxx import Code
 from opship.kernels.toolchain.planning import TREE
 
-_LOCATED = re.compile(
-    r"(?P<file>[^\s].*?)(?P<place>:\d+(?::\d+)?): +(?P<kind>(?:fatal )?error|warning|note)?:? ?(?P<text>.*)"
-)
-_INCLUDED_FROM = re.compile(r"(?:In file included| +) from (?P<file>.+?)(?P<place>:\d+(?::\d+)?)[,:]")
-_EXCERPT = re.compile(r" *(\d+|\+\+\+)? \|")
-_CHATTER = re.compile(r".*: (In |At global scope|At top level).*|compilation terminated.*| +inlined from .*")
+Originals = Mapping[str, tuple[str, Code]]
+"""By place in the gathered tree: what the author calls a file, and the file as they wrote it."""
+
+_PLACE = r"(?P<file>\S.*?):(?P<line>\d+)(?P<column>:\d+)?"
+_LOCATED = re.compile(rf"{_PLACE}: +(?:(?P<kind>(?:fatal )?error|warning|note): +)?(?P<text>.*)")
+_INCLUDED_FROM = re.compile(rf"(?:In file included| +) from {_PLACE}[,:]")
+_CHATTER = re.compile(r"(.*: )?(In |At global scope|At top level).*|compilation terminated.*| +(inlined )?from .*")
 _MOST_SHOWN = 10
 _MOST_NOTES = 3
 _WIDEST_LINE = 400
@@ -32,12 +34,12 @@ class _Diagnostic:
     kind: str
     is_own: bool
     lines: list[str]
-    notes: list[list[str]] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
 
 
-def explain(output: str, origins: Mapping[str, str]) -> str:
+def explain(output: str, originals: Originals) -> str:
     """The errors or, when there are none, the warnings about the author's own files."""
-    found = _parse(output, origins)
+    found = _parse(output, originals)
     errors = [diagnostic for diagnostic in found if diagnostic.kind != "warning"]
     chosen = errors or [diagnostic for diagnostic in found if diagnostic.is_own]
     blocks = list(dict.fromkeys(_render(diagnostic) for diagnostic in chosen))
@@ -50,38 +52,39 @@ def fix_for(output: str) -> str:
 
 
 def _render(diagnostic: _Diagnostic) -> str:
-    lines = diagnostic.lines + [line for note in diagnostic.notes[:_MOST_NOTES] for line in note]
-    lines = [line.replace(f"{installed_tensorflow().headers}/", "") for line in lines]
+    text = "\n".join(diagnostic.lines + diagnostic.notes[:_MOST_NOTES])
+    lines = re.sub(r"(?<=absl::)lts_\d+::", "", text.replace(f"{installed_tensorflow().headers}/", "")).split("\n")
     return "\n".join(line if len(line) <= _WIDEST_LINE else f"{line[:_WIDEST_LINE]}..." for line in lines)
 
 
-def _parse(output: str, origins: Mapping[str, str]) -> list[_Diagnostic]:
+def _parse(output: str, originals: Originals) -> list[_Diagnostic]:
     found: list[_Diagnostic] = []
-    excerpt: list[str] = []  # Where source lines go; a list that nobody keeps, for lines of TensorFlow's.
-    cause = ""  # The author's line that led into the header being reported on.
+    cause: tuple[str, list[str]] | None = None  # The author's line that led into the header being reported on.
     for line in output.splitlines():
-        match = _INCLUDED_FROM.fullmatch(line) or _LOCATED.fullmatch(line)
-        own = _own_place(match, origins) if match else ""
-        kind = match.groupdict().get("kind") if match else None
-        if _EXCERPT.match(line):
-            excerpt.append(line)
-        elif match and kind == "note":
-            note = [f"{own or match['file'] + match['place']}: note: {match['text']}"]
-            if found:
-                found[-1].notes.append(note)
-            excerpt = note if own else []
-        elif match and kind:
-            inside = f"{match['file']}{match['place']}"
-            text = f"{kind}: {match['text']}" + (f" (in {inside})" if cause and not own else "")
-            found.append(_Diagnostic(kind, bool(own), [f"{own or cause or inside}: {text}"]))
-            excerpt = found[-1].lines if own else []
-        elif match:
-            cause, excerpt = own or cause, []
-        elif line.strip() and not _CHATTER.fullmatch(line):
-            found.append(_Diagnostic("warning" if "warning:" in line else "error", True, [line]))
+        if not (match := _INCLUDED_FROM.fullmatch(line) or _LOCATED.fullmatch(line)):
+            if line.strip() and not _CHATTER.fullmatch(line):
+                found.append(_Diagnostic("warning" if "warning:" in line else "error", True, [line]))
+            continue
+        own, kind = _own_place(match, originals), match.groupdict().get("kind")
+        place = f"{match['file']}:{match['line']}{match['column'] or ''}"
+        if not kind:
+            # Instantiations are listed from the innermost, and the last of the author's is what they wrote.
+            cause = own or cause
+        elif kind == "note" and found:
+            found[-1].notes.append(f"{own[0] if own else place}: note: {match['text']}")
+        elif blamed := own or cause:
+            text = match["text"] if own else f"{match['text']} (in {place})"
+            found.append(_Diagnostic(kind, bool(own), [f"{blamed[0]}: {kind}: {text}", *blamed[1]]))
+        else:
+            found.append(_Diagnostic(kind, False, [line]))
     return found
 
 
-def _own_place(match: re.Match[str], origins: Mapping[str, str]) -> str:
-    origin = origins.get(posixpath.normpath(match["file"]).removeprefix(f"{TREE}/"))
-    return f"{origin}{match['place']}" if origin else ""
+def _own_place(match: re.Match[str], originals: Originals) -> tuple[str, list[str]] | None:
+    """The place under the author's name for the file, and their text of that line."""
+    if not (original := originals.get(posixpath.normpath(match["file"]).removeprefix(f"{TREE}/"))):
+        return None
+    origin, code = original
+    number = int(match["line"])
+    lines = code.content.decode(errors="replace").split("\n")[number - 1 : number]
+    return f"{origin}:{number}{match['column'] or ''}", [f"{number:5} | {line.rstrip()}" for line in lines]

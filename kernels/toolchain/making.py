@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
-from opship.child import Child
 from opship.kernels.toolchain import planning, registrations, selecting, verdict
 from opship.kernels.toolchain.adopting import is_shared_object
 from opship.kernels.toolchain.cache import Cache, Entry
@@ -14,6 +13,7 @@ from opship.kernels.toolchain.compiler import find_compiler
 from opship.kernels.toolchain.compiling import compile_and_link
 from opship.kernels.toolchain.cxx import Code
 from opship.kernels.toolchain.elf import read_elf
+from opship.kernels.toolchain.examples import ExampleRunner
 from opship.kernels.toolchain.packing import pack
 from opship.kernels.toolchain.sanitizers import sanitizer_environment
 from opship.kernels.toolchain.sources import Sources, write_tree
@@ -30,17 +30,17 @@ def make_library(
     instrumented: bool,
 ) -> tuple[Entry, list[str]]:
     """Return the new cache entry, and the names of the units that had to be compiled."""
-    environment = sanitizer_environment() if instrumented else {}
     with ExitStack() as stack:
         workspace = stack.enter_context(cache.workspace())
         # Both processes get ready while the compiler runs.
-        checker = stack.enter_context(Checker(cache, environment))
-        needs_python = sources.gradients or sources.settings.examples
-        runner = stack.enter_context(Child(preload=["tensorflow"], environment=environment)) if needs_python else None
+        checker = stack.enter_context(Checker(cache, sanitizer_environment() if instrumented else None))
+        runner = None
+        if sources.gradients or sources.settings.examples:
+            runner = stack.enter_context(ExampleRunner(sources, workspace, instrumented=instrumented))
 
-        write_tree(files, workspace / planning.TREE)
+        write_tree({**sources.files, **files}, workspace / planning.TREE)
         flags = planning.link_flags(sources, instrumented=instrumented)
-        linked = compile_and_link(cache, workspace, units, flags, sources.origins)
+        linked = compile_and_link(cache, workspace, units, flags, sources.originals)
         folder = workspace / "entry" / "library"
         _write_companions(sources, folder)
         binary = linked.binary.rename(folder / "unchecked.so")
@@ -60,9 +60,7 @@ def make_library(
             recipe=sources.recipe,
             sanitized=instrumented,
         )
-        if runner:
-            warnings += _run_examples(runner, folder, sources)
-        notes = {"compiler": linked.warnings, "warnings": warnings}
+        notes = {"compiler": linked.warnings, "warnings": warnings, "examples": runner.run(folder) if runner else []}
         return cache.keep(key, folder.parent, notes=notes, outside=linked.outside), linked.compiled
 
 
@@ -78,7 +76,3 @@ def _write_companions(sources: Sources, folder: Path) -> None:
 def _fix_for_undefined(has_cuda: bool) -> str:
     fix = "Add the file or the library (-l) that defines them. Not all of TensorFlow's C++ is exported to op libraries."
     return f"{fix} The CUDA sources were left out, so CPU kernels cannot call into them." if has_cuda else fix
-
-
-def _run_examples(runner: Child, folder: Path, sources: Sources) -> list[str]:
-    return []

@@ -4,6 +4,7 @@ import os
 import shlex
 import subprocess
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -31,8 +32,11 @@ class Outcome:
     output: str
 
 
-def run_jobs(jobs: Sequence[Job], folder: Path, title: str) -> dict[str, Outcome]:
-    """Run every job that can be run, in `folder`. One that follows a failed job has no outcome."""
+def run_jobs(jobs: Sequence[Job], folder: Path, title: str = "") -> dict[str, Outcome]:
+    """Run every job that can be run, in `folder`. One that follows a failed job has no outcome.
+
+    Progress is shown under `title`, if there is one.
+    """
     from ninja import BIN_DIR
 
     (folder / "build.ninja").write_bytes(os.fsencode(_ninja_file(jobs)))
@@ -40,7 +44,7 @@ def run_jobs(jobs: Sequence[Job], folder: Path, title: str) -> dict[str, Outcome
     command = [str(Path(BIN_DIR, "ninja")), "-k0", f"-j{parallel}"]
     environment = compiler_environment() | {"NINJA_STATUS": "finished "}
     with (
-        progress.task(title, len(jobs)) as advance,
+        progress.task(title, len(jobs)) if title else nullcontext(lambda _: None) as advance,
         subprocess.Popen(command, cwd=folder, env=environment, stdout=subprocess.PIPE) as ninja,
     ):
         assert ninja.stdout

@@ -17,6 +17,7 @@ from opship.kernels.toolchain.sources import LIBRARIES, Sources
 TREE = "src"
 """Where the sources stand in a workspace. Compiling by relative paths keeps the author's folder out of the bytes."""
 PRECOMPILED_HEADER = Path(__file__).with_name("precompiled.h")
+C_PRELUDE = Path(__file__).with_name("c_prelude.h")
 STAND_INS = Path(__file__).with_name("stand_ins")
 
 _KERNEL_HEADER = re.compile(

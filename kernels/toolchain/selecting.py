@@ -20,7 +20,7 @@ _MADE_FOLDER_MARKERS = {LibraryManifest.FILE, LibrarySet.FILE, "pyvenv.cfg", "CM
 _TEST_NAME = re.compile(r"(^|/)(tests?|testing|benchmarks?)/|[_.-](tests?|unittest|benchmark|fuzz(er)?)\.\w+$")
 _TEST_HEADER = re.compile(r"^(gtest|gmock|catch2|benchmark)/|platform/test(_benchmark)?\.h$|(^|/)ops_testutil\.h$")
 _PYTHON_HEADER = re.compile(r"^(pybind11|torch|ATen)/")
-_REGISTRATION = re.compile(r"\b(REGISTER_OP|REGISTER_KERNEL_BUILDER|TF_RegisterOpDefinition)\b")
+_REGISTRATION = re.compile(r"\b(REGISTER_OP|REGISTER_KERNEL_BUILDER|TF_RegisterOpDefinition|OPSHIP_(OP|RESOURCE))\b")
 
 
 def list_files(root: Path) -> list[str]:
@@ -54,14 +54,14 @@ def is_source(name: str) -> bool:
 def reason_to_leave_out(name: str, code: Code) -> str | None:
     registers = _REGISTRATION.search(code.bare)
     device_code = re.search(r"\b__global__\b|<<<", code.bare)
-    if name.endswith(_CUDA_SUFFIXES) or (device_code and not code.is_conditional(device_code.start())):
+    if name.endswith(_CUDA_SUFFIXES) or (device_code and not code.nesting_at(device_code.start())):
         return CUDA
     # A file such as test_op.cc is often somebody's first op.
     named_like_one = _TEST_NAME.search(name) or (re.search(r"(^|/)test[_.-][^/]*$", name) and not registers)
     if named_like_one or _includes(code, _TEST_HEADER):
         return "a test"
     main = re.search(r"\b(?:int|void|auto)\s+main\s*\(", code.bare)
-    if main and not code.is_conditional(main.start()):
+    if main and not code.nesting_at(main.start()):
         return "a program with its own main"
     if _includes(code, _PYTHON_HEADER) and not registers:
         return "a Python extension"
@@ -69,4 +69,4 @@ def reason_to_leave_out(name: str, code: Code) -> str | None:
 
 
 def _includes(code: Code, header: re.Pattern[str]) -> bool:
-    return any(header.search(include.name) and not code.is_conditional(include.start) for include in code.includes)
+    return any(header.search(include.name) and not code.nesting_at(include.start) for include in code.includes)

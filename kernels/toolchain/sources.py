@@ -3,7 +3,7 @@
 import hashlib
 import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
@@ -40,6 +40,10 @@ class Sources:
     @property
     def gradients(self) -> Code | None:
         return self.files.get(str(PurePosixPath(self.root, GRADIENTS_FILE)))
+
+    @property
+    def originals(self) -> dict[str, tuple[str, Code]]:
+        return {name: (self.origins[name], code) for name, code in self.files.items()}
 
     @property
     def recipe(self) -> Recipe:
@@ -145,18 +149,19 @@ def _lay_out(
     return {path: name(path) for path in files}, {folder: name(folder) for folder in [root, *used]}
 
 
-def _widened(folder: Path, files: Iterable[Path], graph: IncludeGraph) -> Path:
+def _widened(folder: Path, files: Collection[Path], graph: IncludeGraph) -> Path:
     """`folder`, or the folder above it that also holds what its files reach through `..`."""
-    inside = graph.reach(path for path in files if path.is_relative_to(folder) and path in graph.edges)
     climbed = [
         target
-        for path in inside
+        for path in files
+        if path.is_relative_to(folder) and path in graph.edges
         for include in graph.code[path].includes
         if ".." in PurePosixPath(include.name).parts
         for target in graph.edges[path]
         if target in (normal(path.parent / include.name), normal(folder / include.name))
     ]
-    return Path(os.path.commonpath([folder, *climbed]))
+    wider = Path(os.path.commonpath([folder, *climbed]))
+    return folder if wider == folder else _widened(wider, files, graph)
 
 
 def _outermost(folders: Iterable[Path]) -> list[Path]:

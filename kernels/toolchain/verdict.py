@@ -1,8 +1,7 @@
 """Judge what a library registered: the faults that refuse it, and the doubts that are only warnings."""
 
-import re
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 
 from opship.compatibility import demangle
 from opship.errors import OpshipError
@@ -85,7 +84,7 @@ def _runs_on_cpu(op: Op) -> bool:
 
 
 def doubts(findings: Findings, *, keeping_state: Collection[str] = ()) -> list[str]:
-    """`keeping_state` names the ops whose kernels were seen to use the resource manager."""
+    """`keeping_state` are the ops whose kernels use the resource manager. TensorFlow marks those with a handle."""
     ops = registered_ops(findings)
     warnings = []
     for op in ops:
@@ -93,7 +92,7 @@ def doubts(findings: Findings, *, keeping_state: Collection[str] = ()) -> list[s
             warnings.append(f"{op.name} has only a GPU kernel, so it cannot run on the CPU.")
         elif not op.has_shape_function:
             warnings.append(f"{op.name} has no shape function, so its outputs have unknown rank. Add .SetShapeFn(...).")
-        if not op.stateful and (op.name in keeping_state or _passes_resource([*op.inputs, *op.outputs])):
+        if not op.stateful and op.name in keeping_state:
             warnings.append(
                 f"{op.name} uses a resource and is not marked stateful, so TensorFlow may skip or merge calls to it. "
                 "Add .SetIsStateful()."
@@ -102,7 +101,3 @@ def doubts(findings: Findings, *, keeping_state: Collection[str] = ()) -> list[s
     return warnings + [
         f"The library has a kernel for {name}, an op that it does not define." for name in sorted(strangers)
     ]
-
-
-def _passes_resource(arguments: Sequence[str]) -> bool:
-    return any(re.search(r"[ (]resource\)?$", argument) for argument in arguments)

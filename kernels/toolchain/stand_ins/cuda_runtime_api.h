@@ -1,0 +1,2 @@
+// Stands in for CUDA's header where there is none.
+#include "cuda_runtime.h"

@@ -1,0 +1,122 @@
+"""A built library is a checked library."""
+
+import json
+import shutil
+
+import pytest
+
+from opship.errors import OpshipError
+from opship.files import cache_folder
+from opship.kernels import build
+from opship.kernels.toolchain import adopt
+from tests.kernels.toolchain.support import HEADERS, c_op, write
+from tests.support import fresh_python, opship_json, run
+
+UNDEFINED = "namespace lost { float Scale(float, int); } float Shift(const char*);"
+
+
+@pytest.mark.parametrize(
+    ("files", "message"),
+    [
+        ({"a.c": "int nothing;"}, "registers no op"),
+        ({"a.c": c_op("Relu")}, r'(?s)shadows TensorFlow\'s built-in op Relu.*"My>Relu"'),
+        ({"a.c": c_op("my_op")}, "refuses the definition of the op my_op.*CamelCase"),
+        ({"a.c": c_op("Fine"), "b.c": c_op("Bare", kernel=False)}, "no CPU kernel for the op Bare"),
+        ({"a.c": c_op("Twice"), "b.c": c_op("Twice")}, "registers the op Twice twice"),
+        ({"a.c": c_op("Crashes", extra="*(volatile int*)0 = 1;")}, "crashed with SIGSEGV while loading the library"),
+        (
+            {"a.cc": c_op("Undefined", 'lost::Scale(x, 1) + Shift("")', prelude=UNDEFINED), "a.cu": ""},
+            r"(?s)undefined symbols.*\n  Shift\(char const\*\)\n  lost::Scale\(float, int\)\n.*CUDA sources",
+        ),
+    ],
+    ids=["no op", "shadow", "bad name", "no kernel", "twice", "crash", "undefined"],
+)
+def test_a_faulty_library_is_refused_with_the_reason(tmp_path, files, message):
+    with pytest.raises(OpshipError, match=message):
+        build(write(tmp_path / "ops", files), tmp_path / "library")
+    assert not (tmp_path / "library").exists()
+
+
+def test_missing_shape_functions_and_forgotten_statefulness_are_warned_of(tmp_path):
+    source = """
+        #include "tensorflow/core/framework/resource_mgr.h"
+        using namespace tensorflow;
+        struct Idle : OpKernel {
+          using OpKernel::OpKernel;
+          void Compute(OpKernelContext*) override {}
+        };
+        struct Counting : OpKernel {
+          using OpKernel::OpKernel;
+          void Compute(OpKernelContext* context) override { context->resource_manager(); }
+        };
+        REGISTER_OP("Shapeless").Input("xs: N * T").Output("y: T").Attr("N: int >= 2").Attr("T: {float} = DT_FLOAT");
+        REGISTER_OP("Hidden").Output("n: int32").SetShapeFn(shape_inference::ScalarShape);
+        REGISTER_OP("Marked").Output("n: int32").SetShapeFn(shape_inference::ScalarShape).SetIsStateful();
+        REGISTER_OP("Handled").Input("handle: resource").SetShapeFn(shape_inference::NoOutputs);
+        REGISTER_KERNEL_BUILDER(Name("Shapeless").Device(DEVICE_CPU), Idle);
+        REGISTER_KERNEL_BUILDER(Name("Hidden").Device(DEVICE_CPU), Counting);
+        REGISTER_KERNEL_BUILDER(Name("Marked").Device(DEVICE_CPU), Counting);
+        REGISTER_KERNEL_BUILDER(Name("Handled").Device(DEVICE_CPU), Idle);
+        REGISTER_KERNEL_BUILDER(Name("Misspelt").Device(DEVICE_CPU), Idle);
+    """
+    report = opship_json("build", write(tmp_path, {"ops.cc": HEADERS + source}))
+    ops = {op["name"]: op for op in report["ops"]}
+    assert ops["Handled"]["stateful"], "TensorFlow itself marks an op that passes a handle"
+    assert [warning.partition(",")[0] for warning in report["warnings"]] == [
+        "Hidden uses a resource and is not marked stateful",
+        "Shapeless has no shape function",
+        "The library has a kernel for Misspelt",
+    ]
+    assert ops["Shapeless"] == {
+        "name": "Shapeless",
+        "inputs": ["xs: N * T"],
+        "outputs": ["y: T"],
+        "attributes": ["N: int >= 2", "T: type in [DT_FLOAT] = DT_FLOAT"],
+        "stateful": False,
+        "has_shape_function": False,
+        "devices": ["CPU"],
+    }
+
+
+def test_the_list_of_built_in_ops_holds_all_that_python_has(tmp_path):
+    build(write(tmp_path, {"a.c": c_op("Seed")}))
+    code = """
+        import json, tensorflow as tf
+        from tensorflow.core.framework.op_def_pb2 import OpList
+        from tensorflow.python.client import pywrap_tf_session as api
+        print(json.dumps([op.name for op in OpList.FromString(api.TF_GetBuffer(api.TF_GetAllOpList())).op]))
+    """
+    registered = set(json.loads(fresh_python(code)))
+    lists = [
+        set(json.loads(path.read_text())) for path in cache_folder().glob("kernels/entries/probe-*/builtin_ops.json")
+    ]
+    assert min((registered - listed for listed in lists), key=len) == set()
+
+
+def test_a_bare_shared_object_becomes_a_library_without_sources(tmp_path):
+    built = build(write(tmp_path / "ops", {"a.c": c_op("Adopted")}))
+    report = opship_json("build", shutil.copyfile(built.binary, tmp_path / "_ops.so"), "-o", tmp_path / "library")
+    assert (report["digest"], report["ops"][0]["name"]) == (built.digest, "Adopted")
+    assert adopt(tmp_path / "_ops.so").manifest.recipe is None
+
+
+@pytest.mark.parametrize(
+    ("symbol", "message"),
+    [
+        ("_ZN4absl12lts_202001016Status5UnrefEm", "built for the ABI absl_lts_20200101, and the installed TensorFlow"),
+        ("_ZNK10tensorflow8OpKernel11TraceStringEv", "built for the ABI cxx03, and the installed TensorFlow"),
+        ("_ZN10tensorflow6Status2OKEv", r"(?s)tensorflow::Status::OK\(\).*another TensorFlow"),
+    ],
+)
+def test_a_bare_shared_object_for_another_tensorflow_is_refused_readably(tmp_path, symbol, message):
+    write(tmp_path, {"a.c": f"void {symbol}(void); void call(void) {{ {symbol}(); }}"})
+    run(["gcc", "-shared", "-fPIC", "a.c", "-o", "old.so"], cwd=tmp_path)
+    with pytest.raises(OpshipError, match=message):
+        adopt(tmp_path / "old.so")
+
+
+def test_a_file_that_is_no_shared_object_is_refused(tmp_path):
+    whole = build(write(tmp_path / "ops", {"a.c": c_op("Adopted")})).binary.read_bytes()
+    for content in (b"", b"version https://git-lfs", whole[: len(whole) // 2]):
+        with pytest.raises(OpshipError, match="is not a Linux shared object"):
+            adopt(write(tmp_path, {"bad.so": content}) / "bad.so")
