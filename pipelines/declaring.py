@@ -6,6 +6,7 @@ from typing import Any, Literal, get_origin
 
 from kfp import dsl
 
+from opship.errors import UsageError
 from opship.pipelines.parameters import Parameters
 
 
@@ -54,4 +55,12 @@ def declare(
     returned = inspect.Signature.empty if outputs is None else outputs
     pipeline.__signature__ = inspect.Signature(parameters, return_annotation=returned)  # type: ignore[attr-defined]
     pipeline.__doc__ = "\n".join([build.__doc__ or "", "", "Args:", *(f"    {k}: {v}" for k, v in meanings.items())])
-    return dsl.pipeline(pipeline, name=name)
+    try:
+        return dsl.pipeline(pipeline, name=name)
+    except Exception as error:  # kfp raises no narrower class.
+        if "Nested pipelines" not in str(error):
+            raise
+        raise UsageError(
+            f"KFP cannot define {name} while it is building another pipeline.",
+            fix="Call the factory above your pipeline function, and use what it returned inside.",
+        ) from error

@@ -11,12 +11,13 @@ from opship.components import deploy_model, validate_model
 from opship.pipelines import build_and_train
 
 IMAGE = "opship-tasks:0.1.0"  # On Vertex AI, the one that `opship images build --push` printed.
+train = build_and_train(image=IMAGE)
 
 
 @dsl.pipeline(name="train-then-batch-predict")
 def pipeline(project: str, region: str, release_root: str, serving_image: str, rows: list[str], answers: str) -> None:
     """Proves a new model on an endpoint, predicts a batch of JSON Lines with it, then stops paying for the endpoint."""
-    trained = build_and_train(image=IMAGE)().outputs
+    trained = train().outputs
     validated = validate_model(bundle=trained["bundle"], bundle_digest=trained["bundle_digest"])
     deployed = deploy_model(
         bundle=trained["bundle"],

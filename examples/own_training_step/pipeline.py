@@ -8,6 +8,7 @@ from opship.components import build_kernels, export_model, fingerprint
 from opship.pipelines import validate_and_release
 
 IMAGE = "opship-tasks:0.1.0"  # On a cluster, the one that `opship images build --push` printed.
+release = validate_and_release(image=IMAGE)
 
 
 @dsl.component(base_image=IMAGE, install_kfp_package=False)
@@ -47,7 +48,6 @@ def pipeline(target: str, release_root: str, kernels: str = "") -> str:
     )
     for task in (digests, built, exported):
         task.set_container_image(IMAGE)
-    release = validate_and_release(image=IMAGE)
     return release(bundle=exported.outputs["bundle"], target=target, release_root=release_root).outputs["status"]
 
 

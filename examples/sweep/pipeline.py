@@ -10,6 +10,7 @@ from opship.components import evaluate_model
 from opship.pipelines import build_and_train, validate_and_release
 
 IMAGE = "opship-tasks:0.1.0"  # On a cluster, the one that `opship images build --push` printed.
+train, release = build_and_train(image=IMAGE), validate_and_release(image=IMAGE)
 
 
 @dsl.component(base_image=IMAGE, install_kfp_package=False)
@@ -31,12 +32,11 @@ def choose(summaries: list[str]) -> NamedTuple("Best", bundle=str, scores=str):
 @dsl.pipeline(name="sweep")
 def pipeline(target: str, release_root: str, candidates: list[str]) -> str:
     with dsl.ParallelFor(candidates) as params:
-        trained = build_and_train(image=IMAGE)(params=params).outputs
+        trained = train(params=params).outputs
         scored = evaluate_model(**trained).set_container_image(IMAGE)
         summary = summarize(bundle=trained["bundle"], scores=scored.outputs["scores"])
     best = choose(summaries=dsl.Collected(summary.output)).outputs
     bundle = dsl.importer(best["bundle"], dsl.Model).output
-    release = validate_and_release(image=IMAGE)
     return release(bundle=bundle, metrics=best["scores"], target=target, release_root=release_root).outputs["status"]
 
 

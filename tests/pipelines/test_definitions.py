@@ -2,9 +2,11 @@ import pytest
 import yaml
 from google.protobuf import json_format
 from kfp import components as loading
+from kfp import dsl
 from kfp.pipeline_spec.pipeline_spec_pb2 import PipelineSpec
 
 from opship import pipelines
+from opship.errors import UsageError
 from opship.pipelines.compiling import compile_pipeline, to_yaml
 from opship.pipelines.parameters import PIPELINES, Resources, Settings
 from tests.generated import STEPS, generated_files, interface, meanings
@@ -44,6 +46,14 @@ def test_nothing_is_deployed_without_a_target_or_before_validation(name):
     spec = yaml.safe_load(compile_pipeline(name))
     assert not spec["root"]["inputDefinitions"]["parameters"]["target"].get("isOptional")
     assert "validate-model" in tasks_of(spec)["deploy-model"]["dependentTasks"]
+
+
+def test_a_factory_called_inside_a_pipeline_says_where_to_call_it():
+    def mine():
+        pipelines.build_and_train()()
+
+    with pytest.raises(UsageError, match="above your pipeline function"):
+        dsl.pipeline(mine)
 
 
 def test_the_training_task_gets_its_resources():
