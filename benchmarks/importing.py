@@ -43,7 +43,7 @@ def measure(command: Sequence[object]) -> Usage:
         process, peak = psutil.Popen(list(map(str, command)), stdout=log, stderr=log), 0
         while process.poll() is None:
             with suppress(psutil.Error, OSError):
-                family = [process, *process.children(recursive=True)]
+                family = [process, *_children(process)]
                 # The kernel's own high-water mark catches a spike between two samples.
                 peak = max(peak, sum(each.memory_info().rss for each in family), *map(_high_water_mark, family))
             time.sleep(0.05)
@@ -52,6 +52,12 @@ def measure(command: Sequence[object]) -> Usage:
             raise subprocess.SubprocessError(log.read().decode(errors="replace")[-2000:])
     after = psutil.Process().cpu_times()
     return Usage(peak, after.children_user + after.children_system - before.children_user - before.children_system)
+
+
+def _children(process: psutil.Process) -> list[psutil.Process]:
+    """psutil's own method reads every process on the machine, which is too slow to sample with."""
+    listed = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text()
+    return [psutil.Process(int(pid)) for pid in listed.split()]
 
 
 def _high_water_mark(process: psutil.Process) -> int:

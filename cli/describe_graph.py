@@ -29,7 +29,7 @@ def render(description: Mapping[str, Any]) -> list[RenderableType]:
         signature_table(description["signatures"] or {guessed: description}),
         "",
         *fixed_lines("Would fix for inference", description["fixed"]),
-        *(list(repair_lines("Repair needed", description["repairs"])) or ["No repairs needed."]),
+        *(list(repair_lines("Repair needed", description["repairs"])) or [Text("No repairs needed.")]),
         *(labelled("Problem", problem) for problem in description["problems"]),
     ]
 

@@ -39,6 +39,8 @@ def _is_differentiable(node: NodeDef) -> bool:
 def _taken_ports(graph: GraphDef) -> dict[str, int]:
     switches = [node for node in graph.node if node.op in _SWITCHES]
     nodes = graphs.by_name(graph) if switches else {}
+    if switches and any(nodes[node_of(t)].op in _MERGES and graphs.port_of(t) for t in graphs.readers_of(graph)):
+        return {}  # Something reads which branch a Merge took, so all must stay as they are.
     return {node.name: int(truth) for node in switches if (truth := _truth(nodes, node.input[1])) is not None}
 
 

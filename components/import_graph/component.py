@@ -19,7 +19,7 @@ def import_graph(
     freeze: bool = False,
     tags: list[str] = [],
     source: Optional[Input[Artifact]] = None,
-) -> NamedTuple("Outputs", [("bundle_digest", str)]):  # type: ignore[valid-type]
+) -> NamedTuple("Outputs", [("bundle_digest", str)]):
     """Turn a TensorFlow 1 model into a bundle, and prove that it answers as the original does.
 
     Args:

@@ -3,19 +3,17 @@
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 from opship.child import call_in_child
 from opship.components.import_graph.importing import fetch_libraries
-from opship.components.import_graph.inputs import fetch_graph
+from opship.components.import_graph.inputs import fetch_graph, scratch_for
 from opship.components.import_graph.locating import locate
 
 
 def describe(location: str | Path, *, libraries: Sequence[str] = (), tags: Sequence[str] = ()) -> dict[str, Any]:
     """Its kind and producer, likely inputs and outputs, unknown ops, and the repairs that an import would make."""
-    with TemporaryDirectory(prefix="opship-inspect-") as folder:
-        scratch = Path(folder)
+    with scratch_for(os.fspath(location)) as scratch:
         arguments = {
             "source": locate(fetch_graph(os.fspath(location), scratch / "model"), scratch).as_json(),
             "libraries": [library.path for library in fetch_libraries(libraries, scratch)],

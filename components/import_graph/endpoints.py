@@ -9,6 +9,7 @@ from opship.components.import_graph import graphs, op_types
 from opship.components.import_graph.graphs import GraphDef, NodeDef, Nodes, data_inputs, node_of
 
 _OPTIMIZER = re.compile(r"(Resource)?(Sparse)?Apply[A-Z]")
+_UPDATES = ("Assign", "ScatterAdd", "ScatterSub", "ResourceScatter")
 _GRADIENT_SCOPE = re.compile(r"(^|/)gradients(_\d+)?/")
 _HOUSEKEEPING = re.compile(
     r"Assign|Assert$|NoOp$|Save|Restore|MergeV2Checkpoints|ShardedFile|Queue(Enqueue|Close|Size)|Stage$|MakeIterator"
@@ -58,9 +59,10 @@ def find_outputs(graph: GraphDef, inputs: Sequence[str] = ()) -> Guess:
     for node in graph.node:
         for reference in node.input:
             consumers[node_of(reference)].add(node.name)
-    trains = any(_OPTIMIZER.match(node.op) for node in graph.node)
-    housekeeping = _housekeeping(graph, nodes, consumers)
-    training = _training(graph, nodes, inputs) if trains else set()
+    steps = _optimizer_steps(graph)
+    trains = bool(steps)
+    housekeeping = _housekeeping(graph, nodes, consumers, trains=trains)
+    training = _training(graph, nodes, steps, inputs) if trains else set()
     summaries = graphs.descendants(graph, (node.name for node in graph.node if "Summary" in node.op))
     aside = housekeeping | training | summaries
 
@@ -102,7 +104,7 @@ def _is_byproduct(node: NodeDef, nodes: Nodes, *, strictly: bool) -> bool:
     return node.op in _BYPRODUCTS if strictly else node.op == "Exit"
 
 
-def _housekeeping(graph: GraphDef, nodes: Nodes, consumers: dict[str, set[str]]) -> set[str]:
+def _housekeeping(graph: GraphDef, nodes: Nodes, consumers: dict[str, set[str]], *, trains: bool) -> set[str]:
     """Savers, initializers and updates whose results go nowhere, with all that exists only to serve them."""
     saver_scopes = tuple(
         f"{node.name.rpartition('/')[0]}/" for node in graph.node if node.op in op_types.RESTORES or node.op == "SaveV2"
@@ -119,24 +121,33 @@ def _housekeeping(graph: GraphDef, nodes: Nodes, consumers: dict[str, set[str]])
             if not remaining[name]:
                 found.add(name)
                 pending.append(name)
-    if any(_OPTIMIZER.match(nodes[name].op) for name in found):
+    if trains:
         # The forward pass of a training graph may serve nothing but the optimizer.
         found -= graphs.descendants(graph, (name for name in nodes if nodes[name].op in _SOURCES))
         found |= {name for name in nodes if _HOUSEKEEPING.match(nodes[name].op)}
     return found
 
 
-def _training(graph: GraphDef, nodes: Nodes, inputs: Sequence[str]) -> set[str]:
+def _optimizer_steps(graph: GraphDef) -> list[NodeDef]:
+    """The nodes that update weights. Keras's optimizers used plain assignments."""
+    backward = graphs.descendants(graph, (node.name for node in graph.node if _GRADIENT_SCOPE.search(node.name)))
+    return [
+        node
+        for node in graph.node
+        if _OPTIMIZER.match(node.op) or (node.name in backward and node.op.startswith(_UPDATES))
+    ]
+
+
+def _training(graph: GraphDef, nodes: Nodes, steps: Sequence[NodeDef], inputs: Sequence[str]) -> set[str]:
     """The optimizer, the gradients, and all that depends on the labels."""
-    steps = [name for name, node in nodes.items() if _OPTIMIZER.match(node.op) or _GRADIENT_SCOPE.search(name)]
-    backward = graphs.descendants(graph, steps)
+    backward = graphs.descendants(graph, [*(node.name for node in steps), *filter(_GRADIENT_SCOPE.search, nodes)])
     forward = graphs.with_nodes(graph, (node for node in graph.node if node.name not in backward))
     sources = {tensor for node in forward.node for tensor in data_inputs(node) if _op_of(nodes, tensor) in _SOURCES}
     fed = graphs.descendants(forward, sources)
     # Features meet the weights on their way to the loss. Labels meet only the predictions, and a penalty's sum.
     unfed = (node for node in forward.node if node.name not in fed and "Summary" not in node.op)
     unreduced = graphs.with_nodes(graph, (node for node in unfed if node.op not in _REDUCTIONS))
-    trained = (graphs.origin(nodes, node.input[0]) for node in graph.node if _OPTIMIZER.match(node.op))
+    trained = (graphs.origin(nodes, node.input[0]) for node in steps)
     weights = graphs.descendants(unreduced, (node.name for node in trained if node))
     layers = [f"{node.name}:0" for node in forward.node if node.name in fed and _takes_any(node, weights)]
     features = {*find_inputs(nodes, layers), *inputs}
@@ -166,7 +177,7 @@ def _takes_any(node: NodeDef, names: Collection[str]) -> bool:
 def _predictions(ends: list[str], nodes: Nodes) -> list[str]:
     """Step back from the start of a hand-written loss, such as log(y), to the prediction that it starts from."""
     starts_of_losses = ("Log", "Neg", "Rank", "Shape", "ZerosLike")
-    found = {}
+    found: dict[str, None] = {}
     for name in ends:
         node = graphs.origin(nodes, name, through=starts_of_losses)
         found[name if node is None else node.name] = None

@@ -69,7 +69,7 @@ def sniff(path: Path) -> Format | None:
 
 
 def has_variables(binary_graph: Path) -> bool:
-    ops = (wire.child(node, 2) for node in wire.children(_mapped(binary_graph), 1))
+    ops = (bytes(wire.child(node, 2)) for node in wire.children(_mapped(binary_graph), 1))
     return any(op in (b"Variable", b"VariableV2", b"VarHandleOp") for op in ops)
 
 

@@ -85,7 +85,8 @@ class _Initializer(tf.saved_model.experimental.TrackableResource):
 
     def __init__(self, function: Callable[[], object]) -> None:
         super().__init__()
-        self.run = lambda: function()  # A bare function would be tracked and saved once more
+        # A bare function would be tracked, and saved a second time.
+        self.run: Callable[[], object] = lambda: function()
 
     def _create_resource(self) -> tf.Tensor:
         return tf.constant(0)

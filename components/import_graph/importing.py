@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 from opship import storage
@@ -11,7 +10,7 @@ from opship.answers import read_example
 from opship.bundle import Bundle, BundleManifest, Provenance
 from opship.child import Child
 from opship.components.export_model.bundling import make_bundle
-from opship.components.import_graph.inputs import check_unchanged, fetch_graph
+from opship.components.import_graph.inputs import check_unchanged, fetch_graph, scratch_for
 from opship.components.import_graph.locating import locate
 from opship.components.import_graph.report import Conversion
 from opship.components.import_graph.request import Request
@@ -36,7 +35,7 @@ def import_model(
     """Write a bundle at `destination` and return the report. A failure leaves nothing there."""
     _check_places(location, destination)
     with ExitStack() as stack:
-        scratch = Path(stack.enter_context(TemporaryDirectory(prefix="opship-import-")))
+        scratch = stack.enter_context(scratch_for(location))
         with Child(preload=[_CONVERSION]) as converter:
             source = locate(fetch_graph(location, scratch / "model"), scratch)
             opened = fetch_libraries(libraries, scratch)

@@ -1,8 +1,11 @@
 """The stored files that an import reads: their digest, and a local copy of them."""
 
 import posixpath
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 from opship import storage
@@ -32,6 +35,23 @@ def fetch_graph(location: str, into: Path) -> Path:
         return Path(location)
     files = graph_files(location)
     return storage.fetch(files.location, into, keep=files.keep) / files.member
+
+
+@contextmanager
+def scratch_for(location: str) -> Iterator[Path]:
+    """A folder to download and unpack into. Errors about the files in it name `location` instead."""
+    with TemporaryDirectory(prefix="opship-import-") as folder:
+        try:
+            yield Path(folder)
+        except OpshipError as error:
+            copy = re.compile(rf"{re.escape(folder)}/[\w-]+(/[^\s,:]*[^\s,:.])?")
+
+            def original(path: re.Match[str]) -> str:
+                inside = (path[1] or "").lstrip("/")
+                return location if location.endswith(inside) else f"{inside} (from {location})"
+
+            error.message, error.fix = copy.sub(original, error.message), copy.sub(original, error.fix)
+            raise
 
 
 def check_unchanged(location: str, examples_location: str, digest: str) -> None:

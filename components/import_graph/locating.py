@@ -40,10 +40,7 @@ def locate(path: Path, scratch: Path, *, archives_left: int = _MAX_NESTED_ARCHIV
         if not archives_left:
             raise OpshipError(f"{path.name} is inside {_MAX_NESTED_ARCHIVES} other archives.", fix="Unpack it first.")
         unpacked = archives.unpack(path, Path(tempfile.mkdtemp(dir=scratch)))
-        try:
-            return _in_folder(unpacked, scratch, archives_left - 1)
-        except OpshipError as error:
-            raise OpshipError(error.message.replace(str(unpacked), str(path)), fix=error.fix) from error
+        return _in_folder(unpacked, scratch, archives_left - 1)
     if path.is_file() and (source := _source(path)):
         return source
     if path.is_file() and path.name == checkpoint_files.STATE_FILE:

@@ -94,7 +94,7 @@ def _variables(meta: Any, name: str) -> Iterator[Any]:
 
 def _dense(infos: Mapping[str, Any]) -> dict[str, str]:
     """Sparse and ragged tensors become their parts, under the names that tf.saved_model.load gives those."""
-    tensors = {}
+    tensors: dict[str, str] = {}
     for key, info in sorted(infos.items()):
         if info.HasField("coo_sparse"):
             parts = ("indices", "values", "dense_shape")

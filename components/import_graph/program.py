@@ -1,6 +1,6 @@
 """A model made ready to become TensorFlow 2 functions: small graphs, and the values and files that they share."""
 
-import secrets
+import itertools
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,6 +19,7 @@ from opship.components.import_graph.tensors import check_links
 from opship.errors import OpshipError
 
 INITIALIZE = "opship_initialize"
+_serial_numbers = itertools.count()
 
 
 @dataclass(frozen=True)
@@ -126,7 +127,7 @@ def assemble(
     }
     if sum(value.nbytes for value in folded.values()) > large_constants.INLINE_LIMIT:
         constants, folded = constants | folded, {}
-    suffix = f"_{secrets.token_hex(4)}"  # Tables and functions are known by name to the whole process.
+    suffix = f"_opship{next(_serial_numbers)}"  # Tables and functions are known by name to the whole process.
 
     def finish(graph: GraphDef) -> GraphDef:
         graph = variables.use_resources(variables.fold(graph, folded) if folded else graph, written)

@@ -102,8 +102,8 @@ def _check_whole(graph: GraphDef, meta: Any, file: Path) -> None:
             f"{file.parent} is a TensorFlow 2 SavedModel, which needs no import.",
             fix="Make a bundle of it with `opship bundle SAVED_MODEL -o DIR`.",
         )
-    if all(node.op == "Const" for node in graph.node) and not graph.HasField("versions"):
-        raise OpshipError(f"{file} is truncated: its graph ends before it computes anything.", fix=_DAMAGE_FIX)
+    if not graph.node:
+        raise OpshipError(f"{file} is truncated or empty: its graph has no nodes.", fix=_DAMAGE_FIX)
     names: set[str] = set()
     for node in graph.node:
         if not node.name or not node.op or node.name in names:

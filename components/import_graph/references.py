@@ -54,7 +54,8 @@ def widened_for(interface: Interface, model: Model, example: Example | None) -> 
 
 
 def _assign(interfaces: Mapping[str, Interface], example: Example) -> dict[str, Example]:
-    assigned, errors = {}, []
+    assigned: dict[str, Example] = {}
+    errors = []
     for name, interface in interfaces.items():
         try:
             fitted = fit_example(example, Signature(inputs=dict(interface.inputs), outputs=dict(interface.outputs)))

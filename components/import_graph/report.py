@@ -1,8 +1,9 @@
 """What the converting process hands back."""
 
 from pathlib import Path
+from typing import Any
 
-from pydantic import BaseModel, JsonValue
+from pydantic import BaseModel
 
 
 class Conversion(BaseModel):
@@ -11,5 +12,5 @@ class Conversion(BaseModel):
     """By signature: an .npz of inputs and the original's outputs."""
     sources: dict[str, dict[str, dict[str, str]]]
     unproven: str | None
-    findings: dict[str, JsonValue]
+    findings: dict[str, Any]
     """For the report, and kept as the bundle's provenance."""

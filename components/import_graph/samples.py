@@ -70,6 +70,8 @@ def _shape_wanted_by(op: tf.Operation) -> Shape | None:
         return list(op.outputs[0].shape)
     if op.type == "MatMul" and other.rank == 2 and not op.get_attr("transpose_a"):
         return [None, other[int(op.get_attr("transpose_b"))]]
+    if op.type.startswith("BatchMatMul") and other.rank == 2 and not op.get_attr("adj_x"):
+        return [None, other[int(op.get_attr("adj_y"))]]
     if op.type in ("Conv2D", "DepthwiseConv2dNative") and other.rank == 4:
         return [None, None, None, other[2]] if op.get_attr("data_format") == b"NHWC" else [None, other[2], None, None]
     if op.type.startswith("ParseExample"):

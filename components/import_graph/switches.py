@@ -54,7 +54,7 @@ def _dropout_controls(nodes: Nodes) -> Iterator[tuple[str, float]]:
 def _traced(nodes: Nodes, tensor: str, value: float) -> Iterator[tuple[str, float]]:
     node = graphs.origin(nodes, tensor, _PASSING)
     for _ in range(2):  # For a while, a keep_prob became a rate and then a keep_prob again.
-        if node and node.op == "Sub" and np.array_equal(graphs.constant_value(graphs.origin(nodes, node.input[0])), 1):
+        if node and node.op == "Sub" and np.all(graphs.constant_value(graphs.origin(nodes, node.input[0])) == 1):
             node, value = graphs.origin(nodes, node.input[1], _PASSING), 1 - value
     if node:
         yield node.name, value

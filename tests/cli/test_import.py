@@ -1,3 +1,5 @@
+import gzip
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -59,6 +61,13 @@ def test_a_refusal_leaves_no_folder(tmp_path, content, flags, status, message):
     assert message in done.stderr
     assert "Traceback" not in done.stderr
     assert [path.name for path in tmp_path.iterdir()] == ["graph.pb"]
+
+
+def test_an_error_about_a_download_names_the_object(tmp_path):
+    with FakeStorage("old") as fake:
+        fake.put("gs://old/graph.pb.gz", gzip.compress(b"<html>"))
+        done = opship("import", "gs://old/graph.pb.gz", "-o", tmp_path / "bundle", env=fake.environment, status=1)
+    assert "Error: graph.pb (from gs://old/graph.pb.gz) is an HTML" in done.stderr
 
 
 def test_a_folder_of_other_files_is_never_replaced(tmp_path):

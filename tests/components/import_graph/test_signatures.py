@@ -49,6 +49,16 @@ def test_savers_summaries_optimizers_and_losses_are_no_outputs(resources, predic
     assert endpoints.find_inputs(graphs.by_name(definition), [expected.name]) == ["x:0"]
 
 
+def test_an_optimizer_of_plain_assignments_is_recognised():
+    with old_graph() as graph:
+        logits, labels = classifier()
+        with tf.name_scope("loss"):
+            loss = tf.reduce_mean(tf.square(logits - labels))
+        for variable in v1.trainable_variables():
+            v1.assign(variable, variable - 0.1 * tf.gradients(loss, variable)[0])
+    assert endpoints.find_outputs(graph.as_graph_def()) == endpoints.Guess(["logits:0"], is_certain=True)
+
+
 def test_several_readings_are_listed_with_their_flags(tmp_path):
     with old_graph():
         logits, labels = classifier()

@@ -245,12 +245,13 @@ def test_large_constants_leave_the_graph_and_give_the_same_answers(tmp_path, mon
     monkeypatch.setattr(large_constants, "INLINE_LIMIT", 100)
     wide = np.random.default_rng(0).normal(size=(2, 5000)).astype(np.float32)
     with old_graph() as graph:
-        tf.add(features() @ wide, tf.constant(2.0, shape=[5000]), name="y")
+        levels = tf.constant(np.full(5000, 255, np.uint8), tf.quint8)
+        tf.add(features() @ wide + tf.constant(1.0, shape=[5000]), tf.quantization.dequantize(levels, 0, 1), name="y")
         frozen = write_graph(tmp_path / "frozen", graph)
         tf.matmul(features("other"), weights(value=wide), name="z")
         checkpoint = write_checkpoint(tmp_path)
     first, second = Imported(frozen), Imported(checkpoint, outputs=["z"], freeze=True)
-    assert_same(first(x=X), X @ wide + 2)
+    assert_same(first(x=X), X @ wide + 2, atol=1e-5)
     assert_same(second(other=X), X @ wide)
     for model in (first, second):
         assert model.unproven is None
