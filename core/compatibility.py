@@ -62,7 +62,7 @@ def installed_tensorflow() -> InstalledTensorFlow:
 
 
 def _version_at(folder: Path) -> str:
-    # importlib.metadata would take longer to import than an unchanged build takes to run.
+    # The wheel beside this very folder: importlib.metadata could find another one earlier on the path.
     wheel = re.compile(r"(?:tensorflow(?:_cpu|_aarch64|_cpu_aws)?|tf_nightly(?:_cpu)?)-(.+)\.dist-info")
     versions = {match[1] for entry in folder.parent.iterdir() if (match := wheel.fullmatch(entry.name))}
     if len(versions) != 1:
@@ -76,9 +76,14 @@ def _version_at(folder: Path) -> str:
 def _abi_of(framework: Path) -> str:
     # Symbol names stand at the start of the file, so little of it is read.
     with framework.open("rb") as stream, mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as content:
-        strings = re.search(rb"_ZNK10tensorflow8OpKernel11TraceString(B5cxx11)?", content)
-        abseil = re.search(rb"N4absl12(lts_\d{8})", content)
-        return f"{'cxx11' if strings and strings[1] else 'cxx03'}-absl_{abseil[1].decode() if abseil else 'head'}"
+
+        def after(prefix: bytes, length: int) -> str:
+            start = content.find(prefix)
+            return content[start + len(prefix) : start + len(prefix) + length].decode() if start >= 0 else ""
+
+        strings = "cxx11" if after(b"_ZNK10tensorflow8OpKernel11TraceString", 7) == "B5cxx11" else "cxx03"
+        release = after(b"N4absl12lts_", 8)
+    return f"{strings}-absl_lts_{release}" if release else f"{strings}-absl_head"
 
 
 @functools.cache

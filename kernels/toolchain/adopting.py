@@ -11,7 +11,8 @@ from opship.errors import OpshipError
 from opship.files import file_digest, value_digest
 from opship.kernels.toolchain.cache import Cache, Entry, open_cache
 from opship.kernels.toolchain.compiler import toolchain_digest
-from opship.library import Library, copy_library, open_library
+from opship.kernels.toolchain.delivering import deliver
+from opship.library import Library, open_library
 
 log = logging.getLogger(__name__)
 _FROM_SOURCES = "Build it from its sources for this TensorFlow: `opship build SRC -o DIR`."
@@ -32,7 +33,7 @@ def adopt(so_file: str | os.PathLike[str], destination: str | os.PathLike[str] |
         for warning in entry.notes["warnings"]:
             log.warning("%s", warning)
         library = open_library(entry.path / "library")
-        return copy_library(library, Path(destination)) if destination else library
+        return deliver(cache, library, Path(destination) if destination else None)
 
 
 def _check(cache: Cache, key: str, original: Path) -> Entry:

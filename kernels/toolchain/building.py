@@ -12,11 +12,12 @@ from opship.files import check_replaceable, value_digest
 from opship.kernels.toolchain import diagnostics, planning, selecting
 from opship.kernels.toolchain.adapting import Adaptation, Adapted, adapt
 from opship.kernels.toolchain.cache import Cache, Entry, open_cache
+from opship.kernels.toolchain.delivering import deliver
 from opship.kernels.toolchain.locating import read_sources
 from opship.kernels.toolchain.registrations import without_gpu_kernels
 from opship.kernels.toolchain.settings import SETTINGS_FILE, Settings
 from opship.kernels.toolchain.sources import Sources
-from opship.library import Library, LibraryManifest, copy_library, open_library
+from opship.library import Library, LibraryManifest, open_library
 
 log = logging.getLogger(__name__)
 StrPath = str | os.PathLike[str]
@@ -51,7 +52,9 @@ def build(
     under ASan and UBSan. With no `destination`, the library returned is the one in the build cache.
     """
     lists = dict(include_dirs=include_dirs, defines=defines, flags=flags, libraries=libraries, excludes=excludes)  # noqa: C408
-    options = {key: items if isinstance(items, str) else list(map(os.fspath, items)) for key, items in lists.items()}
+    options = {
+        key: items if isinstance(items, str) else [os.fspath(item) for item in items] for key, items in lists.items()
+    }
     sources = read_sources(os.fspath(src), Settings.parse({"name": name, **options}, "the build's options"))
     return build_sources(sources, Path(destination) if destination else None, sanitize=sanitize).library
 
@@ -86,7 +89,7 @@ def build_sources(sources: Sources, destination: Path | None = None, *, sanitize
         for warning in warnings:
             log.warning("%s", warning)
         library = open_library(entry.path / "library")
-        library = copy_library(library, destination) if destination else library
+        library = deliver(cache, library, destination)
     return Build(library, [sources.origins[name] for name in compiled], adapted.adaptations, warnings, examples)
 
 

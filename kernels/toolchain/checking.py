@@ -16,8 +16,8 @@ from opship.kernels.toolchain.compiler import base_flags, toolchain_digest
 from opship.kernels.toolchain.compiling import compile_and_link
 from opship.kernels.toolchain.cxx import Code
 from opship.kernels.toolchain.planning import TREE, Unit, default_header
-from opship.kernels.toolchain.probing import Findings
 from opship.kernels.toolchain.sources import write_tree
+from opship.kernels.toolchain.verdict import Findings
 
 PROBE_SOURCE = Path(__file__).with_name("probe.cc")
 _PROBING = "opship.kernels.toolchain.probing"
@@ -52,7 +52,7 @@ class Checker:
 
 
 def _probe(child: Child, binary: Path, tools: Path, *, doing: str) -> Findings:
-    arguments = {"binary": binary, "probe_library": tools / "probe.so", "framework": installed_tensorflow().framework}
+    arguments = {"binary": binary, "probe_library": tools / "probe.so"}
     findings: Findings = child.call(f"{_PROBING}:probe", arguments, doing=doing, timeout=_SECONDS_TO_LOAD)
     return findings
 

@@ -1,6 +1,8 @@
 """Follow #include lines through the author's folders, to learn which files a compile can read."""
 
+import functools
 import os
+import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path, PurePosixPath
 
@@ -23,6 +25,8 @@ class IncludeGraph:
         self.edges: dict[Path, list[Path]] = {}
         self.misplaced: dict[Path, dict[Include, Path]] = {}
         """Includes written for another layout, such as a Bazel workspace's, with the file of the tree that is meant."""
+        self.needs_root_searched = False
+        """Whether some <...> means a file at the root. Otherwise an author's string.h there must hide nothing."""
         self._root, self._listing, self._include_dirs, self._tensorflow = root, listing, include_dirs, tensorflow
         self._bytes_read = 0
 
@@ -57,11 +61,13 @@ class IncludeGraph:
             return self._headers_near(includer)
         if PurePosixPath(include.name).is_absolute():
             return []
-        # The compiler's order: see `search_flags`.
-        before = [includer.parent, self._root, *self._include_dirs] if include.quoted else self._include_dirs
-        for folder in [*before, self._tensorflow, self._root]:
+        own = [includer.parent, self._root, *self._include_dirs] if include.quoted else self._include_dirs
+        for folder in [*own, self._tensorflow]:
             if (candidate := normal(folder / include.name)).is_file():
                 return [] if folder == self._tensorflow else [candidate]
+        if (self._root / include.name).is_file() and not _is_system_header(include):
+            self.needs_root_searched = True
+            return [normal(self._root / include.name)]
         if meant := self._guess(includer, include):
             self.misplaced.setdefault(includer, {})[include] = meant
         return [meant] if meant else []
@@ -75,6 +81,8 @@ class IncludeGraph:
         """The one file in the tree whose path ends most like the name."""
         wanted = PurePosixPath(include.name).parts
         if not includer.is_relative_to(self._root) or _is_system_header(include):
+            return None
+        if not include.quoted and len(wanted) == 1:
             return None
         namesakes = [PurePosixPath(name).parts for name in self._listing if f"/{name}".endswith(f"/{wanted[-1]}")]
         for length in range(len(wanted), 0, -1):
@@ -90,11 +98,12 @@ class IncludeGraph:
 
 
 def _is_system_header(include: Include) -> bool:
-    if not include.quoted and "/" not in include.name:
+    if not include.quoted and not re.search(r"[./]", include.name):
         return True
-    return any(Path(folder, include.name).is_file() for folder in ("/usr/include", "/usr/local/include"))
+    return any((folder / include.name).is_file() for folder in _system_folders())
 
 
-def search_flags(root: str, include_dirs: Sequence[str]) -> list[str]:
-    """The root comes last for <...>, so that an author's string.h or `version` file hides nothing."""
-    return ["-iquote", root, *(f"-I{folder}" for folder in include_dirs), "-idirafter", root]
+@functools.cache
+def _system_folders() -> list[Path]:
+    patterns = ("include", "local/include", "include/*-linux-gnu", "lib/gcc/*/*/include")
+    return [folder for pattern in patterns for folder in Path("/usr").glob(pattern)]

@@ -11,7 +11,6 @@ from opship.files import file_digest, value_digest
 from opship.kernels.toolchain import sanitizers
 from opship.kernels.toolchain.compiler import base_flags, toolchain_digest
 from opship.kernels.toolchain.cxx import Code
-from opship.kernels.toolchain.includes import search_flags
 from opship.kernels.toolchain.sources import LIBRARIES, Sources
 
 TREE = "src"
@@ -60,7 +59,7 @@ def plan_units(sources: Sources, files: Mapping[str, Code], *, instrumented: boo
     """`files` are the sources after adaptation."""
     settings = sources.settings
     digests = {name: hashlib.sha256(code.content).hexdigest() for name, code in files.items()}
-    search = search_flags(_in_tree(sources.root), [_in_tree(folder) for folder in settings.include_dirs])
+    search = ["-iquote", _in_tree(sources.root), *(f"-I{_in_tree(folder)}" for folder in settings.include_dirs)]
     units = []
     for name in sources.units:
         language = "c" if name.endswith(".c") else "c++"

@@ -1,23 +1,24 @@
 """Runs in a child process: load a binary beside TensorFlow's framework library and see what it registers.
 
-It imports little, because its start-up is part of every build.
+Importing it loads that library, which is the slow part and can be done while the compiler runs.
 """
 
 import ctypes
 import os
 from collections import Counter
-from typing import TypedDict
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from opship.kernels.toolchain.verdict import Findings
+
+# Once it is loaded, an op library finds it by name. opship.compatibility knows the path too, but is slower to import.
+if (_spec := find_spec("tensorflow")) and _spec.origin:
+    ctypes.CDLL(str(Path(_spec.origin).with_name("libtensorflow_framework.so.2")))
 
 
-class Findings(TypedDict):
-    records: list[list[str]]
-    """As probe.cc reports them, with the kernels that were there before taken out."""
-    unresolved: list[str]
-
-
-def probe(binary: str, probe_library: str, framework: str) -> Findings:
-    # Loading the framework first is what lets a library find it by name.
-    ctypes.CDLL(framework)
+def probe(binary: str, probe_library: str) -> "Findings":
     function = ctypes.CDLL(probe_library).opship_probe
     function.restype = ctypes.c_char_p
     report = function(os.fsencode(binary)).decode(errors="replace")
@@ -32,8 +33,6 @@ def probe(binary: str, probe_library: str, framework: str) -> Findings:
 
 def _unresolved(binary: str) -> list[str]:
     """The dynamic loader stops at the first one, and the author wants them all."""
-    from pathlib import Path
-
     from opship.kernels.toolchain.elf import read_elf
 
     elf = read_elf(Path(binary))

@@ -53,7 +53,8 @@ def is_source(name: str) -> bool:
 
 def reason_to_leave_out(name: str, code: Code) -> str | None:
     registers = _REGISTRATION.search(code.bare)
-    device_code = re.search(r"\b__global__\b|<<<", code.bare)
+    # Some files define CUDA's words away, to run the same code on the CPU.
+    device_code = "__global__" not in code.macros and re.search(r"\b__global__\b|<<<[^;]*>>>\s*\(", code.bare)
     if name.endswith(_CUDA_SUFFIXES) or (device_code and not code.nesting_at(device_code.start())):
         return CUDA
     # A file such as test_op.cc is often somebody's first op.

@@ -65,7 +65,7 @@ class Settings(_Strict):
     def _with_flags_sorted(self, where: str) -> Self:
         """Move the -I, -D and -l that come pasted from a Makefile to the settings that stand for them."""
         homes = {"-I": "include_dirs", "-isystem": "include_dirs", "-D": "defines", "-l": "libraries"}
-        lists = {name: list(getattr(self, name)) for name in homes.values()} | {"flags": []}
+        lists: dict[str, list[str]] = {"flags": [], **{name: list(getattr(self, name)) for name in homes.values()}}
         try:
             words = iter([word for flag in self.flags for word in shlex.split(flag)])
         except ValueError as error:

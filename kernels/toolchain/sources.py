@@ -78,6 +78,7 @@ def gather(source: Path, settings: Settings, *, shown_as: str = "", units: Seque
             fix="Name the folder or the file that holds the ops' CPU kernels.",
         )
     reach = {unit: graph.reach([unit]) for unit in chosen}
+    include_dirs += [root] * graph.needs_root_searched
     companions = [root / name for name in listing if name == GRADIENTS_FILE or _LICENCE.fullmatch(name)]
     cuda = [path for path, reason in left_out.items() if reason == selecting.CUDA]
     names, folders = _lay_out(root, include_dirs, [*chosen, *companions, *cuda], graph)

@@ -2,13 +2,19 @@
 
 from collections import Counter
 from collections.abc import Collection
+from typing import TypedDict
 
 from opship.compatibility import demangle
 from opship.errors import OpshipError
-from opship.kernels.toolchain.probing import Findings
 from opship.library import Op
 
 _MOST_SYMBOLS = 20
+
+
+class Findings(TypedDict):
+    records: list[list[str]]
+    """As probe.cc reports them, with the kernels that were there before taken out."""
+    unresolved: list[str]
 
 
 def _records(findings: Findings, kind: str) -> list[list[str]]:

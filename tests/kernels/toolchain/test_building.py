@@ -107,6 +107,14 @@ def test_the_authors_own_warnings_are_shown_each_time(tmp_path):
         assert opship_json("build", "op.c", cwd=tmp_path)["warnings"][0].startswith("op.c:4:2: warning: #warning mind")
 
 
+@pytest.mark.parametrize("include", ['"error.h"', "<mine/deep.h>"])
+def test_headers_at_the_root_are_found_and_hide_no_system_header(tmp_path, include):
+    files = {"error.h": "#define MINE 1", "mine/deep.h": "#define MINE 1", "float.h": "#error hides the system's"}
+    source = c_op("Rooted", "MINE * FLT_MAX", prelude=f"#include {include}\n#include <float.h>")
+    library = build(write(tmp_path, {**files, "sub/op.c": source}))
+    assert build(library).manifest == library.manifest
+
+
 def test_a_name_that_clashes_only_with_the_precompiled_header_still_builds(tmp_path):
     helper = """
         #include "tensorflow/core/framework/op.h"

@@ -121,7 +121,7 @@ def test_the_same_cxx_gives_the_same_bytes_with_another_precompiled_header(tmp_p
 
 
 def test_builds_at_once_agree(cache, sources, tmp_path):
-    commands = [[OPSHIP, "build", ".", "-o", tmp_path / f"out{n}", *["-DOTHER"] * (n == 2)] for n in range(3)]
+    commands = [[OPSHIP, "build", ".", "-o", tmp_path / f"out{n // 2}", *["-DOTHER"] * (n == 2)] for n in range(3)]
     builds = [subprocess.Popen(command, stdout=subprocess.DEVNULL) for command in commands]
     assert [process.wait() for process in builds] == [0, 0, 0]
     assert open_library(tmp_path / "out0").digest == open_library(tmp_path / "out1").digest == build(".").digest

@@ -30,6 +30,7 @@ def test_tests_programs_and_cuda_are_left_out_with_a_reason(tmp_path, monkeypatc
         "op.cu": "",
         "op_gpu.cu.cc": "",
         "disguised.cc": "__global__ void kernel() {}",
+        "emulated.cc": "#define __global__\n__global__ void kernel() {}\nfriend void operator<<<>(A, B);",
         "binding.cpp": "#include <torch/extension.h>",
         ".hidden/a.cc": "",
         "out/library.json": "{}",
@@ -37,7 +38,7 @@ def test_tests_programs_and_cuda_are_left_out_with_a_reason(tmp_path, monkeypatc
     }
     monkeypatch.chdir(write(tmp_path, files))
     sources = read(".")
-    assert sources.units == ["op.cc", "self_check.cxx", "test_op.cc"]
+    assert sources.units == ["emulated.cc", "op.cc", "self_check.cxx", "test_op.cc"]
     assert sources.left_out == {
         "part.cc": "another file includes it",
         "demo.cpp": "a program with its own main",
@@ -77,7 +78,7 @@ def test_each_unit_reaches_only_the_headers_that_it_includes(tmp_path):
         "LICENSE": "",
     }
     sources = read(write(tmp_path, files))
-    assert sources.reach["k/a.cc"][:4] == ["k/a.cc", "k/near.h", "k/table.txt", "lib/far.h"]
+    assert sources.reach["k/a.cc"] == ["k/a.cc", "k/near.h", "k/table.txt", "lib/far.h"]
     assert sources.reach["b.cc"] == ["b.cc", "lib/far.h"]
     assert "LICENSE" in sources.files
     assert not {"unused.h", "data.bin"} & sources.files.keys()
