@@ -84,22 +84,20 @@ def free_port():
         return listener.getsockname()[1]
 
 
-def wait_until(condition, what, seconds=300):
-    deadline = time.monotonic() + seconds
-    while not condition():
-        assert time.monotonic() < deadline, f"Gave up waiting for {what}"
-        time.sleep(0.2)
-
-
 def is_listening(port):
     with socket.socket() as probe:
         return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
 @contextmanager
-def background(command, environment):
+def background(command, environment, *, is_ready):
     with subprocess.Popen(command, env=os.environ | environment) as process:
         try:
+            deadline = time.monotonic() + 600
+            while not is_ready():
+                assert process.poll() is None, f"{command} has ended."
+                assert time.monotonic() < deadline, f"{command} never became ready."
+                time.sleep(0.2)
             yield process
         finally:
             process.terminate()
@@ -112,12 +110,11 @@ def running_registry():
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "config.yml").write_text(
             "version: 0.1\n"
-            "log: {level: fatal, accesslog: {disabled: true}}\n"
+            "log: {level: error, accesslog: {disabled: true}}\n"
             f"storage: {{filesystem: {{rootdirectory: {folder}}}}}\n"
             f"http: {{addr: '127.0.0.1:{port}'}}\n"
         )
-        with background(["docker-registry", "serve", f"{folder}/config.yml"], {}):
-            wait_until(lambda: is_listening(port), "the registry")
+        with background(["docker-registry", "serve", f"{folder}/config.yml"], {}, is_ready=lambda: is_listening(port)):
             yield f"127.0.0.1:{port}"
 
 
@@ -126,6 +123,7 @@ def docker_api(environment):
     """Podman answering as a Docker engine. Yields the value for DOCKER_HOST."""
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "docker.sock")
-        with background(["podman", "system", "service", "--time=0", f"unix://{path}"], environment):
-            wait_until(path.exists, "Podman's socket")
+        with background(
+            ["podman", "system", "service", "--time=0", f"unix://{path}"], environment, is_ready=path.exists
+        ):
             yield f"unix://{path}"

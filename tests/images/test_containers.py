@@ -45,6 +45,8 @@ def images(machine, project):
     options = ["--engine=podman", f"--base={containers.BASE}", "--build-option=--network=host"]
     options += ["--build-option=--pull=never"]
     built = opship_json("images", "build", "--push", *options, cwd=project, env=machine.environment)
+    # From here on they are known only as Vertex AI would know them: by digest, from the registry.
+    run(["podman", "pull", "--quiet", built["tasks"], built["serving"]], env=machine.environment)
     return SimpleNamespace(**built)
 
 
@@ -107,6 +109,14 @@ def test_the_serving_image_has_no_compiler_no_kfp_the_cpu_wheel_and_is_not_root(
 
 def test_a_model_trained_in_the_tasks_image_answers_from_the_serving_image(machine, images, bundle):
     port = containers.free_port()
+    url = f"http://127.0.0.1:{port}/v1/up"
+
+    def is_ready():
+        return containers.is_listening(port) and requests.get(url).ok
+
+    def send(body):
+        return requests.post(f"{url}:predict", json=body).json()
+
     with FakeStorage() as storage:
         storage.put_folder("gs://vertex-copy/model", bundle.path)
         variables = storage.environment | {
@@ -117,17 +127,7 @@ def test_a_model_trained_in_the_tasks_image_answers_from_the_serving_image(machi
             "OPSHIP_BUNDLE_DIGEST": bundle.digest,
         }
         command = ["podman", "run", "--rm", "--pull=never", *(f"--env={k}={v}" for k, v in variables.items())]
-        with containers.background([*command, images.serving], machine.environment) as server:
-            url = f"http://127.0.0.1:{port}/v1/up"
-
-            def is_ready():
-                assert server.poll() is None
-                return containers.is_listening(port) and requests.get(url).ok
-
-            def send(body):
-                return requests.post(f"{url}:predict", json=body).json()
-
-            containers.wait_until(is_ready, "the serving container")
+        with containers.background([*command, images.serving], machine.environment, is_ready=is_ready) as server:
             assert replay(bundle, send) is None
             assert [one["label"] for one in send({"instances": POINTS})["predictions"]] == ANSWERS
         assert server.returncode == 0
@@ -137,8 +137,9 @@ def test_a_model_trained_in_the_tasks_image_answers_from_the_serving_image(machi
 def test_each_engine_builds_pushes_and_reports_a_failed_build(machine, name, tmp_path, monkeypatch):
     if not shutil.which(name):
         pytest.skip("Docker's client is not installed.")
+    (tmp_path / "config.json").write_text("{}")
     # Docker's client talks to Podman here, which has no BuildKit.
-    for key, value in (machine.environment | {"DOCKER_BUILDKIT": "0", "DOCKER_CONFIG": str(tmp_path / "own")}).items():
+    for key, value in (machine.environment | {"DOCKER_BUILDKIT": "0", "DOCKER_CONFIG": str(tmp_path)}).items():
         monkeypatch.setenv(key, value)
     engine, tag = find_engine(name), f"{machine.registry}/team/tiny-{name}:1"
     (tmp_path / "Dockerfile").write_text("FROM scratch\nCOPY Dockerfile /\n")
