@@ -134,6 +134,11 @@ def _open_binary(library: Library) -> ModuleType:
             f"Cannot load the op library at {library.path}: {demangle(error.message)}.",
             fix="Install the shared library that it names." if needs else _REBUILD,
         ) from error
+    except SyntaxError as error:
+        raise OpshipError(
+            f"TensorFlow wrote invalid Python for an op of {library.path}: {(error.text or error.msg).strip()}",
+            fix="Rename the input or attribute whose name is a Python keyword.",
+        ) from error
     return module
 
 

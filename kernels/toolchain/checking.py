@@ -22,10 +22,12 @@ from opship.kernels.toolchain.verdict import Findings
 PROBE_SOURCE = Path(__file__).with_name("probe.cc")
 _PROBING = "opship.kernels.toolchain.probing"
 _SECONDS_TO_LOAD = 300
+_IN_GENERATED_WRAPPERS = r'_apply_op_helper\(\s*"([\w>]+)"'
 _LISTS_OF_OPS = {
     "_api/v2/raw_ops/__init__.py": r"^from \S+ import (\w+)",
     # Importing TensorFlow registers these too, under names as plain as Simple and Binary.
-    "python/framework/test_ops.py": r'"raw_ops\.([\w>]+)"',
+    "python/framework/test_ops.py": _IN_GENERATED_WRAPPERS,
+    "lite/experimental/microfrontend/ops/gen_audio_microfrontend_op.py": _IN_GENERATED_WRAPPERS,
 }
 
 

@@ -43,8 +43,16 @@ def test_a_refused_bundle_is_rebuilt_and_proven(tmp_path):
     assert find_incompatibility(open_library(new.library_paths[0])) is None
     assert new.manifest.provenance.details["rebuilt"]["from"] == old.digest
     assert new.manifest.files["saved_model.pb"] == old.manifest.files["saved_model.pb"]
+    # The rebuilt library has the original's bytes, so the two bundles share it in one process.
+    both = """
+        import sys, opship, tensorflow as tf
+        models = [opship.load(path) for path in sys.argv[1:]]
+        print([model.signatures["serving_default"](x=tf.ones([1, 2]))["y"].numpy().tolist() for model in models])
+    """
+    assert fresh_python(both, scaling_bundle(custom_op=True).path, new.path) == "[[[2, 2]], [[2, 2]]]\n"
 
 
+@pytest.mark.slow
 def test_a_rebuild_that_answers_differently_is_not_written(tmp_path):
     old = aged(tmp_path)
     folder = old.library_paths[0]
@@ -59,6 +67,7 @@ def test_a_rebuild_that_answers_differently_is_not_written(tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["old"]
 
 
+@pytest.mark.slow
 def test_without_sources_only_the_built_in_library_can_be_replaced(tmp_path):
     old = aged(tmp_path, recipe=None)
     new = rebuild_bundle(old, tmp_path / "new")

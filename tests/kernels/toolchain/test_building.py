@@ -115,6 +115,7 @@ def test_headers_at_the_root_are_found_and_hide_no_system_header(tmp_path, inclu
     assert build(library).manifest == library.manifest
 
 
+@pytest.mark.slow
 def test_a_name_that_clashes_only_with_the_precompiled_header_still_builds(tmp_path):
     helper = """
         #include "tensorflow/core/framework/op.h"

@@ -78,6 +78,7 @@ def test_missing_shape_functions_and_forgotten_statefulness_are_warned_of(tmp_pa
     }
 
 
+@pytest.mark.slow
 def test_the_list_of_built_in_ops_holds_all_that_python_has(tmp_path):
     build(write(tmp_path, {"a.c": c_op("Seed")}))
     code = """
@@ -90,7 +91,8 @@ def test_the_list_of_built_in_ops_holds_all_that_python_has(tmp_path):
     lists = [
         set(json.loads(path.read_text())) for path in cache_folder().glob("kernels/entries/probe-*/builtin_ops.json")
     ]
-    assert min((registered - listed for listed in lists), key=len) == set()
+    # No Python file names this one of TensorFlow's test ops. Loading a library with its name is still refused.
+    assert min((registered - listed for listed in lists), key=len) <= {"ConstructionFails"}
 
 
 def test_a_bare_shared_object_becomes_a_library_without_sources(tmp_path):

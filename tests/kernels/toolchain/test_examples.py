@@ -21,12 +21,12 @@ GRADIENTS = """
     tf.RegisterGradient("Forgetful")(lambda op, dy: tf.fill(tf.shape(dy), 2.0))
     tf.RegisterGradient("Misshapen")(lambda op, dy: tf.reduce_sum(dy))
     tf.RegisterGradient("Doubled")(lambda op, dy: ops.doubled(dy))
-    tf.RegisterGradient("Total")(lambda op, dy: [dy * op.get_attr("lambda")] * len(op.inputs))
+    tf.RegisterGradient("Total")(lambda op, dy: [dy * op.get_attr("scale")] * len(op.inputs))
 """
 TOTAL = """
     using namespace tensorflow;
     template <typename T> struct Total : OpKernel {
-      explicit Total(OpKernelConstruction* c) : OpKernel(c) { OP_REQUIRES_OK(c, c->GetAttr("lambda", &scale)); }
+      explicit Total(OpKernelConstruction* c) : OpKernel(c) { OP_REQUIRES_OK(c, c->GetAttr("scale", &scale)); }
       void Compute(OpKernelContext* c) override {
         Tensor* y;
         OP_REQUIRES_OK(c, c->allocate_output(0, {}, &y));
@@ -39,7 +39,7 @@ TOTAL = """
       float scale;
     };
     REGISTER_OP("Total").Input("xs: N * T").Output("y: T").Attr("N: int").Attr("T: {double, int64}")
-        .Attr("lambda: float").SetShapeFn(shape_inference::ScalarShape);
+        .Attr("scale: float").SetShapeFn(shape_inference::ScalarShape);
     REGISTER_KERNEL_BUILDER(Name("Total").Device(DEVICE_CPU).TypeConstraint<double>("T"), Total<double>);
     REGISTER_KERNEL_BUILDER(Name("Total").Device(DEVICE_CPU).TypeConstraint<int64_t>("T"), Total<int64_t>);
 """
@@ -49,8 +49,8 @@ SETTINGS = """
         { op = "My>Cube", inputs = { x = [[1.5, -2], [0, 30]] } },
         { op = "Rounded", inputs = { x = [0.2, 1.7] } },
         { op = "Doubled", inputs = { x = { op = "My>Cube", inputs = { x = 2 } } } },
-        { op = "Total", inputs = { xs = [1, 2.5] }, attributes = { lambda = 3 } },
-        { op = "Total", inputs = { xs = [1, 2] }, attributes = { lambda = 3, T = "int64" } },
+        { op = "Total", inputs = { xs = [1, 2.5] }, attributes = { scale = 3 } },
+        { op = "Total", inputs = { xs = [1, 2] }, attributes = { scale = 3, T = "int64" } },
         { op = "Plain", inputs = { x = [1] } },
     ]
 """
@@ -86,7 +86,7 @@ def test_examples_run_and_gradients_are_checked_in_the_build(tmp_path):
         from opship import OpshipError
         from opship.kernels.toolchain.example_calls import run_examples
         for op, inputs, surrogates, _ in json.loads(sys.argv[2]):
-            example = {"op": op, "inputs": inputs, "attributes": {"lambda": 1} if op == "Total" else {}}
+            example = {"op": op, "inputs": inputs, "attributes": {"scale": 1} if op == "Total" else {}}
             try:
                 print(run_examples(sys.argv[1], [example], surrogates))
             except OpshipError as error:
@@ -152,7 +152,7 @@ def test_the_sanitizers_find_what_a_plain_run_does_not(tmp_path, formula, findin
 
 @pytest.mark.slow
 def test_a_sound_cxx_op_passes_the_sanitizers_and_ships_without_them(tmp_path):
-    settings = 'examples = [{ op = "Total", inputs = { xs = [1, 2.5] }, attributes = { lambda = 3 } }]'
+    settings = 'examples = [{ op = "Total", inputs = { xs = [1, 2.5] }, attributes = { scale = 3 } }]'
     write(tmp_path, {"total.cc": HEADERS + TOTAL, "kernels.toml": settings})
     assert not build(tmp_path, sanitize=True).manifest.sanitized
     with pytest.raises(OpshipError, match="built with sanitizers, and this process has none"):

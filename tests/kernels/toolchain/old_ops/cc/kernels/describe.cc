@@ -49,7 +49,7 @@ class DescribeOp : public OpKernel {
     const string text = context->input(0).scalar<string>()();
     Tensor* description = nullptr;
     OP_REQUIRES_OK(context, context->allocate_output(0, {}, &description));
-    string result = errors::Internal(text).error_message() + " Status::OK() " TF_VERSION_STRING;
+    string result = errors::Internal(text).error_message() + " Status::OK() " + TF_VERSION_STRING;
     for (int64 value : Values(context)) result += " " + std::to_string(value);
     description->scalar<string>()() = result;
   }
