@@ -1,5 +1,6 @@
 """Which files make up a checkpoint, and which graph belongs to which values."""
 
+import os
 import re
 from pathlib import Path
 
@@ -14,7 +15,8 @@ def prefix_of(path: Path) -> Path:
 
 
 def visible_files(folder: Path) -> list[Path]:
-    return sorted(path for path in folder.glob("*") if path.is_file() and not path.name.startswith("."))
+    files = (path for path in folder.glob("*") if os.access(path, os.R_OK) and path.is_file())
+    return sorted(path for path in files if not path.name.startswith("."))
 
 
 def parts(prefix: Path) -> list[Path]:

@@ -42,7 +42,7 @@ def import_graph(
     from collections import namedtuple
 
     from opship.components.digests import content_of
-    from opship.components.import_graph.importing import import_model
+    from opship.components.import_graph.importing import import_model, log_findings
     from opship.components.import_graph.request import Request, feeds_from_json
     from opship.components.step import location, step
 
@@ -56,5 +56,6 @@ def import_graph(
             digest="" if source else content_of(graph_digest),
             inputs_digest=inputs_digest,
         )
-        bundle.metadata.update(kind=report["kind"], repairs=report["repairs"], proven=report["proven"])
+        log_findings(report)
+        bundle.metadata.update(kind=report["kind"], proven=report["proven"])
     return namedtuple("Outputs", ["bundle_digest"])(report["digest"])

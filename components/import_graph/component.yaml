@@ -134,17 +134,18 @@ deploymentSpec:
           \    source: The model as an artifact, instead of `graph`.\n\n    Returns:\n\
           \        bundle_digest: The digest of the bundle.\n    \"\"\"\n    from\
           \ collections import namedtuple\n\n    from opship.components.digests import\
-          \ content_of\n    from opship.components.import_graph.importing import import_model\n\
-          \    from opship.components.import_graph.request import Request, feeds_from_json\n\
-          \    from opship.components.step import location, step\n\n    with step(\"\
-          import_graph\"):\n        report = import_model(\n            location(source)\
-          \ or graph,\n            location(bundle),\n            Request(inputs=inputs,\
-          \ outputs=outputs, feeds=feeds_from_json(feeds), tags=tags, freeze=freeze),\n\
-          \            libraries=[location(libraries)],\n            examples=examples,\n\
-          \            digest=\"\" if source else content_of(graph_digest),\n    \
-          \        inputs_digest=inputs_digest,\n        )\n        bundle.metadata.update(kind=report[\"\
-          kind\"], repairs=report[\"repairs\"], proven=report[\"proven\"])\n    return\
-          \ namedtuple(\"Outputs\", [\"bundle_digest\"])(report[\"digest\"])\n\n"
+          \ content_of\n    from opship.components.import_graph.importing import import_model,\
+          \ log_findings\n    from opship.components.import_graph.request import Request,\
+          \ feeds_from_json\n    from opship.components.step import location, step\n\
+          \n    with step(\"import_graph\"):\n        report = import_model(\n   \
+          \         location(source) or graph,\n            location(bundle),\n  \
+          \          Request(inputs=inputs, outputs=outputs, feeds=feeds_from_json(feeds),\
+          \ tags=tags, freeze=freeze),\n            libraries=[location(libraries)],\n\
+          \            examples=examples,\n            digest=\"\" if source else\
+          \ content_of(graph_digest),\n            inputs_digest=inputs_digest,\n\
+          \        )\n        log_findings(report)\n        bundle.metadata.update(kind=report[\"\
+          kind\"], proven=report[\"proven\"])\n    return namedtuple(\"Outputs\",\
+          \ [\"bundle_digest\"])(report[\"digest\"])\n\n"
         image: opship-tasks:0.1.0
 pipelineInfo:
   name: import-graph

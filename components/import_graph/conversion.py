@@ -11,6 +11,7 @@ from opship import progress
 from opship.answers import Array, Example, read_example, write_example
 from opship.bundle import DEFAULT_SIGNATURE
 from opship.components.import_graph import branches, program, references, saving, signatures
+from opship.components.import_graph.checkpoint_files import prefix_of
 from opship.components.import_graph.graphs import GraphDef
 from opship.components.import_graph.locating import Source
 from opship.components.import_graph.model import Model
@@ -48,7 +49,8 @@ def convert(source: Source, request: Request, example: Example | None, into: Pat
     with progress.task("Writing the SavedModel"):
         assembled = program.assemble(model, routines, initializer, values, freeze=request.freeze)
         values.clear()
-        notes += _notes(model, assembled, interfaces, startup, request, source.file.parent)
+        notes += _notes_on_files(model, assembled, startup, request, source.file)
+        notes += _notes(model, assembled, interfaces, startup, request)
         variables = {name: variable.trainable for name, variable in assembled.variables.items()}
         saving.save(assembled, interfaces, into / "saved_model")
     if model.kind == "saved_model" and (extras := source.file.with_name("assets.extra")).is_dir():
@@ -108,7 +110,6 @@ def _notes(
     interfaces: Mapping[str, Interface],
     startup: Startup,
     request: Request,
-    folder: Path,
 ) -> Iterator[str]:
     for name, interface in interfaces.items():
         sources = [*interface.feeds.values(), *(key for key, each in assembled.variables.items() if each.trainable)]
@@ -121,11 +122,20 @@ def _notes(
         yield f"These variables were not saved, so each load initializes them: {', '.join(unsaved)}."
     if request.freeze and assembled.variables:
         yield f"These stay variables, because ops update them or take their handles: {', '.join(assembled.variables)}."
-    for file in assembled.assets.values():
-        if not file.resolve().is_relative_to(folder.resolve()):
-            yield f"The bundle carries {file}, which the graph names and which lies outside the model's folder."
     if not model.signatures and not any(interface.inputs for interface in interfaces.values()):
         yield "The outputs depend on no input. To feed a constant or any other tensor, name it with --input."
+
+
+def _notes_on_files(
+    model: Model, assembled: program.Program, startup: Startup, request: Request, graph_file: Path
+) -> Iterator[str]:
+    if model.kind == "checkpoint" and startup.restorers and model.values != prefix_of(graph_file):
+        yield f"The graph is from {graph_file.name}, and the values are from the checkpoint {model.values.name}."
+    if not model.has_ending and not request.outputs:
+        yield "The file has no closing record, so a truncated copy would look the same. Check the outputs."
+    for file in assembled.assets.values():
+        if not file.resolve().is_relative_to(graph_file.parent.resolve()):
+            yield f"The bundle carries {file}, which the graph names and which lies outside the model's folder."
 
 
 def _plain(value: Array) -> Any:

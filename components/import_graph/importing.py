@@ -1,5 +1,6 @@
 """Import a model from any location. TensorFlow runs in children: one converts, and a fresh one proves."""
 
+import logging
 from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
@@ -18,6 +19,7 @@ from opship.errors import UsageError
 from opship.files import check_replaceable
 from opship.library import Library, open_libraries
 
+log = logging.getLogger(__name__)
 _CONVERSION = "opship.components.import_graph.conversion"
 _SMALL_GRAPH_BYTES = 32 * 2**20
 
@@ -76,6 +78,18 @@ def prove(
         unproven=conversion.unproven,
         child=child,
     )
+
+
+def log_findings(report: dict[str, Any]) -> None:
+    """The report for a task's log, where no command prints it."""
+    for tensor, value in report["fixed"].items():
+        log.info("Fixed for inference: %s = %s", tensor, value)
+    for repair in report["repairs"]:
+        log.info("Repair: %s. Nodes: %d", repair["description"], len(repair["nodes"]))
+    for note in report["notes"]:
+        log.info("%s", note)
+    if report["unproven"]:
+        log.warning("Unproven: %s", report["unproven"])
 
 
 def fetch_libraries(locations: Sequence[str], scratch: Path) -> list[Library]:

@@ -150,6 +150,8 @@ def test_every_truncation_that_loses_a_node_is_refused(stored, tmp_path):
         (tmp_path / "graph.pb").write_bytes(whole[:size])
         with pytest.raises(OpshipError, match="truncated"):
             Imported(tmp_path / "graph.pb")
+    (tmp_path / "graph.pb").write_bytes(whole[:nodes_end])
+    assert "a truncated copy would look the same" in Imported(tmp_path / "graph.pb").notes
     text = (stored / "text/graph.pbtxt").read_text()
     (tmp_path / "graph.pb").write_text(text[: len(text) // 2])
     with pytest.raises(OpshipError, match="truncated"):

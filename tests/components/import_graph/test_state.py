@@ -88,7 +88,9 @@ def test_an_unfrozen_graph_takes_its_values_from_the_checkpoint_beside_it(tmp_pa
     with old_graph() as graph:
         tf.matmul(features(), weights(), name="y")
         write_checkpoint(tmp_path).with_suffix(".ckpt.meta").unlink()
-    assert_same(Imported(write_graph(tmp_path, graph, "graph.pbtxt"))(x=X), X @ W)
+    model = Imported(write_graph(tmp_path, graph, "graph.pbtxt"))
+    assert_same(model(x=X), X @ W)
+    assert "values are from the checkpoint model.ckpt" in model.notes
     with pytest.raises(OpshipError, match="not frozen: 'w' is a variable"):
         Imported(write_graph(tmp_path / "alone", graph))
 
