@@ -1,8 +1,8 @@
-"""The digests that steps are cached by: an input's content, joined to the software that will read it."""
+"""The digests that steps are cached by: an input's content, joined to all else that may make a cached result stale."""
 
 
-def pin(content: str, environment: str) -> str:
-    return f"{content}.{environment[:16]}"
+def pin(content: str, context: str) -> str:
+    return f"{content}.{context[:16]}"
 
 
 def content_of(pinned: str) -> str:

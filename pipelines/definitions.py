@@ -55,6 +55,9 @@ class _Tasks:
         task = getattr(components, step)(**arguments)
         return task.set_container_image(self.image).set_caching_options(step not in _NEVER_CACHED)
 
+    def fingerprint(self, **inputs: Any) -> Any:
+        return self.add("fingerprint", pipeline_root=dsl.PIPELINE_ROOT_PLACEHOLDER, **inputs).outputs
+
     def build(self, given: Arguments, digests: Any) -> Any:
         built = self.add(
             "build_kernels",
@@ -111,7 +114,7 @@ def train_and_deploy(
 
     def steps(given: Arguments) -> list[Release]:
         """Builds custom ops, trains a model with them, and releases it if it is good enough."""
-        digests = tasks.add("fingerprint", **given.of(Kernels, Fitting, Exporting)).outputs
+        digests = tasks.fingerprint(**given.of(Kernels, Fitting, Exporting))
         live = tasks.add(
             "resolve_live", inputs_digest=digests["inputs_digest"], **given.of(Destination, Baseline)
         ).outputs
@@ -147,7 +150,7 @@ def import_and_deploy(*, image: str = DEFAULT_IMAGE, notify: Sequence[str] = ())
 
     def steps(given: Arguments) -> list[Release]:
         """Turns a TensorFlow 1 model into a bundle and releases it."""
-        digests = tasks.add("fingerprint", **given.of(Kernels, Importing)).outputs
+        digests = tasks.fingerprint(**given.of(Kernels, Importing))
         live = tasks.add("resolve_live", inputs_digest=digests["inputs_digest"], **given.of(Destination)).outputs
 
         def make_candidate() -> dict[str, Any]:
@@ -171,7 +174,7 @@ def build_and_train(*, image: str = DEFAULT_IMAGE, resources: Resources | None =
 
     def steps(given: Arguments) -> Trained:
         """Builds custom ops, trains a model with them, and exports a bundle."""
-        digests = tasks.add("fingerprint", **given.of(Kernels, Fitting, Exporting)).outputs
+        digests = tasks.fingerprint(**given.of(Kernels, Fitting, Exporting))
         outputs = {**digests, **tasks.build_and_train(given, digests)}
         return Trained(*(outputs[name] for name in Trained._fields))
 
@@ -184,7 +187,7 @@ def validate_and_release(*, image: str = DEFAULT_IMAGE) -> Any:
 
     def steps(given: Arguments) -> Release:
         """Serves a bundle to check its recorded answers, then releases it."""
-        digest = tasks.add("fingerprint", bundle=given.bundle).outputs["bundle_digest"]
+        digest = tasks.fingerprint(bundle=given.bundle)["bundle_digest"]
         return tasks.deploy(given, **tasks.validate(given.bundle, digest), **given.of(Verdict))
 
     bundle = {"bundle": (dsl.Input[dsl.Model], "The bundle to release.")}

@@ -19,7 +19,7 @@ from opship.images.record import find_misplacement, recorded_images
 from opship.kernels.toolchain.compiler import find_compiler
 from opship.locations import split_uri
 from opship.pipelines.project import Project
-from opship.pipelines.remote.cloud import in_bucket, repository_of, vertex_settings
+from opship.pipelines.remote.cloud import repository_of, vertex_settings
 
 _OLDEST_GCC = 9
 _SECONDS = 20
@@ -137,7 +137,7 @@ def _bucket(project: Project) -> str:
     from opship import gcs
 
     settings = vertex_settings(project)
-    probe, name = in_bucket(project, f"doctor-{secrets.token_hex(4)}"), split_uri(settings.bucket)[0]
+    probe, name = project.in_bucket(f"doctor-{secrets.token_hex(4)}"), split_uri(settings.bucket)[0]
     storage.write_bytes(probe, b"")
     try:
         storage.digest(probe)

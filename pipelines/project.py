@@ -64,7 +64,7 @@ class Project:
         if values["target"] == "vertex" and not values["serving_image"]:
             values["serving_image"] = self._recorded_serving_image()
         if not values["checkpoint_root"]:
-            values["checkpoint_root"] = self._in_bucket("checkpoints") if remote else str(self.state / "checkpoints")
+            values["checkpoint_root"] = self.in_bucket("checkpoints") if remote else str(self.state / "checkpoints")
         _check_before_any_work(values, remote=remote)
         return {name: values[name] for group in PIPELINES[pipeline] for name in group.model_fields}
 
@@ -73,7 +73,7 @@ class Project:
         values = self.settings.model_dump(exclude_unset=True)
         if self.vertex and values.get("target") != "local":
             values |= self.destination(remote=True)
-            values.setdefault("checkpoint_root", self._in_bucket("checkpoints"))
+            values.setdefault("checkpoint_root", self.in_bucket("checkpoints"))
         if not values.get("serving_image"):
             values["serving_image"] = self._recorded_serving_image()
         local = [name for name in PATH_PARAMETERS if Path(values.get(name, "")).is_absolute()]
@@ -87,14 +87,15 @@ class Project:
         target = given.get("target", "vertex" if remote else "local")
         chosen = {"release_root": str(self.state / "releases"), "project": "", "region": ""}
         if target == "vertex":
-            chosen["release_root"] = self._in_bucket("releases")
+            chosen["release_root"] = self.in_bucket("releases")
             chosen |= self.vertex.model_dump(include={"project", "region"}) if self.vertex else {}
         return chosen | given | {"target": target, "endpoint": self.settings.endpoint}
 
     def target(self) -> Target:
         return open_target(**self.destination())
 
-    def _in_bucket(self, folder: str) -> str:
+    def in_bucket(self, folder: str) -> str:
+        """One of opship's folders in the project's bucket; empty when it has none."""
         return storage.join(self.vertex.bucket, "opship", folder) if self.vertex else ""
 
     def _recorded_serving_image(self) -> str:

@@ -60,7 +60,7 @@ def make_bundle(
     if examples is None and (saved_model / EXAMPLES_FILE).is_file():
         examples = read_example(saved_model / EXAMPLES_FILE)
     with (
-        nullcontext(child) if child else Child(preload=["tensorflow"]) as process,
+        nullcontext(child) if child else Child(preload=["opship.bare_tensorflow"]) as process,
         staged_folder(destination, marker=BundleManifest.FILE) as draft,
         tempfile.TemporaryDirectory() as scratch,
         progress.task("Checking the model in a fresh process"),

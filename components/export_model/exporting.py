@@ -23,7 +23,7 @@ def bundle_from(
     include_sources: bool = True,
     include_examples: bool = True,
 ) -> Bundle:
-    with Child(preload=["tensorflow"]) as child, tempfile.TemporaryDirectory() as folder:
+    with Child(preload=["opship.bare_tensorflow"]) as child, tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
         saved_model = storage.fetch(model, scratch / "model")
         origin = "trained" if Training.is_in(saved_model) else "bundled"

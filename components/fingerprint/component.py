@@ -29,6 +29,7 @@ def fingerprint(
     include_sources: bool = True,
     include_examples: bool = True,
     extra: str = "",
+    pipeline_root: str = "",
     sources: Optional[Input[Artifact]] = None,
     dataset: Optional[Input[Dataset]] = None,
     source: Optional[Input[Artifact]] = None,
@@ -72,6 +73,8 @@ def fingerprint(
         include_sources: As for `export_model`.
         include_examples: As for `export_model`.
         extra: Any other text that shapes the model, such as the settings of a training step of your own.
+        pipeline_root: Pass `dsl.PIPELINE_ROOT_PLACEHOLDER`, and steps run again once their cached artifacts in Cloud
+            Storage may have expired.
         sources: An artifact in place of `kernels`.
         dataset: An artifact in place of `data`.
         source: An artifact in place of `graph`.
@@ -107,4 +110,5 @@ def fingerprint(
             examples=examples,
             model=location(model),
             bundle=location(bundle),
+            pipeline_root=pipeline_root,
         )

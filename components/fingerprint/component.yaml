@@ -25,6 +25,7 @@
 #    model: system.Model
 #    outputs: list [Default: []]
 #    params: str [Default: '{}']
+#    pipeline_root: str [Default: '']
 #    seed: int [Default: 0.0]
 #    source: system.Artifact
 #    sources: system.Artifact
@@ -166,6 +167,14 @@ components:
           description: As for `train`.
           isOptional: true
           parameterType: STRING
+        pipeline_root:
+          defaultValue: ''
+          description: 'Pass `dsl.PIPELINE_ROOT_PLACEHOLDER`, and steps run again
+            once their cached artifacts in Cloud
+
+            Storage may have expired.'
+          isOptional: true
+          parameterType: STRING
         seed:
           defaultValue: 0.0
           description: As for `train`.
@@ -239,15 +248,16 @@ deploymentSpec:
           \ examples: str = \"\",\n    inputs: list[str] = [],\n    outputs: list[str]\
           \ = [],\n    feeds: str = \"{}\",\n    freeze: bool = False,\n    tags:\
           \ list[str] = [],\n    include_sources: bool = True,\n    include_examples:\
-          \ bool = True,\n    extra: str = \"\",\n    sources: Optional[Input[Artifact]]\
-          \ = None,\n    dataset: Optional[Input[Dataset]] = None,\n    source: Optional[Input[Artifact]]\
-          \ = None,\n    model: Optional[Input[Model]] = None,\n    bundle: Optional[Input[Model]]\
-          \ = None,\n) -> NamedTuple(\n    \"Outputs\",\n    kernels_digest=str,\n\
-          \    trainer_digest=str,\n    data_digest=str,\n    eval_data_digest=str,\n\
-          \    graph_digest=str,\n    bundle_digest=str,\n    inputs_digest=str,\n\
-          ):\n    \"\"\"Digests the contents of a run's inputs, because KFP's cache\
-          \ never looks inside a file.\n\n    Switch caching off for this task: `.set_caching_options(False)`.\
-          \ Give it what you give the later steps. The\n    digests also cover opship's\
+          \ bool = True,\n    extra: str = \"\",\n    pipeline_root: str = \"\",\n\
+          \    sources: Optional[Input[Artifact]] = None,\n    dataset: Optional[Input[Dataset]]\
+          \ = None,\n    source: Optional[Input[Artifact]] = None,\n    model: Optional[Input[Model]]\
+          \ = None,\n    bundle: Optional[Input[Model]] = None,\n) -> NamedTuple(\n\
+          \    \"Outputs\",\n    kernels_digest=str,\n    trainer_digest=str,\n  \
+          \  data_digest=str,\n    eval_data_digest=str,\n    graph_digest=str,\n\
+          \    bundle_digest=str,\n    inputs_digest=str,\n):\n    \"\"\"Digests the\
+          \ contents of a run's inputs, because KFP's cache never looks inside a file.\n\
+          \n    Switch caching off for this task: `.set_caching_options(False)`. Give\
+          \ it what you give the later steps. The\n    digests also cover opship's\
           \ own code, the compiler and every installed package.\n\n    Args:\n   \
           \     kernels: As for `build_kernels`.\n        kernel_options: The `options`\
           \ of `build_kernels`.\n        trainer: As for `train`.\n        data: As\
@@ -261,8 +271,10 @@ deploymentSpec:
           \        tags: As for `import_graph`.\n        include_sources: As for `export_model`.\n\
           \        include_examples: As for `export_model`.\n        extra: Any other\
           \ text that shapes the model, such as the settings of a training step of\
-          \ your own.\n        sources: An artifact in place of `kernels`.\n     \
-          \   dataset: An artifact in place of `data`.\n        source: An artifact\
+          \ your own.\n        pipeline_root: Pass `dsl.PIPELINE_ROOT_PLACEHOLDER`,\
+          \ and steps run again once their cached artifacts in Cloud\n           \
+          \ Storage may have expired.\n        sources: An artifact in place of `kernels`.\n\
+          \        dataset: An artifact in place of `data`.\n        source: An artifact\
           \ in place of `graph`.\n        model: A SavedModel made elsewhere, on its\
           \ way to `export_model`.\n        bundle: A bundle made elsewhere, on its\
           \ way to `validate_model`.\n\n    Returns:\n        kernels_digest: For\
@@ -283,7 +295,7 @@ deploymentSpec:
           \            data=location(dataset) or data,\n            eval_data=eval_data,\n\
           \            graph=location(source) or graph,\n            examples=examples,\n\
           \            model=location(model),\n            bundle=location(bundle),\n\
-          \        )\n\n"
+          \            pipeline_root=pipeline_root,\n        )\n\n"
         image: opship-tasks:0.1.0
 pipelineInfo:
   name: fingerprint
@@ -374,6 +386,8 @@ root:
               componentInputParameter: outputs
             params:
               componentInputParameter: params
+            pipeline_root:
+              componentInputParameter: pipeline_root
             seed:
               componentInputParameter: seed
             tags:
@@ -506,6 +520,14 @@ root:
       params:
         defaultValue: '{}'
         description: As for `train`.
+        isOptional: true
+        parameterType: STRING
+      pipeline_root:
+        defaultValue: ''
+        description: 'Pass `dsl.PIPELINE_ROOT_PLACEHOLDER`, and steps run again once
+          their cached artifacts in Cloud
+
+          Storage may have expired.'
         isOptional: true
         parameterType: STRING
       seed:

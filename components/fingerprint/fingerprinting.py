@@ -1,5 +1,6 @@
 """Digests of a run's inputs, by content."""
 
+import secrets
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -35,6 +36,7 @@ def take_fingerprints(
     examples: str = "",
     model: str = "",
     bundle: str = "",
+    pipeline_root: str = "",
 ) -> Digests:
     """`settings` are the other values that shape the model. Where an input is stored counts for nothing."""
     environment = environment_digest()
@@ -47,12 +49,25 @@ def take_fingerprints(
     }
     # New evaluation rows make no new model, but having any changes which rows are trained on.
     made_from = [contents, dict(settings), bool(eval_data), environment]
+    key = value_digest([environment, _cache_epoch(pipeline_root)])
     return Digests(
-        kernels_digest=pin(contents["kernels"], environment),
-        trainer_digest=pin(contents["trainer"], environment),
-        data_digest=pin(contents["data"], environment),
-        eval_data_digest=eval_data and pin(data_digest(eval_data), environment),
-        graph_digest=pin(contents["graph"], environment),
+        kernels_digest=pin(contents["kernels"], key),
+        trainer_digest=pin(contents["trainer"], key),
+        data_digest=pin(contents["data"], key),
+        eval_data_digest=eval_data and pin(data_digest(eval_data), key),
+        graph_digest=pin(contents["graph"], key),
         bundle_digest=bundle and bytes_digest(storage.read_bytes(storage.join(bundle, BundleManifest.FILE))),
         inputs_digest=value_digest(made_from),
     )
+
+
+def _cache_epoch(pipeline_root: str) -> str:
+    """Vertex AI's cache outlives the artifacts that it points at. This marker is older than all that were made under
+    it, so whatever expires them takes it first, and the new marker makes new cache keys.
+    """
+    if not storage.is_remote(pipeline_root):
+        return ""
+    marker = storage.join(pipeline_root, "cache-epoch")
+    if not storage.exists(marker):
+        storage.write_bytes(marker, secrets.token_hex(8).encode())
+    return storage.read_bytes(marker).decode()

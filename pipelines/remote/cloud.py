@@ -1,6 +1,5 @@
 """A project's place in the cloud, from the [vertex] section of its opship.toml."""
 
-from opship import storage
 from opship.errors import UsageError
 from opship.images.record import repository_address
 from opship.pipelines.project import Project, VertexSettings
@@ -20,10 +19,6 @@ def vertex_settings(project: Project) -> VertexSettings:
     return project.vertex
 
 
-def in_bucket(project: Project, folder: str) -> str:
-    return storage.join(vertex_settings(project).bucket, "opship", folder)
-
-
 def repository_of(project: Project) -> str:
     settings = vertex_settings(project)
     return repository_address(settings.repository, settings.project, settings.region)
@@ -41,6 +36,4 @@ def open_backend(project: Project, host: str = "", namespace: str = "") -> Backe
     from opship.components.deploy_model.vertex.clients import Vertex
     from opship.pipelines.remote.vertex import VertexBackend
 
-    return VertexBackend(
-        Vertex(settings.project, settings.region), in_bucket(project, "runs"), settings.service_account
-    )
+    return VertexBackend(Vertex(settings.project, settings.region), project.in_bucket("runs"), settings.service_account)

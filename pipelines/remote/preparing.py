@@ -10,7 +10,6 @@ from typing import Any
 
 from opship import storage
 from opship.components.definition import DEFAULT_IMAGE
-from opship.components.deploy_model.settings import Machines, Serving, parse_object
 from opship.errors import OpshipError, UsageError
 from opship.images.building import find_staleness
 from opship.images.record import find_misplacement, is_pinned, recorded_images
@@ -18,7 +17,7 @@ from opship.pipelines.compiling import compile_pipeline
 from opship.pipelines.parameters import LOCATION_PARAMETERS
 from opship.pipelines.project import Project
 from opship.pipelines.remote.backend import Job
-from opship.pipelines.remote.cloud import in_bucket
+from opship.pipelines.remote.cloud import vertex_settings
 from opship.pipelines.remote.uploads import Upload, files_of, is_local, plan_uploads
 
 log = logging.getLogger(__name__)
@@ -70,7 +69,7 @@ def prepare(
     project: Project, pipeline: str, *, image: str = "", notify: Sequence[str] = (), dry_run: bool = False
 ) -> Iterator[Prepared]:
     """Its uploads can be sent until the block ends. A `dry_run` may come before the images are built."""
-    inputs_root = in_bucket(project, "inputs")
+    vertex_settings(project)
     given = project.arguments(pipeline, remote=True)
     _check_release_settings(given)
     image = image or _recorded_tasks_image(project)
@@ -83,7 +82,7 @@ def prepare(
             log.warning("%s is not pinned by digest: if the tag moves, the change may go unnoticed.", name)
     compiled = compile_pipeline(pipeline, image=image or DEFAULT_IMAGE, resources=project.resources, notify=notify)
     with tempfile.TemporaryDirectory(prefix="opship-upload-") as scratch:
-        arguments, uploads = plan_uploads(given, inputs_root, Path(scratch))
+        arguments, uploads = plan_uploads(given, project.in_bucket("inputs"), Path(scratch))
         yield Prepared(Job(pipeline, compiled, arguments), uploads, given)
 
 
@@ -98,10 +97,6 @@ def _recorded_tasks_image(project: Project) -> str:
 
 def _check_release_settings(arguments: Mapping[str, Any]) -> None:
     """What `deploy_model` would refuse only after the training has been paid for."""
-    Serving(
-        machines=Machines(min_replicas=arguments["min_replicas"], max_replicas=arguments["max_replicas"]),
-        labels=parse_object("labels", arguments["labels"]),
-    )
     image = arguments["serving_image"]
     if image and (problem := find_misplacement(image, arguments["region"])):
         raise UsageError(f"{problem}.", fix="Set `repository` under [vertex], then run `opship images build --push`.")

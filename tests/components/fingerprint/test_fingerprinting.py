@@ -2,9 +2,11 @@ import shutil
 
 import pytest
 
+from opship import storage
 from opship.components.digests import content_of
 from opship.components.fingerprint.fingerprinting import take_fingerprints
 from tests.bundles import scaling_bundle
+from tests.fakes.storage import FakeStorage
 
 FILES = {
     "kernels/op.cc": "// one",
@@ -60,6 +62,19 @@ def test_a_newly_installed_package_changes_every_cache_key_but_no_content(projec
     after = digests(project)
     assert changed(before, after) == {"kernels", "trainer", "data", "eval_data", "graph", "inputs"}
     assert content_of(before["data_digest"]) == content_of(after["data_digest"])
+
+
+def test_expiring_the_pipeline_root_changes_the_cache_keys_but_makes_no_new_model(monkeypatch):
+    def under_the_root():
+        return take_fingerprints({}, pipeline_root="gs://bucket/runs")._asdict()
+
+    with FakeStorage("bucket") as fake:
+        for name, value in fake.environment.items():
+            monkeypatch.setenv(name, value)
+        before = under_the_root()
+        assert under_the_root() == before
+        storage.remove("gs://bucket/runs/cache-epoch")
+        assert changed(before, under_the_root()) == {"kernels", "trainer", "data", "graph"}
 
 
 def test_a_bundles_digest_is_the_one_that_later_steps_check():

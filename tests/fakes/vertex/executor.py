@@ -116,6 +116,7 @@ class Executor:
         }
         result = home / "executor_output.json"
         executor_input = json.dumps({"inputs": inputs, "outputs": {"artifacts": artifacts, "outputFile": str(result)}})
+        executor_input = executor_input.replace("{{$.pipeline_root}}", job.runtime_config.gcs_output_directory)
         subprocess.run(
             [executor_input if word == "{{$}}" else word for word in container["command"] + container["args"]],
             cwd=home,

@@ -13,7 +13,7 @@ from opship.pipelines.compiling import compile_pipeline
 from opship.pipelines.project import load_project
 from opship.pipelines.remote import scheduling
 from opship.pipelines.remote.backend import Job, Submitted
-from opship.pipelines.remote.cloud import in_bucket, open_backend
+from opship.pipelines.remote.cloud import open_backend
 from opship.pipelines.remote.following import follow, summarize
 from tests.pipelines.remote.projects import ANSWERS, POINTS, points_csv
 from tests.support import opship_json
@@ -52,7 +52,7 @@ def tick(project, name):
 
 def four_ticks(name):
     project = load_project([f"endpoint={name}", "target=vertex"])
-    data = in_bucket(project, f"{name}/points.csv")
+    data = project.in_bucket(f"{name}/points.csv")
     storage.write_bytes(data, points_csv(700))
     settings = ["--set", f"data={data}", "--set", f"endpoint={name}"]
     opship_json("schedule", "set", name, "--cron", "*/5 * * * *", *settings)

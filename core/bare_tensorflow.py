@@ -1,0 +1,7 @@
+"""Import this first in a process that only runs graphs: TensorFlow imports Keras if it can, for a third of its time."""
+
+import sys
+
+sys.modules.setdefault("keras", None)  # type: ignore[arg-type]
+
+import tensorflow  # noqa: E402, F401
