@@ -16,6 +16,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import requests
 
 from benchmarks.report import print_machine, print_table
 from benchmarks.serving.models import SHAPES, bundle_of
@@ -51,6 +52,7 @@ def run_wrk(server: Server, files: list[Path], connections: int, seconds: int, c
     options = ["-t1", f"-c{connections}", f"-d{seconds}s", "--timeout=30s", "-s", Path(__file__).with_name("load.lua")]
     command = ["taskset", "--cpu-list", str(core), "wrk", *options, server.url, "--", *files]
     printed = subprocess.run(command, check=True, capture_output=True, text=True).stdout
+    server.wait_until_idle()
     rate, p99, failed = map(float, printed.splitlines()[-1].split())
     if failed or not rate:
         raise RuntimeError(f"{server.url} gave {failed:.0f} wrong answers:\n{printed}")
@@ -60,6 +62,9 @@ def run_wrk(server: Server, files: list[Path], connections: int, seconds: int, c
 def race(servers: dict[str, Server], files: list[Path], connections: int, given: argparse.Namespace) -> list[object]:
     """The servers take turns, so that drift in the machine hits all alike."""
     runs: dict[str, list[Speed]] = {name: [] for name in servers}
+    for server in servers.values():
+        headers = {"Content-Type": "application/json"}
+        requests.post(server.url, files[0].read_bytes(), headers=headers, timeout=60).raise_for_status()  # A warm-up.
     for _ in range(given.rounds):
         for name, server in servers.items():
             runs[name].append(run_wrk(server, files, connections, given.seconds, given.load_core))
@@ -94,7 +99,7 @@ def main() -> None:
     if len(cores) < 2 or not shutil.which("wrk"):
         sys.exit("This benchmark needs two cores and wrk (apt-get install wrk).")
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seconds", type=int, default=3, help="for each run of wrk")
+    parser.add_argument("--seconds", type=int, default=2, help="for each run of wrk")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--model", choices=SHAPES)
     parser.set_defaults(core=cores[0], load_core=cores[-1])

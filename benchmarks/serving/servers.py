@@ -32,11 +32,19 @@ class Server:
     pid: int
     seconds_to_healthy: float
 
+    def processes(self) -> list[psutil.Process]:
+        return [psutil.Process(self.pid), *psutil.Process(self.pid).children(recursive=True)]
+
+    def wait_until_idle(self) -> None:
+        """wrk leaves requests behind, and working them off would take time from the next server on this core."""
+        processes, before = self.processes(), -1.0
+        while before != (before := sum(sum(process.cpu_times()[:2]) for process in processes)):
+            time.sleep(0.05)
+
     def memory(self) -> int:
         """Of all its processes, with pages that they share counted once."""
-        processes = [psutil.Process(self.pid), *psutil.Process(self.pid).children(recursive=True)]
         # Libraries are left out: they are mapped from disk and shared with every other TensorFlow on the machine.
-        rollups = [Path(f"/proc/{process.pid}/smaps_rollup").read_text().splitlines() for process in processes]
+        rollups = [Path(f"/proc/{one.pid}/smaps_rollup").read_text().splitlines() for one in self.processes()]
         kinds = ("Pss_Anon:", "Pss_Shmem:")
         return 1024 * sum(int(line.split()[1]) for lines in rollups for line in lines if line.startswith(kinds))
 

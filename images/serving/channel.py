@@ -56,7 +56,7 @@ class Mailbox:
         os.ftruncate(descriptor, _NOTE_BYTES + size)
         return cls(descriptor)
 
-    def put(self, chunks: Iterable[bytes]) -> None:
+    def put(self, chunks: Iterable[bytes | memoryview]) -> None:
         self._memory.seek(_NOTE_BYTES)
         for chunk in chunks:
             self._memory.write(chunk)

@@ -16,20 +16,34 @@ from opship.images.serving.settings import Settings
 
 MAX_CONNECTIONS = 4096
 _MAX_HEAD_BYTES = 64 * 2**10
+_READ_BYTES = 64 * 2**10
+_MOST_BYTES_RESERVED = 2 * 2**20
 _IDLE_SECONDS = 75
 _SLOWEST_BYTES_A_SECOND = 50_000
 _PARTING_SECONDS = 0.2
 
 
 class Request:
-    __slots__ = ("accept", "chunks", "connection", "keep_alive", "method", "refusal", "size", "started", "url")
+    __slots__ = (
+        "accept",
+        "chunks",
+        "connection",
+        "keep_alive",
+        "length",
+        "method",
+        "refusal",
+        "size",
+        "started",
+        "url",
+    )
 
     def __init__(self, connection: "Connection") -> None:
         self.connection = connection
         self.started = monotonic()
         self.method = self.url = self.accept = b""
-        self.chunks: list[bytes] = []
-        self.size = 0
+        self.chunks: list[bytes | memoryview] = []
+        self.size = self.length = 0
+        """Of the body: what has arrived, and what Content-Length promised."""
         self.keep_alive = False
         self.refusal: Reply | None = None
 
@@ -43,6 +57,7 @@ class Clients:
         self.connections: set[Connection] = set()
         self.arriving_bytes = 0
         self.draining = False
+        self.read_buffer = memoryview(bytearray(_READ_BYTES))
 
     def connect(self) -> "Connection":
         return Connection(self)
@@ -53,7 +68,7 @@ class Clients:
             connection.drop_if_overdue(now)
 
 
-class Connection(asyncio.Protocol):
+class Connection(asyncio.BufferedProtocol):
     """Answers requests one at a time, in order. The `on_` methods are called by the parser."""
 
     _transport: asyncio.Transport
@@ -65,6 +80,8 @@ class Connection(asyncio.Protocol):
         self._parser = httptools.HttpRequestParser(self)
         self._arriving: Request | None = None
         self._arriving_bytes = 0
+        self._unfilled: memoryview | None = None
+        """The end of a large body, while it is read in place."""
         self._length_header = (b"content-length", b"0")
         self._expects_continue = False
         self._waiting: deque[Request] = deque()
@@ -98,16 +115,19 @@ class Connection(asyncio.Protocol):
         self._writable = True
         asyncio.get_running_loop().call_soon(self._advance)
 
-    def data_received(self, data: bytes) -> None:
-        if self._refused:
-            return
-        continued = self._arriving
-        try:
-            self._feed(data)
-            if self._arriving:
-                self._hold(len(data), continued=continued is self._arriving)
-        except RequestError as error:
-            self._refuse(error)
+    def get_buffer(self, sizehint: int) -> memoryview:
+        return self._unfilled or self._clients.read_buffer
+
+    def buffer_updated(self, nbytes: int) -> None:
+        if self._unfilled:
+            self._fill(nbytes)
+        elif not self._refused:
+            try:
+                self._feed(self._clients.read_buffer[:nbytes])
+                if self._arriving:
+                    self._hold(nbytes)
+            except RequestError as error:
+                self._refuse(error)
         self._advance()
 
     def on_message_begin(self) -> None:
@@ -132,7 +152,8 @@ class Connection(asyncio.Protocol):
         self._arriving.method = self._parser.get_method()
         self._arriving.keep_alive = self._parser.should_keep_alive()
         if self._length_header[0] == b"content-length":
-            self._check_size(int(self._length_header[1]))
+            self._arriving.length = int(self._length_header[1])
+            self._check_size(self._arriving.length)
         if self._expects_continue and not self._answering and not self._waiting:
             self._transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
 
@@ -177,7 +198,7 @@ class Connection(asyncio.Protocol):
         """Whether a transfer has stood still, or has crawled, for longer than a client is given."""
         return now > min(self._moved, started + size / _SLOWEST_BYTES_A_SECOND) + self._settings.client_timeout
 
-    def _feed(self, data: bytes) -> None:
+    def _feed(self, data: bytes | memoryview) -> None:
         try:
             self._parser.feed_data(data)
         except httptools.HttpParserUpgrade as upgrade:
@@ -198,23 +219,40 @@ class Connection(asyncio.Protocol):
         if size > (limit := self._settings.max_body_bytes):
             raise RequestError(f"The body should be at most {limit} bytes and has at least {size}.", 413)
 
-    def _hold(self, size: int, *, continued: bool) -> None:
-        """Account for a request that is still arriving."""
-        assert self._arriving
+    def _hold(self, size: int) -> None:
+        """Account for a request that is still arriving, and make room for the rest of a large body."""
+        request = self._arriving
+        assert request
         self._moved = monotonic()
-        if not continued and self._waiting:
-            size = self._arriving.size  # The rest of this read belonged to the requests before it.
+        if not self._arriving_bytes and self._waiting:
+            size = request.size  # The rest of this read belonged to the requests before it.
+        # Chunked encoding adds a little to every chunk, so the allowance grows with the body.
+        if self._arriving_bytes + size > _MAX_HEAD_BYTES + request.size * 1.25:
+            raise RequestError(f"The headers should be at most {_MAX_HEAD_BYTES} bytes.", 431)
+        if _READ_BYTES <= (missing := request.length - request.size) <= _MOST_BYTES_RESERVED:
+            self._unfilled = memoryview(bytearray(missing))
+            request.chunks.append(self._unfilled)
+            size += missing
         self._arriving_bytes += size
         self._clients.arriving_bytes += size
-        # Chunked encoding adds a little to every chunk, so the allowance grows with the body.
-        if self._arriving_bytes > _MAX_HEAD_BYTES + self._arriving.size * 1.25:
-            raise RequestError(f"The headers should be at most {_MAX_HEAD_BYTES} bytes.", 431)
         if self._arriving_bytes > _MAX_HEAD_BYTES and self._clients.arriving_bytes > self._settings.max_held_bytes:
             raise RequestError("Too many large requests are arriving at once. Try again.", 429)
 
+    def _fill(self, size: int) -> None:
+        """These bytes went straight from the kernel to their place. Through the parser they are copied once more."""
+        assert self._arriving
+        assert self._unfilled
+        self._moved = monotonic()
+        self._arriving.size += size
+        self._unfilled = self._unfilled[size:]
+        if not self._unfilled:
+            self._waiting.append(self._arriving)
+            self._end_arrival()
+            self._parser = httptools.HttpRequestParser(self)
+
     def _end_arrival(self) -> None:
         self._clients.arriving_bytes -= self._arriving_bytes
-        self._arriving, self._arriving_bytes = None, 0
+        self._arriving, self._arriving_bytes, self._unfilled = None, 0, None
 
     def _refuse(self, error: RequestError) -> None:
         """Give up on the connection: after the replies that it is owed, it gets this one."""

@@ -1,10 +1,12 @@
 """HTTP on real sockets, with a handler that needs no model."""
 
 import asyncio
+import random
 import re
 import socket
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 
 import pytest
@@ -16,7 +18,7 @@ from opship.images.serving.messages import JSON, json_reply
 from opship.images.serving.settings import Settings
 from tests.images.serving.support import PATIENCE, connect, eventually, get, post, post_bytes, receive, send
 
-LIMIT = 100_000
+LIMIT = 300_000
 
 
 def handle(request):
@@ -74,6 +76,15 @@ def test_pipelined_requests_are_answered_in_order(url):
     assert re.findall(rb'\r\n\r\n"(\d+)"', replies) == [b"%d" % n for n in range(2001)]
 
 
+def test_large_bodies_arrive_whole_and_leave_the_next_request_intact(url):
+    bodies = [random.Random(size).randbytes(size // 2).hex().encode() for size in (LIMIT, 2, 130_000, 65_536, LIMIT)]
+    stream = b"".join(post_bytes(body, "/later") for body in bodies) + b"GET / HTTP/1.0\r\n\r\n"
+    with connect(url) as connection, ThreadPoolExecutor(1) as sender:
+        sender.submit(connection.sendall, stream)
+        replies = b"".join(iter(lambda: connection.recv(2**16), b""))
+    assert re.findall(rb'\r\n\r\n"(\w*)"', replies) == [*bodies, b""]
+
+
 def test_chunks_single_bytes_http_1_0_and_head_are_understood(url):
     chunked = (
         b"POST / HTTP/1.1\r\nConnection: close\r\nTransfer-Encoding: chunked\r\n\r\n2\r\nab\r\n1\r\nc\r\n0\r\n\r\n"
@@ -103,7 +114,7 @@ def test_a_body_over_the_limit_is_refused_and_its_sender_can_still_read_why(url)
     status, reply = post(url, b"a" * 20_000_000)
     assert (status, reply["error"]) == (413, f"The body should be at most {LIMIT} bytes and has at least 20000000.")
     chunk = b"8000\r\n" + b"a" * 0x8000 + b"\r\n"
-    assert exchange(url, b"POST / HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n", chunk * 4).startswith(
+    assert exchange(url, b"POST / HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n", chunk * 10).startswith(
         b"HTTP/1.1 413"
     )
 
@@ -129,7 +140,7 @@ def test_unfinished_bodies_share_a_budget_that_never_keeps_out_a_health_check():
     with serving(PATIENCE) as (url, clients):
         holders = [connect(url) for _ in range(9)]
         for count, holder in enumerate(holders, 1):
-            holder.sendall(post_bytes(b"a" * LIMIT)[:-1000])
+            holder.sendall(post_bytes(b"a" * (LIMIT - 1000))[:-1])
             eventually(lambda count=count: clients.arriving_bytes > min(count, 8) * (LIMIT - 1000))
         assert receive(holders.pop())[0] == 429
         assert get(url, "/")[0] == 200
