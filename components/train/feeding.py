@@ -7,6 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from opship.answers import Array, numpy_dtype
+from opship.components.train.allocator import keep_freed_memory
 from opship.components.train.data.spool import Rows, Spool
 from opship.components.train.objective import Encode
 
@@ -36,7 +37,9 @@ class Feed:
         """One pass over the training rows, in an order that depends on the seed and on `epoch()` when it begins."""
 
         def pieces() -> Iterator[tuple[Array, Array]]:
-            return map(self._arrays, self.training.shuffled([self.seed, epoch()]))
+            for rows in self.training.shuffled([self.seed, epoch()]):
+                keep_freed_memory()  # Again and again, because a graph's first run undoes it.
+                yield self._arrays(rows)
 
         # Python hands over thousands of rows at a time, and TensorFlow cuts them into batches.
         dataset = tf.data.Dataset.from_generator(pieces, output_signature=self.specs()).rebatch(self.batch_size)
