@@ -35,7 +35,8 @@ def run_examples(library: str, examples: Sequence[Mapping[str, Any]], surrogates
             shown.append(f"{title}: {_run(caller, example, is_surrogate=example.op in surrogates)}.")
         except Exception as error:
             reported = OpshipError(error.message) if isinstance(error, tf.errors.OpError) else as_opship_error(error)
-            raise OpshipError(f"{title} of {SETTINGS_FILE} failed: {reported.message}", fix=reported.fix) from error
+            message = re.sub(r"\{\{function_node \S+\}\} ", "", reported.message)
+            raise OpshipError(f"{title} of {SETTINGS_FILE} failed: {message}", fix=reported.fix) from error
     return shown
 
 
