@@ -7,7 +7,7 @@ import logging
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 
@@ -135,14 +135,13 @@ class _Call:
 
 def make_callable(session: Any, feeds: Sequence[str], fetches: Sequence[str]) -> Callable[..., Sequence[Any]]:
     """The cheapest way to run `fetches`: a private method, or the public one if a TensorFlow release drops it."""
-    function: Callable[..., Sequence[Any]]
     try:
         from tensorflow.core.protobuf.config_pb2 import CallableOptions
 
         function = session._make_callable_from_options(CallableOptions(feed=feeds, fetch=fetches))
     except (AttributeError, ImportError, TypeError):
         function = session.make_callable(list(fetches), feed_list=list(feeds))
-    return function
+    return cast(Callable[..., Sequence[Any]], function)
 
 
 def _is_dense(definition: Any) -> bool:
