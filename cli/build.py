@@ -24,9 +24,7 @@ def command(
     src: Annotated[str, typer.Argument(help="A source file, a folder, an archive, a gs:// prefix, or a bare .so.")],
     destination: Annotated[
         str,
-        typer.Option(
-            "--output", "-o", help="Where the library goes. Without it, it stays in the cache.", metavar="DIR"
-        ),
+        typer.Option("-o", "--out", help="Where the library goes. Without it, it stays in the cache.", metavar="DIR"),
     ] = "",
     include_dirs: Annotated[
         Several, typer.Option("--include", "-I", help="A folder of headers.", metavar="DIR")

@@ -6,18 +6,16 @@ from typing import Annotated
 import typer
 
 from opship.cli import output
-from opship.cli.options import Libraries
+from opship.cli.options import IncludeExamples, IncludeSources, Libraries
 
 
 def command(
     saved_model: Annotated[str, typer.Argument(help="A SavedModel folder, local or gs://.")],
-    destination: Annotated[Path, typer.Option("-o", "--output", help="The folder to write the bundle to.")],
+    destination: Annotated[Path, typer.Option("-o", "--out", metavar="DIR", help="The folder to write the bundle to.")],
     libraries: Libraries = None,
     examples: Annotated[str, typer.Option(help="An .npz of inputs by name, and of known answers as out:NAME.")] = "",
-    include_sources: Annotated[bool, typer.Option("--sources/--no-sources", help="Carry the C++ sources.")] = True,
-    include_examples: Annotated[
-        bool, typer.Option("--record-examples/--no-record-examples", help="Record your rows, not generated ones.")
-    ] = True,
+    include_sources: IncludeSources = True,
+    include_examples: IncludeExamples = True,
 ) -> None:
     """Turn a SavedModel and its op libraries into a bundle."""
     from opship.cli.describe_bundle import describe, render

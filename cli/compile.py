@@ -10,7 +10,7 @@ from opship.cli.options import DEFAULT_PIPELINE, Overrides, PipelineName
 
 
 def command(
-    file: Annotated[Path, typer.Option("-o", "--output", dir_okay=False, help="The YAML file to write.")],
+    file: Annotated[Path, typer.Option("-o", "--out", dir_okay=False, help="The YAML file to write.")],
     pipeline: PipelineName = DEFAULT_PIPELINE,
     image: Annotated[str, typer.Option(help="The image that steps run in. Default: the one last built.")] = "",
     overrides: Overrides = None,

@@ -9,6 +9,7 @@ from rich.console import RenderableType
 from rich.text import Text
 
 from opship.cli import describe_graph, output
+from opship.cli.options import IncludeExamples, IncludeSources, Libraries, Tags
 
 
 def _repeated(flag: str, metavar: str, description: str) -> Any:
@@ -24,12 +25,14 @@ def command(
     inputs: Annotated[list[str] | None, _repeated("--input", "TENSOR", "A tensor that callers feed.")] = None,
     outputs: Annotated[list[str] | None, _repeated("--output", "TENSOR", "A tensor that callers get.")] = None,
     feeds: Annotated[list[str] | None, _repeated("--feed", "TENSOR=VALUE", "Fix a tensor to a JSON value.")] = None,
-    libraries: Annotated[list[str] | None, _repeated("--library", "DIR", "An op library that the graph uses.")] = None,
-    tags: Annotated[list[str] | None, _repeated("--tag", "TAG", "A tag of the SavedModel's graph to import.")] = None,
+    libraries: Libraries = None,
+    tags: Tags = None,
     examples: Annotated[
         str, typer.Option(metavar="FILE.npz", help="Inputs for the proof, instead of generated ones.")
     ] = "",
     freeze: Annotated[bool, typer.Option("--freeze", help="Fold variables into constants.")] = False,
+    include_sources: IncludeSources = True,
+    include_examples: IncludeExamples = True,
 ) -> None:
     """Turn a TensorFlow 1 model into a bundle, and prove that it answers the same."""
     from opship.components.import_graph.importing import import_model
@@ -38,7 +41,15 @@ def command(
     request = Request(
         inputs=inputs or (), outputs=outputs or (), feeds=feeds_from_flags(feeds or ()), tags=tags or (), freeze=freeze
     )
-    report = import_model(source, destination, request, libraries=libraries or (), examples=examples)
+    report = import_model(
+        source,
+        destination,
+        request,
+        libraries=libraries or (),
+        examples=examples,
+        include_sources=include_sources,
+        include_examples=include_examples,
+    )
     output.result(report, *_render(report))
 
 
@@ -65,4 +76,4 @@ def _render(report: dict[str, Any]) -> Iterator[RenderableType]:
         yield describe_graph.labelled("Proven", f"but {', '.join(random)} is random: only dtypes and shapes compare.")
     else:
         yield Text.assemble(("Proven: ", "bold green"), "in a fresh process, both loaders give the original's answers.")
-    yield f"Next: opship serve {shlex.quote(report['bundle'])}"
+    yield f"Next: {output.command_name()} serve {shlex.quote(report['bundle'])}"

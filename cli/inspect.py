@@ -5,11 +5,13 @@ from typing import Annotated
 import typer
 
 from opship.cli import output
-from opship.cli.options import Libraries
+from opship.cli.options import Libraries, Tags
 
 
 def command(
-    location: Annotated[str, typer.Argument(metavar="PATH", help="Local or gs://.")], libraries: Libraries = None
+    location: Annotated[str, typer.Argument(metavar="PATH", help="Local or gs://.")],
+    libraries: Libraries = None,
+    tags: Tags = None,
 ) -> None:
     """Describe an op library, a bundle or a TensorFlow 1 model."""
     from opship import storage
@@ -32,5 +34,5 @@ def command(
             *(line for library in found for line in describe_bundle.render_library(library)),
         )
     else:
-        description = describe(location, libraries=libraries or [])
+        description = describe(location, libraries=libraries or [], tags=tags or [])
         output.result(description, *describe_graph.render(description))

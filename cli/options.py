@@ -15,3 +15,11 @@ Libraries = Annotated[
     list[str] | None,
     typer.Option("--library", metavar="DIR", help="An op library from `opship build`, or a bare .so. Repeatable."),
 ]
+Tags = Annotated[
+    list[str] | None,
+    typer.Option("--tag", metavar="TAG", help="A tag of the graph, in a TensorFlow 1 SavedModel. Repeatable."),
+]
+IncludeSources = Annotated[bool, typer.Option("--sources/--no-sources", help="Carry the libraries' C++ sources.")]
+IncludeExamples = Annotated[
+    bool, typer.Option("--record-examples/--no-record-examples", help="Record your rows, not generated ones.")
+]

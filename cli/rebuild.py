@@ -10,7 +10,7 @@ from opship.cli import output
 
 def command(
     bundle: Annotated[str, typer.Argument(help="A bundle: a folder or a gs:// URI.")],
-    destination: Annotated[str, typer.Option("--output", "-o", help="Where the new bundle goes.", metavar="DIR")],
+    destination: Annotated[str, typer.Option("-o", "--out", help="Where the new bundle goes.", metavar="DIR")],
 ) -> None:
     """Recompile a bundle's libraries for this TensorFlow, and prove that it still gives its recorded answers."""
     from opship import storage

@@ -150,7 +150,7 @@ def import_and_deploy(*, image: str = DEFAULT_IMAGE, notify: Sequence[str] = ())
 
     def steps(given: Arguments) -> list[Release]:
         """Turns a TensorFlow 1 model into a bundle and releases it."""
-        digests = tasks.fingerprint(**given.of(Kernels, Importing))
+        digests = tasks.fingerprint(**given.of(Kernels, Importing, Exporting))
         live = tasks.add("resolve_live", inputs_digest=digests["inputs_digest"], **given.of(Destination)).outputs
 
         def make_candidate() -> dict[str, Any]:
@@ -159,7 +159,7 @@ def import_and_deploy(*, image: str = DEFAULT_IMAGE, notify: Sequence[str] = ())
                 libraries=tasks.build(given, digests),
                 graph_digest=digests["graph_digest"],
                 inputs_digest=digests["inputs_digest"],
-                **given.of(Importing),
+                **given.of(Importing, Exporting),
             ).outputs
             return tasks.validate(imported["bundle"], imported["bundle_digest"])
 

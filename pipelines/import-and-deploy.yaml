@@ -11,6 +11,8 @@
 #    feeds: str [Default: '{}']
 #    freeze: bool [Default: False]
 #    graph: str [Default: '']
+#    include_examples: bool [Default: True]
+#    include_sources: bool [Default: True]
 #    inputs: list [Default: []]
 #    kernel_options: str [Default: '{}']
 #    kernels: str [Default: '']
@@ -182,6 +184,10 @@ components:
                 componentInputParameter: pipelinechannel--graph
               graph_digest:
                 componentInputParameter: pipelinechannel--fingerprint-graph_digest
+              include_examples:
+                componentInputParameter: pipelinechannel--include_examples
+              include_sources:
+                componentInputParameter: pipelinechannel--include_sources
               inputs:
                 componentInputParameter: pipelinechannel--inputs
               inputs_digest:
@@ -238,6 +244,10 @@ components:
           parameterType: BOOLEAN
         pipelinechannel--graph:
           parameterType: STRING
+        pipelinechannel--include_examples:
+          parameterType: BOOLEAN
+        pipelinechannel--include_sources:
+          parameterType: BOOLEAN
         pipelinechannel--inputs:
           parameterType: LIST
         pipelinechannel--kernel_options:
@@ -460,6 +470,10 @@ components:
                 componentInputParameter: pipelinechannel--freeze
               pipelinechannel--graph:
                 componentInputParameter: pipelinechannel--graph
+              pipelinechannel--include_examples:
+                componentInputParameter: pipelinechannel--include_examples
+              pipelinechannel--include_sources:
+                componentInputParameter: pipelinechannel--include_sources
               pipelinechannel--inputs:
                 componentInputParameter: pipelinechannel--inputs
               pipelinechannel--kernel_options:
@@ -565,6 +579,10 @@ components:
           parameterType: BOOLEAN
         pipelinechannel--graph:
           parameterType: STRING
+        pipelinechannel--include_examples:
+          parameterType: BOOLEAN
+        pipelinechannel--include_sources:
+          parameterType: BOOLEAN
         pipelinechannel--inputs:
           parameterType: LIST
         pipelinechannel--kernel_options:
@@ -1126,6 +1144,16 @@ components:
           description: What `fingerprint` gave for the model and the examples. Not
             checked for a `source` artifact.
           parameterType: STRING
+        include_examples:
+          defaultValue: true
+          description: As for `export_model`.
+          isOptional: true
+          parameterType: BOOLEAN
+        include_sources:
+          defaultValue: true
+          description: As for `export_model`.
+          isOptional: true
+          parameterType: BOOLEAN
         inputs:
           defaultValue: []
           description: The tensors that callers feed. Found from the graph when empty.
@@ -1550,7 +1578,8 @@ deploymentSpec:
           \ str,\n    inputs_digest: str,\n    bundle: Output[Model],\n    graph:\
           \ str = \"\",\n    inputs: list[str] = [],\n    outputs: list[str] = [],\n\
           \    feeds: str = \"{}\",\n    examples: str = \"\",\n    freeze: bool =\
-          \ False,\n    tags: list[str] = [],\n    source: Optional[Input[Artifact]]\
+          \ False,\n    tags: list[str] = [],\n    include_sources: bool = True,\n\
+          \    include_examples: bool = True,\n    source: Optional[Input[Artifact]]\
           \ = None,\n) -> NamedTuple(\"Outputs\", [(\"bundle_digest\", str)]):\n \
           \   \"\"\"Turn a TensorFlow 1 model into a bundle, and prove that it answers\
           \ as the original does.\n\n    Args:\n        libraries: The op libraries\
@@ -1566,10 +1595,11 @@ deploymentSpec:
           \ An .npz file of inputs for the proof. Inputs are generated when empty.\n\
           \        freeze: Fold variables into constants.\n        tags: The tags\
           \ of the meta graph to import, for a SavedModel that has several.\n    \
-          \    source: The model as an artifact, instead of `graph`.\n\n    Returns:\n\
-          \        bundle_digest: The digest of the bundle.\n    \"\"\"\n    from\
-          \ collections import namedtuple\n\n    from opship.components.digests import\
-          \ content_of\n    from opship.components.import_graph.importing import import_model,\
+          \    include_sources: As for `export_model`.\n        include_examples:\
+          \ As for `export_model`.\n        source: The model as an artifact, instead\
+          \ of `graph`.\n\n    Returns:\n        bundle_digest: The digest of the\
+          \ bundle.\n    \"\"\"\n    from opship.components.digests import content_of\n\
+          \    from opship.components.import_graph.importing import import_model,\
           \ log_findings\n    from opship.components.import_graph.request import Request,\
           \ feeds_from_json\n    from opship.components.step import location, step\n\
           \n    with step(\"import_graph\"):\n        report = import_model(\n   \
@@ -1578,9 +1608,9 @@ deploymentSpec:
           \ tags=tags, freeze=freeze),\n            libraries=[location(libraries)],\n\
           \            examples=examples,\n            digest=\"\" if source else\
           \ content_of(graph_digest),\n            inputs_digest=inputs_digest,\n\
+          \            include_sources=include_sources,\n            include_examples=include_examples,\n\
           \        )\n        log_findings(report)\n        bundle.metadata.update(kind=report[\"\
-          kind\"], proven=report[\"proven\"])\n    return namedtuple(\"Outputs\",\
-          \ [\"bundle_digest\"])(report[\"digest\"])\n\n"
+          kind\"], proven=report[\"proven\"])\n    return (report[\"digest\"],)\n\n"
         image: opship-tasks:0.1.0
     exec-resolve-live:
       container:
@@ -1730,6 +1760,10 @@ root:
               componentInputParameter: freeze
             pipelinechannel--graph:
               componentInputParameter: graph
+            pipelinechannel--include_examples:
+              componentInputParameter: include_examples
+            pipelinechannel--include_sources:
+              componentInputParameter: include_sources
             pipelinechannel--inputs:
               componentInputParameter: inputs
             pipelinechannel--kernel_options:
@@ -1780,6 +1814,10 @@ root:
               componentInputParameter: freeze
             graph:
               componentInputParameter: graph
+            include_examples:
+              componentInputParameter: include_examples
+            include_sources:
+              componentInputParameter: include_sources
             inputs:
               componentInputParameter: inputs
             kernel_options:
@@ -1871,6 +1909,18 @@ root:
           in an archive.
         isOptional: true
         parameterType: STRING
+      include_examples:
+        defaultValue: true
+        description: Whether the bundle's recorded answers are for real rows. When
+          false, they are for generated ones.
+        isOptional: true
+        parameterType: BOOLEAN
+      include_sources:
+        defaultValue: true
+        description: Whether the bundle carries the C++ sources, which rebuilding
+          it for a newer TensorFlow needs.
+        isOptional: true
+        parameterType: BOOLEAN
       inputs:
         defaultValue: []
         description: The tensors that callers feed. Found from the graph when empty.

@@ -170,7 +170,7 @@ class Resources(Parameters):
 
 
 TRAIN_AND_DEPLOY = (Destination, Kernels, Fitting, Checkpointing, Baseline, Exporting, Gate, Serving)
-IMPORT_AND_DEPLOY = (Destination, Kernels, Importing, Serving)
+IMPORT_AND_DEPLOY = (Destination, Kernels, Importing, Exporting, Serving)
 PIPELINES: dict[str, tuple[type[Parameters], ...]] = {
     "train-and-deploy": TRAIN_AND_DEPLOY,
     "import-and-deploy": IMPORT_AND_DEPLOY,

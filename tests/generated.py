@@ -61,7 +61,8 @@ def _component_reference(files):
         "# Component reference",
         "",
         "Import each from `opship.components`, or load the `component.yaml` in its folder. [Reuse](reuse.md) shows how",
-        "they fit together. A location is a local path or a `gs://` URI. A task may be cached unless its entry says not.",
+        "they fit together. A location is a local path or a `gs://` URI.",
+        "A task may be cached unless its entry says not.",
     ]
     for step in STEPS:
         inputs, outputs = interface(files[f"components/{step}/component.yaml"])
@@ -83,7 +84,7 @@ def _component_reference(files):
 
 def _parameter_reference():
     sections = {
-        "Both pipelines": (parameters.Destination, parameters.Kernels, parameters.Serving),
+        "Both pipelines": (parameters.Destination, parameters.Kernels, parameters.Exporting, parameters.Serving),
         "train-and-deploy": [one for one in parameters.TRAIN_AND_DEPLOY if one not in parameters.IMPORT_AND_DEPLOY],
         "import-and-deploy": (parameters.Importing,),
         "Fixed when compiling": (pipelines.Resources,),
@@ -92,7 +93,8 @@ def _parameter_reference():
         _NOTICE,
         "# Parameters",
         "",
-        "Set these under `[pipeline]` in `opship.toml`, or with `--set KEY=VALUE`. [Running](running.md) has the rules.",
+        "Set these under `[pipeline]` in `opship.toml`, or with `--set KEY=VALUE`.",
+        "[Running](running.md) has the rules.",
     ]
     for title, groups in sections.items():
         fields = {name: field for group in groups for name, field in group.model_fields.items()}

@@ -76,7 +76,7 @@ def evaluate(request: Request, scratch: Path) -> Evaluation:
     has_live = request.baseline == "live" and bool(request.live_bundle)
     with ThreadPoolExecutor() as pool, ExitStack() as stack:
         # They import TensorFlow while the rows are read.
-        children = [stack.enter_context(Child(preload=["tensorflow"])) for _ in range(1 + has_live)]
+        children = [stack.enter_context(Child(preload=["opship.bare_tensorflow"])) for _ in range(1 + has_live)]
         candidate = _open_model(request.bundle, request.bundle_digest, scratch / "candidate")
         gate = gate.for_task(candidate.training.task)
         live = _open_live(request, candidate, scratch) if has_live else None

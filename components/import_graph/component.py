@@ -18,6 +18,8 @@ def import_graph(
     examples: str = "",
     freeze: bool = False,
     tags: list[str] = [],
+    include_sources: bool = True,
+    include_examples: bool = True,
     source: Optional[Input[Artifact]] = None,
 ) -> NamedTuple("Outputs", [("bundle_digest", str)]):
     """Turn a TensorFlow 1 model into a bundle, and prove that it answers as the original does.
@@ -34,13 +36,13 @@ def import_graph(
         examples: An .npz file of inputs for the proof. Inputs are generated when empty.
         freeze: Fold variables into constants.
         tags: The tags of the meta graph to import, for a SavedModel that has several.
+        include_sources: As for `export_model`.
+        include_examples: As for `export_model`.
         source: The model as an artifact, instead of `graph`.
 
     Returns:
         bundle_digest: The digest of the bundle.
     """
-    from collections import namedtuple
-
     from opship.components.digests import content_of
     from opship.components.import_graph.importing import import_model, log_findings
     from opship.components.import_graph.request import Request, feeds_from_json
@@ -55,7 +57,9 @@ def import_graph(
             examples=examples,
             digest="" if source else content_of(graph_digest),
             inputs_digest=inputs_digest,
+            include_sources=include_sources,
+            include_examples=include_examples,
         )
         log_findings(report)
         bundle.metadata.update(kind=report["kind"], proven=report["proven"])
-    return namedtuple("Outputs", ["bundle_digest"])(report["digest"])
+    return (report["digest"],)

@@ -7,6 +7,8 @@
 #    freeze: bool [Default: False]
 #    graph: str [Default: '']
 #    graph_digest: str
+#    include_examples: bool [Default: True]
+#    include_sources: bool [Default: True]
 #    inputs: list [Default: []]
 #    inputs_digest: str
 #    libraries: system.Artifact
@@ -60,6 +62,16 @@ components:
           description: What `fingerprint` gave for the model and the examples. Not
             checked for a `source` artifact.
           parameterType: STRING
+        include_examples:
+          defaultValue: true
+          description: As for `export_model`.
+          isOptional: true
+          parameterType: BOOLEAN
+        include_sources:
+          defaultValue: true
+          description: As for `export_model`.
+          isOptional: true
+          parameterType: BOOLEAN
         inputs:
           defaultValue: []
           description: The tensors that callers feed. Found from the graph when empty.
@@ -115,7 +127,8 @@ deploymentSpec:
           \ str,\n    inputs_digest: str,\n    bundle: Output[Model],\n    graph:\
           \ str = \"\",\n    inputs: list[str] = [],\n    outputs: list[str] = [],\n\
           \    feeds: str = \"{}\",\n    examples: str = \"\",\n    freeze: bool =\
-          \ False,\n    tags: list[str] = [],\n    source: Optional[Input[Artifact]]\
+          \ False,\n    tags: list[str] = [],\n    include_sources: bool = True,\n\
+          \    include_examples: bool = True,\n    source: Optional[Input[Artifact]]\
           \ = None,\n) -> NamedTuple(\"Outputs\", [(\"bundle_digest\", str)]):\n \
           \   \"\"\"Turn a TensorFlow 1 model into a bundle, and prove that it answers\
           \ as the original does.\n\n    Args:\n        libraries: The op libraries\
@@ -131,10 +144,11 @@ deploymentSpec:
           \ An .npz file of inputs for the proof. Inputs are generated when empty.\n\
           \        freeze: Fold variables into constants.\n        tags: The tags\
           \ of the meta graph to import, for a SavedModel that has several.\n    \
-          \    source: The model as an artifact, instead of `graph`.\n\n    Returns:\n\
-          \        bundle_digest: The digest of the bundle.\n    \"\"\"\n    from\
-          \ collections import namedtuple\n\n    from opship.components.digests import\
-          \ content_of\n    from opship.components.import_graph.importing import import_model,\
+          \    include_sources: As for `export_model`.\n        include_examples:\
+          \ As for `export_model`.\n        source: The model as an artifact, instead\
+          \ of `graph`.\n\n    Returns:\n        bundle_digest: The digest of the\
+          \ bundle.\n    \"\"\"\n    from opship.components.digests import content_of\n\
+          \    from opship.components.import_graph.importing import import_model,\
           \ log_findings\n    from opship.components.import_graph.request import Request,\
           \ feeds_from_json\n    from opship.components.step import location, step\n\
           \n    with step(\"import_graph\"):\n        report = import_model(\n   \
@@ -143,9 +157,9 @@ deploymentSpec:
           \ tags=tags, freeze=freeze),\n            libraries=[location(libraries)],\n\
           \            examples=examples,\n            digest=\"\" if source else\
           \ content_of(graph_digest),\n            inputs_digest=inputs_digest,\n\
+          \            include_sources=include_sources,\n            include_examples=include_examples,\n\
           \        )\n        log_findings(report)\n        bundle.metadata.update(kind=report[\"\
-          kind\"], proven=report[\"proven\"])\n    return namedtuple(\"Outputs\",\
-          \ [\"bundle_digest\"])(report[\"digest\"])\n\n"
+          kind\"], proven=report[\"proven\"])\n    return (report[\"digest\"],)\n\n"
         image: opship-tasks:0.1.0
 pipelineInfo:
   name: import-graph
@@ -185,6 +199,10 @@ root:
               componentInputParameter: graph
             graph_digest:
               componentInputParameter: graph_digest
+            include_examples:
+              componentInputParameter: include_examples
+            include_sources:
+              componentInputParameter: include_sources
             inputs:
               componentInputParameter: inputs
             inputs_digest:
@@ -236,6 +254,16 @@ root:
         description: What `fingerprint` gave for the model and the examples. Not checked
           for a `source` artifact.
         parameterType: STRING
+      include_examples:
+        defaultValue: true
+        description: As for `export_model`.
+        isOptional: true
+        parameterType: BOOLEAN
+      include_sources:
+        defaultValue: true
+        description: As for `export_model`.
+        isOptional: true
+        parameterType: BOOLEAN
       inputs:
         defaultValue: []
         description: The tensors that callers feed. Found from the graph when empty.

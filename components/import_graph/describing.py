@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from opship.child import call_in_child
-from opship.components.import_graph.importing import fetch_libraries
+from opship.components.export_model.exporting import fetch_libraries
 from opship.components.import_graph.inputs import fetch_graph, scratch_for
 from opship.components.import_graph.locating import locate
 
@@ -16,7 +16,7 @@ def describe(location: str | Path, *, libraries: Sequence[str] = (), tags: Seque
     with scratch_for(os.fspath(location)) as scratch:
         arguments = {
             "source": locate(fetch_graph(os.fspath(location), scratch / "model"), scratch).as_json(),
-            "libraries": [library.path for library in fetch_libraries(libraries, scratch)],
+            "libraries": [library.path for library in fetch_libraries(libraries, scratch / "libraries")],
             "tags": list(tags),
         }
         description: dict[str, Any] = call_in_child(

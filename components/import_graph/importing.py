@@ -11,13 +11,14 @@ from opship.answers import read_example
 from opship.bundle import Bundle, BundleManifest, Provenance
 from opship.child import Child
 from opship.components.export_model.bundling import make_bundle
+from opship.components.export_model.exporting import fetch_libraries
 from opship.components.import_graph.inputs import check_unchanged, fetch_graph, scratch_for
 from opship.components.import_graph.locating import locate
 from opship.components.import_graph.report import Conversion
 from opship.components.import_graph.request import Request
 from opship.errors import UsageError
 from opship.files import check_replaceable
-from opship.library import Library, open_libraries
+from opship.library import Library
 
 log = logging.getLogger(__name__)
 _CONVERSION = "opship.components.import_graph.conversion"
@@ -33,6 +34,8 @@ def import_model(
     examples: str = "",
     digest: str = "",
     inputs_digest: str = "",
+    include_sources: bool = True,
+    include_examples: bool = True,
 ) -> dict[str, Any]:
     """Write a bundle at `destination` and return the report. A failure leaves nothing there."""
     _check_places(location, destination)
@@ -40,7 +43,7 @@ def import_model(
         scratch = stack.enter_context(scratch_for(location))
         with Child(preload=[_CONVERSION]) as converter:
             source = locate(fetch_graph(location, scratch / "model"), scratch)
-            opened = fetch_libraries(libraries, scratch)
+            opened = fetch_libraries(libraries, scratch / "libraries")
             arguments = {
                 "source": source.as_json(),
                 "request": request.model_dump(),
@@ -52,11 +55,19 @@ def import_model(
                 check_unchanged(location, examples, digest)
             # Starting the prover now saves seconds, and costs memory that a large graph has better use for.
             is_small = source.file.stat().st_size < _SMALL_GRAPH_BYTES
-            prover = stack.enter_context(Child(preload=["tensorflow"])) if is_small else None
+            prover = stack.enter_context(Child(preload=["opship.bare_tensorflow"])) if is_small else None
             reply = converter.call(f"{_CONVERSION}:convert_files", arguments, doing=f"converting {location}")
         conversion = Conversion.model_validate(reply)
         folder = scratch / "bundle" if storage.is_remote(destination) else Path(destination)
-        bundle = prove(conversion, folder, opened, inputs_digest, prover)
+        bundle = prove(
+            conversion,
+            folder,
+            opened,
+            inputs_digest,
+            prover,
+            include_sources=include_sources,
+            include_examples=include_examples,
+        )
         storage.publish(bundle.path, destination, last=BundleManifest.FILE)
     return _report(bundle, destination)
 
@@ -67,6 +78,9 @@ def prove(
     libraries: Sequence[Library] = (),
     inputs_digest: str = "",
     child: Child | None = None,
+    *,
+    include_sources: bool = True,
+    include_examples: bool = True,
 ) -> Bundle:
     return make_bundle(
         conversion.saved_model,
@@ -77,6 +91,8 @@ def prove(
         sources=conversion.sources,
         unproven=conversion.unproven,
         child=child,
+        include_sources=include_sources,
+        include_examples=include_examples,
     )
 
 
@@ -90,11 +106,6 @@ def log_findings(report: dict[str, Any]) -> None:
         log.info("%s", note)
     if report["unproven"]:
         log.warning("Unproven: %s", report["unproven"])
-
-
-def fetch_libraries(locations: Sequence[str], scratch: Path) -> list[Library]:
-    folders = (storage.fetch(location, scratch / f"library-{number}") for number, location in enumerate(locations))
-    return [library for folder in folders for library in open_libraries(folder)]
 
 
 def _check_places(location: str, destination: str) -> None:

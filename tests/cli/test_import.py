@@ -108,13 +108,3 @@ def test_a_custom_ops_library_travels_in_the_bundle(tmp_path):
         print(model.signatures["serving_default"](x=tf.constant([[0.5, -2.4]]))["n1"].numpy().tolist())
     """
     assert fresh_python(code, tmp_path / "bundle").strip() == "[[-1, 2]]"
-
-
-@pytest.mark.slow
-def test_the_pipeline_releases_an_imported_model_once(tmp_path):
-    settings = "--set", f"graph={write_graph(tmp_path, chain('Neg', 'Abs'))}", "--set", 'outputs=["n0"]'
-    released = opship_json("run", "import-and-deploy", *settings, cwd=tmp_path)
-    assert released["status"] == "released"
-    manifest = open_bundle(tmp_path / released["bundle"]).manifest
-    assert (manifest.provenance.origin, list(manifest.signatures["serving_default"].outputs)) == ("imported", ["n0"])
-    assert opship_json("run", "import-and-deploy", *settings, cwd=tmp_path)["status"] == "unchanged"

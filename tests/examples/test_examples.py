@@ -44,12 +44,13 @@ def test_a_sweep_releases_its_best_model(example):
 def test_a_frozen_graph_reaches_the_endpoint_once(example):
     folder = example("frozen_graph")
     run_script(folder, "make_graph.py")
-    result = opship_json("run", "import-and-deploy", cwd=folder)
+    command = ("run", "import-and-deploy", "--set", "outputs=y")
+    result = opship_json(*command, cwd=folder)
     assert result["status"] == "released"
     assert [step["name"] for step in result["steps"]][2:5] == ["build_kernels", "import_graph", "validate_model"]
     predictions = opship_json("predict", "[[1, 2], [3, 4]]", cwd=folder)["predictions"]
     assert [value for (value,) in predictions] == pytest.approx([5.1, 11.1])
-    assert opship_json("run", "import-and-deploy", cwd=folder)["status"] == "unchanged"
+    assert opship_json(*command, cwd=folder)["status"] == "unchanged"
 
 
 def test_googles_components_take_our_artifacts(example, tmp_path):
