@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import tensorflow as tf
 
+from opship.allocator import keep_freed_memory
 from opship.answers import Array, numpy_dtype
-from opship.components.train.allocator import keep_freed_memory
 from opship.components.train.data.spool import Rows, Spool
 from opship.components.train.objective import Encode
 
@@ -38,7 +38,7 @@ class Feed:
 
         def pieces() -> Iterator[tuple[Array, Array]]:
             for rows in self.training.shuffled([self.seed, epoch()]):
-                keep_freed_memory()  # Again and again, because a graph's first run undoes it.
+                keep_freed_memory(megabytes=32)
                 yield self._arrays(rows)
 
         # Python hands over thousands of rows at a time, and TensorFlow cuts them into batches.

@@ -18,8 +18,8 @@ from typing import NoReturn, Self
 
 from opship.child import describe_exit
 from opship.errors import OpshipError
+from opship.images.serving.lifetime import die_with_parent
 from opship.images.serving.logs import NativeOutput
-from opship.images.serving.system import die_with_parent, reuse_freed_memory
 
 _FORK = b"fork"
 _DEFAULTS = {
@@ -117,12 +117,8 @@ def _become_worker(channel: int, mailbox: int, output: int) -> NoReturn:
 def _main(parent: int) -> None:
     die_with_parent(parent)
     signal.signal(signal.SIGTERM, signal.SIG_IGN)  # systemd signals every process of a service.
-    reuse_freed_memory()
-    # TensorFlow imports Keras if it can, which takes a third of its time. A graph needs none of it.
-    sys.modules["keras"] = None  # type: ignore[assignment]
     gc.disable()
-    import tensorflow  # noqa: F401
-
+    import opship.bare_tensorflow
     import opship.images.serving.worker  # noqa: F401
 
     gc.freeze()  # A collection in a worker would write to every shared page, and so copy it.

@@ -17,6 +17,7 @@ from pathlib import Path
 
 import uvloop
 
+from opship.allocator import keep_freed_memory
 from opship.errors import OpshipError
 from opship.images.serving import capacity
 from opship.images.serving.connection import MAX_CONNECTIONS, Clients
@@ -26,7 +27,6 @@ from opship.images.serving.pool import Pool
 from opship.images.serving.routes import Routes
 from opship.images.serving.settings import Settings
 from opship.images.serving.source import Source, fetch_source
-from opship.images.serving.system import reuse_freed_memory
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +36,7 @@ _SECONDS_BETWEEN_ROUNDS = 0.2
 def serve(settings: Settings, *, on_ready: Callable[[str], None] | None = None, parent: int | None = None) -> None:
     """Serve until SIGTERM or SIGINT, or until the process `parent` is gone. `on_ready` is given the URL."""
     _allow_open_files(2 * MAX_CONNECTIONS)
-    reuse_freed_memory()
+    keep_freed_memory(megabytes=8)
     with (
         _listen(settings.host, settings.port) as listener,
         tempfile.TemporaryDirectory(prefix="opship-serving-", ignore_cleanup_errors=True) as scratch,

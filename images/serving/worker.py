@@ -4,6 +4,7 @@ import logging
 import socket
 from collections.abc import Callable
 
+from opship.allocator import keep_freed_memory
 from opship.errors import as_opship_error
 from opship.images.serving.batching import Batcher, may_merge
 from opship.images.serving.channel import Assignment, Mailbox, pack, read_messages
@@ -29,6 +30,7 @@ def work(channel_descriptor: int, mailbox_descriptor: int) -> None:
     batcher = Batcher(model.run, signatures, assignment.max_body_bytes, mailbox.write_note)
     mailbox.write_note("idle")
     send("ready", describe_signatures(model, signatures), any(map(may_merge, signatures.values())))
+    keep_freed_memory(megabytes=8)
     for jobs in messages:
         sizes, names, accepts = zip(*jobs, strict=True)
         for answers, merged in batcher.answer(zip(mailbox.take(sizes), names, accepts, strict=True)):
