@@ -71,7 +71,9 @@ def _parse(output: str, originals: Originals) -> list[_Diagnostic]:
             # Instantiations are listed from the innermost, and the last of the author's is what they wrote.
             cause = own or cause
         elif kind == "note" and found:
-            found[-1].notes.append(f"{own[0] if own else place}: note: {match['text']}")
+            # Where TensorFlow declares something helps with an error, and only triples the length of a warning.
+            if own or found[-1].kind != "warning":
+                found[-1].notes.append(f"{own[0] if own else place}: note: {match['text']}")
         elif blamed := own or cause:
             text = match["text"] if own else f"{match['text']} (in {place})"
             found.append(_Diagnostic(kind, bool(own), [f"{blamed[0]}: {kind}: {text}", *blamed[1]]))

@@ -17,11 +17,16 @@ _SUCCESSORS = {
     "notification.h": "absl/synchronization/notification.h",
     "byte_swap.h": "tensorflow/core/util/tensor_bundle/byte_swap_tensor.h",
     "error.h": "tensorflow/core/platform/errors.h",
+    # These are empty without CUDA, so CPU sources include them with no #if.
+    "cuda_kernel_helper.h": "tensorflow/core/util/gpu_kernel_helper.h",
+    "cuda_launch_config.h": "tensorflow/core/util/gpu_launch_config.h",
+    "cuda_device_functions.h": "tensorflow/core/util/gpu_device_functions.h",
     "FixedPoint": "xla/tsl/framework/fixedpoint/FixedPoint.h",
 }
 _NEW_HOMES = (
     *("tensorflow/core/platform", "tensorflow/core/framework", "tensorflow/core/util", "tensorflow/core/protobuf"),
     *("tsl/platform", "xla/tsl/platform", "xla/tsl/framework/convolution", "xla/tsl/lib/io/snappy"),
+    *("tensorflow/core/kernels/image", "tensorflow/core/kernels/linalg"),
 )
 
 

@@ -52,6 +52,23 @@ def _code_in_constructor(code: Code, match: re.Match[str]) -> list[Edit]:
     return []
 
 
+def _codes_in_cases(code: Code, match: re.Match[str]) -> list[Edit]:
+    """The two enums can be compared with ==, but a case label must have the type of its switch."""
+    end = code.closing(match.end() - 1) or match.end()
+    labels = re.compile(r"\bcase\s+((?:\w*::)*error::(?:Code::)?([A-Z_]{2,}))\b").finditer(code.bare, match.end(), end)
+    return [Edit(*label.span(1), _status_code(label[2])) for label in labels]
+
+
+def _semicolon(code: Code, match: re.Match[str]) -> list[Edit]:
+    """These macros were once whole `if` statements, which needed none."""
+    end = code.closing(match.end() - 1)
+    if end is None or not re.compile(r"\s*[^\s;#,)]").match(code.bare, end):
+        return []
+    # At the end of the author's own macro, the semicolon comes from where that is used.
+    before = re.sub(r"\\\r?\n", "", code.text[: match.start()])
+    return [] if before.rpartition("\n")[2].lstrip().startswith("#") else [Edit(end, end, ";")]
+
+
 def _on_operand(before: str, after: str) -> Rewrite:
     """For `x.f()`, where the new spelling goes around x. The match starts at the dot or the arrow."""
 
@@ -68,6 +85,30 @@ def _error_message(code: Code, match: re.Match[str]) -> list[Edit]:
         return [Edit(*match.span(), f"{match[1]}message().data()")]
     start = code.operand_start(match.start())
     return [Edit(start, start, "std::string("), Edit(*match.span(), f"{match[1]}message())")]
+
+
+def _view_to_string(code: Code, match: re.Match[str]) -> list[Edit]:
+    """StringPiece is now std::string_view. Statuses and others have a ToString of their own."""
+    start = code.operand_start(match.start())
+    operand = code.bare[start : match.start()].strip()
+    if operand.isidentifier():
+        types = re.findall(rf"\b(?!return\b)(\w+)[\s&]+{operand}\s*[;,=(){{]", code.bare[:start])
+        is_view = types[-1:] == ["StringPiece"]
+    else:
+        is_view = operand.endswith("tensor_data()")
+    return [Edit(start, start, "std::string("), Edit(*match.span(), ")")] if is_view else []
+
+
+def _pointing_into_tensor(element: str, now: str) -> Rewrite:
+    """For a pointer or reference to a tensor's elements, whose type has changed. `type` is the group to replace."""
+    view = rf"[\w.>()\[\]-]*?{_TYPED_ACCESS}{element}\s*(?:,\s*\w+\s*)?>\s*\(\s*\)"
+
+    def rewrite(code: Code, match: re.Match[str]) -> list[Edit]:
+        names = re.findall(rf"\bauto[\s&]+(\w+)\s*=\s*{view}\s*;", code.bare[: match.start()])
+        elements = rf"[&(\s]*(?:{'|'.join([view, *names])})\s*(?:\.data\s*\(\s*\)|\([^;()]*\))[)\s]*(?:\+[^;]*)?;"
+        return [Edit(*match.span("type"), now)] if re.compile(elements).match(code.bare, match.end()) else []
+
+    return rewrite
 
 
 def _access_tensor(code: Code, match: re.Match[str]) -> list[Edit]:
@@ -106,7 +147,9 @@ def _braces(code: Code, match: re.Match[str]) -> list[Edit]:
     """Eigen::array is now std::array, which has no constructors."""
     arguments, end = code.arguments(match.end() - 1), code.closing(match.end() - 1)
     declares_function = any(re.search(r"[\w>][\s&*]*\s[&*]*\w+$", code.bare[slice(*span)]) for span in arguments)
-    if end is None or len(arguments) < 2 or (declares_function and not re.match(r"\s*[;,)]", code.bare[end:])):
+    # A lone argument that is not a number may be another array, or the type of a function's parameter.
+    are_elements = len(arguments) > 1 or any(code.bare[slice(*span)].isdigit() for span in arguments)
+    if end is None or not are_elements or (declares_function and not re.match(r"\s*[;,)]", code.bare[end:])):
         return []
     is_prototype = all(re.fullmatch(r"[\w:<>\s]+[\s&*]\w+", code.bare[slice(*span)]) for span in arguments)
     return [] if is_prototype else [Edit(match.end() - 1, match.end(), "{"), Edit(end - 1, end, "}")]
@@ -141,6 +184,8 @@ _TYPED_ACCESS = (
     r"|\b(?:TTypes|TypeConstraint|DataTypeToEnum))\s*<\s*(?:const\s+)?"
 )
 _STRING = r"(?:(?:::)?(?:std|tensorflow|tf)::)?string\b"
+_RPC = r"grpc|(?!tensorflow/).*\.pb\.h"
+_LONG_LONG = r"long\s+long(?:\s+int)?\b"
 _LIMIT = r"TF::k(u?int(?:8|16|32|64))({})\b"
 
 SPELLINGS = (
@@ -149,13 +194,15 @@ SPELLINGS = (
     Spelling("error", r"STATUS(?:\s+\w+)?\s*[({]", _code_in_constructor),
     Spelling("errors::Code", r"TF::errors::Code::([A-Z_]{2,})\b", _new_code),
     Spelling("error::Code", r"TF::error::Code(?=\s+\w+\s*=\s*[\w.>()-]+code\(\)\s*;)", "auto"),
+    Spelling("switch", r"\bswitch\s*\([^;{}]*(?:\.|->)code\s*\(\s*\)\s*\)\s*\{", _codes_in_cases, unless_included=_RPC),
+    Spelling("OP_REQUIRES", r"\bOP_REQUIRES(?:_OK)?(?:_ASYNC)?\s*\(", _semicolon, "OP_REQUIRES"),
     Spelling("errors::Is", rf"TF::errors::(Is(?:{_ERRORS}))\b", r"absl::\1", since=(2, 20)),
     Spelling(
         "error_message",
         r"(\.|->)\s*error_message\s*\(\s*\)(?P<c_str>\s*\.\s*c_str\s*\(\s*\))?",
         _error_message,
         unless_defined="error_message",
-        unless_included=r"grpc|(?!tensorflow/).*\.pb\.h",
+        unless_included=_RPC,
     ),
     Spelling("ValueOrDie", r"(?<=[.>])ValueOrDie\b", "value", unless_defined="ValueOrDie", unless_included="arrow/"),
     Spelling(
@@ -166,6 +213,17 @@ SPELLINGS = (
     # Tensors and kernels
     Spelling("string", rf"({_TYPED_ACCESS}){_STRING}", r"\1tensorflow::tstring"),
     Spelling("string", rf"(\bREGISTER_\w+\s*\(\s*){_STRING}(?=\s*\))", r"\1tensorflow::tstring"),
+    # A const reference needs no change: it binds to a converted copy.
+    Spelling(
+        "string",
+        rf"(?<![\w:])(?!(?<=const ){_STRING}\s*&)(?P<type>{_STRING})\s*[*&]\s*(?:const\s+)?\w+\s*=",
+        _pointing_into_tensor(_STRING, "tensorflow::tstring"),
+    ),
+    Spelling(
+        "long long",
+        rf"(?<!unsigned )\b(?P<type>{_LONG_LONG})\s*[*&]\s*(?:const\s+)?\w+\s*=",
+        _pointing_into_tensor(r"(?:\w*::)*int64\b", "int64_t"),
+    ),
     Spelling("PersistentTensor", r"TF::PersistentTensor\b", "tensorflow::Tensor", "PersistentTensor"),
     Spelling("AccessTensor", r"(\.|->)\s*AccessTensor\s*\(", _access_tensor, "AccessTensor"),
     Spelling("allocate_persistent", r"(?<=[.>])allocate_persistent\s*\(", _allocate_persistent),
@@ -192,6 +250,7 @@ SPELLINGS = (
     Spelling("round_to_bfloat16", r"TF::bfloat16::round_to_bfloat16\b", "tensorflow::bfloat16"),
     Spelling("truncate_to_bfloat16", r"TF::bfloat16::truncate_to_bfloat16\s*\(", _truncate),
     # Utilities that the standard library or Abseil took over
+    Spelling("ToString", r"\.\s*ToString\s*\(\s*\)", _view_to_string),
     Spelling("MakeUnique", r"TF::MakeUnique\b", "std::make_unique", "MakeUnique"),
     Spelling("WrapUnique", r"TF::WrapUnique\b", "absl::WrapUnique", "WrapUnique", header="absl/memory/memory.h"),
     Spelling("gtl::", r"TF::gtl::(optional|nullopt|make_optional)\b", r"std::\1"),
@@ -206,7 +265,7 @@ SPELLINGS = (
     ),
     *(Spelling(name, rf"\b{name}\b", f"TF_{name}", name) for name in _ANNOTATIONS),
     # Eigen
-    Spelling("Eigen::array", r"\bEigen::array\s*<[^<>;(){}]*,\s*[2-8]\s*>\s*\w*\s*\(", _braces),
+    Spelling("Eigen::array", r"\bEigen::array\s*<[^<>;(){}]*,\s*[1-8]\s*>\s*\w*\s*\(", _braces),
     Spelling("Eigen::", r"\bEigen::(all|last)\b", r"Eigen::placeholders::\1"),
     Spelling("scalar_sigmoid_op", r"\bEigen::internal::scalar_sigmoid_op\b", "Eigen::internal::scalar_logistic_op"),
     Spelling("enable_if", r"\bEigen::internal::enable_if\b", "std::enable_if"),
@@ -221,5 +280,7 @@ LOST_INCLUDES = {
     r"\bGetWindowedOutputSize(Verbose)?\b": ("tensorflow/core/framework/kernel_shape_util.h",),
     r"\bport::NumSchedulableCPUs\b": ("tensorflow/core/platform/cpu_info.h",),
     r"\bstd::[io]?fstream\b": ("fstream",),
-    r"\bstd::priority_queue\b": ("queue",),
+    r"\bstd::(priority_)?queue\b": ("queue",),
+    r"\bstd::stack\b": ("stack",),
+    r"\b(FLT|DBL)_(MAX|MIN|EPSILON)\b": ("cfloat", "float.h"),
 }

@@ -78,7 +78,12 @@ def refuse_bad_registrations(findings: Findings, builtin_ops: Collection[str], *
     if not ops:
         raise OpshipError("The library registers no op.", fix="Build it together with the file that has REGISTER_OP.")
     lacking = [op.name for op in ops if not _runs_on_cpu(op)]
-    if refused := lacking if len(lacking) == len(ops) else [name for name in lacking if name not in gpu_only]:
+    if len(lacking) == len(ops) and all(name in gpu_only for name in lacking):
+        raise OpshipError(
+            f"There is no CPU kernel for the op {', '.join(lacking)}. The library has only GPU kernels.",
+            fix="opship builds CPU kernels only. Write one, or use a version of these ops that has one.",
+        )
+    if refused := [name for name in lacking if name not in gpu_only]:
         raise OpshipError(
             f"There is no CPU kernel for the op {', '.join(refused)}.",
             fix=f'Add REGISTER_KERNEL_BUILDER(Name("{refused[0]}").Device(DEVICE_CPU), ...), or the file that has it.',

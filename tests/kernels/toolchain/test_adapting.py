@@ -90,6 +90,11 @@ def test_the_patch_applies_and_leaves_nothing_to_adapt(tmp_path, tool):
         "std::vector<string> names; auto n = std::max(a, f(1LL));",
         "Eigen::array<int, 2> Make(int rows, int columns); Eigen::array<int, 2> Pair(int a, int b) { return {a, b}; }",
         "auto s = Status(absl::StatusCode::kInternal, text); Status Check(error::Code code, int n);",
+        "OP_REQUIRES(c, (a), e) /* why */ ;\n#define NEED(x) \\\n  OP_REQUIRES_OK(c, x)\nint n;",
+        "string* p = &names[0]; long long* q = counts.data(); auto v = t.vec<float>(); long long* r = v.data();",
+        "StringPiece s; void f(Status s) { s.ToString(); g().ToString(); }",
+        "switch (proto_code) { case error::ABORTED: break; }",
+        "Eigen::array<int, 1> Axes(Index); Eigen::array<int, 1> copy(other);",
         "struct R : ResourceBase { string DebugString() const override { return {}; } };",
     ],
 )
@@ -113,6 +118,22 @@ def test_comments_literals_and_other_peoples_names_are_left_alone(tmp_path, text
         ("Status s{tensorflow::error::Code::OUT_OF_RANGE, m};", "Status s{absl::StatusCode::kOutOfRange, m};"),
         ("using tensorflow::PersistentTensor; PersistentTensor p;", " tensorflow::Tensor p;"),
         ('Name("A").TypeConstraint<std::string>("T")', 'Name("A").TypeConstraint<tensorflow::tstring>("T")'),
+        ("OP_REQUIRES(c, f(a), e) // why\n *p = 1;", "OP_REQUIRES(c, f(a), e); // why\n *p = 1;"),
+        ("{ OP_REQUIRES_OK(c, s) }", "{ OP_REQUIRES_OK(c, s); }"),
+        ("switch (s.code()) { case error::ABORTED:; }", "switch (s.code()) { case absl::StatusCode::kAborted:; }"),
+        ("const long long* p = t->flat<int64>().data();", "const int64_t* p = t->flat<int64>().data();"),
+        ("auto v = t.vec<int64>(); long long& n = v(0);", "auto v = t.vec<int64>(); int64_t& n = v(0);"),
+        ("string* p = &t.scalar<string>()();", "tensorflow::tstring* p = &t.scalar<tensorflow::tstring>()();"),
+        ("const string& s = t.vec<string>()(0);", "const string& s = t.vec<tensorflow::tstring>()(0);"),
+        ("string* p = &m[t.vec<string>()(0)];", "string* p = &m[t.vec<tensorflow::tstring>()(0)];"),
+        ("f(StringPiece word) { return word.ToString(); }", "f(StringPiece word) { return std::string(word); }"),
+        ("s = t.tensor_data().ToString();", "s = std::string(t.tensor_data());"),
+        ("Eigen::array<int, 1> axes(0);", "Eigen::array<int, 1> axes{0};"),
+        ('#include "tensorflow/core/util/cuda_launch_config.h"', '#include "tensorflow/core/util/gpu_launch_config.h"'),
+        (
+            '#include "tensorflow/core/kernels/adjust_hue_op.h"',
+            '#include "tensorflow/core/kernels/image/adjust_hue_op.h"',
+        ),
         ("#include <third_party/eigen3/Eigen/LU>", '#include "Eigen/LU"'),
         ('#include "third_party/tensorflow/core/framework/op.h"', '#include "tensorflow/core/framework/op.h"'),
         ('#include "tensorflow/stream_executor/platform.h"', '#include "xla/stream_executor/platform.h"'),
@@ -120,6 +141,11 @@ def test_comments_literals_and_other_peoples_names_are_left_alone(tmp_path, text
 )
 def test_old_spellings_are_rewritten_in_place(tmp_path, old, new):
     assert adapted(tmp_path, old) == new
+
+
+@pytest.mark.parametrize(("use", "header"), [("FLT_MAX", "cfloat"), ("std::queue", "queue"), ("std::stack", "stack")])
+def test_a_standard_header_that_tensorflow_does_not_bring_is_included(tmp_path, use, header):
+    assert adapted(tmp_path, use).startswith(f"#include <{header}>\n")
 
 
 def test_a_project_with_a_status_of_its_own_keeps_it(tmp_path):
