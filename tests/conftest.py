@@ -15,6 +15,8 @@ for name in (
     "STORAGE_EMULATOR_HOST",
 ):
     os.environ.pop(name, None)
+# The tests start hundreds of interpreters, and each would compile all that it imports again.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 os.environ.update(
     PYTHONPATH=str(GUARD),
     # gRPC's sockets are out of Python's sight, so its traffic goes to a proxy on a closed loopback port.

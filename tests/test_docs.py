@@ -41,7 +41,7 @@ def test_the_readme_lists_every_page():
 @each_page
 def test_every_command_has_the_flags_and_keys_that_are_shown(page):
     script = "\n".join(blocks(page, "sh")).replace("\\\n", " ")
-    for line in re.findall(r"(?:^|[|&] )(?:\.venv/bin/)?opship (.*)", script, re.MULTILINE):
+    for line in re.findall(r"(?:^|[|&] )(?:\.venv/bin/)?opship ([^|\n]*)", script, re.MULTILINE):
         command, words = typer.main.get_command(application([])), shlex.split(line, comments=True)
         while hasattr(command, "commands"):
             command = command.commands[words.pop(0)]
@@ -50,7 +50,7 @@ def test_every_command_has_the_flags_and_keys_that_are_shown(page):
             "--json",
             "--verbose",
         }, line
-        assert set(re.findall(r"--set '?(\w+)", line)) <= Settings.model_fields.keys(), line
+        assert set(re.findall(r"--set '?([a-z_]+)", line)) <= Settings.model_fields.keys(), line
 
 
 def test_the_pipelines_of_the_reuse_page_compile(tmp_path):

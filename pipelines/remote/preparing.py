@@ -100,9 +100,8 @@ def _check_release_settings(arguments: Mapping[str, Any]) -> None:
     image = arguments["serving_image"]
     if image and (problem := find_misplacement(image, arguments["region"])):
         raise UsageError(f"{problem}.", fix="Set `repository` under [vertex], then run `opship images build --push`.")
-    for name in ("release_root", "checkpoint_root"):
-        if is_local(arguments.get(name, "")):
-            raise UsageError(
-                f"For a remote run {name} should be a gs:// folder, and is {arguments[name]}.",
-                fix="Leave it unset, and it goes into the bucket.",
-            )
+    if is_local(checkpoints := arguments.get("checkpoint_root", "")):
+        raise UsageError(
+            f"For a remote run checkpoint_root should be a gs:// folder, and is {checkpoints}.",
+            fix="Leave it unset, and it goes into the bucket.",
+        )
