@@ -94,8 +94,10 @@ def facts(pairs: Iterable[tuple[str, object]]) -> Text:
 
 class _Messages(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        prefix = ("Warning: ", "yellow") if record.levelno == logging.WARNING else ""
-        messages.print(Text.assemble(prefix, self.format(record)))
+        text = self.format(record)
+        # A compiler's warning stays as it is, so that editors find its file and line.
+        unlabelled = record.levelno == logging.WARNING and ": warning: " not in text
+        messages.print(Text.assemble(("Warning: ", "yellow") if unlabelled else "", text))
 
 
 @contextmanager

@@ -183,6 +183,8 @@ SWEEPS = [
             (Replacement, "503", 1),
             (FirstRelease, "kill after", 1),
             (FirstRelease, "lost reply", 0),
+            (FirstRelease, "429", 1),
+            (FirstRelease, "503", 0),
             (BrokenReplacement, "kill after", 0),
             (Rollback, "kill after", 1),
             (Undeployment, "kill after", 0),
