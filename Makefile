@@ -1,6 +1,7 @@
 PYTHON ?= $(if $(shell command -v python3.11),python3.11,python3)
 BIN := .venv/bin
 INSTALLED := .venv/installed
+PINNED := --quiet --constraint constraints.txt
 PYTEST := $(BIN)/pytest -n 2 --dist loadfile
 CPP := $(shell find benchmarks examples kernels pipelines tests -name '*.cc' -o -name '*.h')
 
@@ -46,12 +47,15 @@ setup: compiler $(INSTALLED)
 compiler:
 	@command -v $(CXX) >/dev/null || { echo "$(CXX) is missing. Install it with: sudo apt-get install g++"; exit 1; }
 
+# uv is several times quicker than pip, but does not read pip's settings for a mirror.
 $(INSTALLED): pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null || \
 		{ echo "Python 3.11 is missing. Install it with: sudo apt-get install python3.11 python3.11-venv"; exit 1; }
 	@$(PYTHON) -c 'import ensurepip, venv' 2>/dev/null || \
 		{ echo "Python's venv module is missing. Install it with: sudo apt-get install python3.11-venv"; exit 1; }
 	$(PYTHON) -m venv .venv
-	@echo "Installing TensorFlow and the other dependencies (about 3 GB, a few minutes)."
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	@echo "Installing TensorFlow and the other dependencies (about 3 GB)."
+	$(BIN)/pip install $(PINNED) uv
+	$(BIN)/uv pip install $(PINNED) --python .venv --compile-bytecode --editable '.[dev]' || \
+		$(BIN)/pip install $(PINNED) --editable '.[dev]'
 	touch $@

@@ -11,8 +11,8 @@ ROOT = Path(__file__).parent.parent
 SHARED = ROOT.parent / "shared"
 GUARD = ROOT / "tests" / "guard"
 OPSHIP = str(Path(sys.executable).with_name("opship"))
-STARTING_ENVIRONMENT = dict(os.environ)
-"""As it was before the loopback guard, for the slow tests that install packages."""
+STARTING_ENVIRONMENT = json.loads(os.environ.setdefault("OPSHIP_TEST_STARTED_WITH", json.dumps(dict(os.environ))))
+"""As it was before the loopback guard, for the slow tests that install packages. xdist's workers inherit it."""
 
 
 def run(command, *, status=0, env=None, **options):
