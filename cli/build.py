@@ -2,11 +2,7 @@
 
 import os
 import sys
-import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import asdict
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -42,6 +38,7 @@ def command(
     diff: Annotated[bool, typer.Option("--diff", help="Only print the adaptations to old code, as a patch.")] = False,
 ) -> None:
     """Compile C++ ops into a checked op library. Options that take a list can be repeated."""
+    from opship import storage
     from opship.kernels.toolchain.adapting import as_patch
     from opship.kernels.toolchain.adopting import adopt, is_shared_object
     from opship.kernels.toolchain.building import Build, build_sources
@@ -65,23 +62,10 @@ def command(
         sources = None if is_shared_object(source) else read_local_sources(source, settings, shown_as)
         if sources and diff:
             return _print_patch(as_patch(sources))
-        with local_draft(destination, last=LibraryManifest.FILE) as folder:
+        with storage.local_draft(destination, last=LibraryManifest.FILE) as folder:
             into = folder if destination else None
             built = build_sources(sources, into, sanitize=sanitize) if sources else Build(adopt(source, into))
     return _print_build(built, destination or str(built.library.path), sources.left_out if sources else {})
-
-
-@contextmanager
-def local_draft(destination: str, *, last: str) -> Iterator[Path]:
-    """A local destination itself, or for a gs:// one a folder that is uploaded when the block succeeds."""
-    from opship import storage
-
-    if not storage.is_remote(destination):
-        yield Path(destination)
-        return
-    with tempfile.TemporaryDirectory() as scratch:
-        yield Path(scratch, "draft")
-        storage.publish(Path(scratch, "draft"), destination, last=last)
 
 
 def _print_patch(patch: bytes) -> None:

@@ -1,6 +1,5 @@
 """`opship bundle`."""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -11,22 +10,26 @@ from opship.cli.options import IncludeExamples, IncludeSources, Libraries
 
 def command(
     saved_model: Annotated[str, typer.Argument(help="A SavedModel folder, local or gs://.")],
-    destination: Annotated[Path, typer.Option("-o", "--out", metavar="DIR", help="The folder to write the bundle to.")],
+    destination: Annotated[str, typer.Option("-o", "--out", metavar="DIR", help="Where to write the bundle.")],
     libraries: Libraries = None,
     examples: Annotated[str, typer.Option(help="An .npz of inputs by name, and of known answers as out:NAME.")] = "",
     include_sources: IncludeSources = True,
     include_examples: IncludeExamples = True,
 ) -> None:
     """Turn a SavedModel and its op libraries into a bundle."""
+    from opship import storage
+    from opship.bundle import BundleManifest
     from opship.cli.describe_bundle import describe, render
     from opship.components.export_model.exporting import bundle_from
 
-    bundle = bundle_from(
-        saved_model,
-        libraries or [],
-        destination,
-        examples=examples,
-        include_sources=include_sources,
-        include_examples=include_examples,
-    )
-    output.result(describe(bundle), *render(bundle))
+    with storage.local_draft(destination, last=BundleManifest.FILE) as folder:
+        bundle = bundle_from(
+            saved_model,
+            libraries or [],
+            folder,
+            examples=examples,
+            include_sources=include_sources,
+            include_examples=include_examples,
+        )
+        document, lines = describe(bundle, destination), list(render(bundle, destination))
+    output.result(document, *lines)

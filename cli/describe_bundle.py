@@ -1,6 +1,7 @@
 """A bundle or an op library, as a JSON document and for people."""
 
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 from rich.console import RenderableType
@@ -8,21 +9,23 @@ from rich.console import RenderableType
 from opship.bundle import Bundle, Signature, TensorInfo
 from opship.cli import output
 from opship.library import Library, find_incompatibility, open_library
+from opship.locations import is_remote, join
 
 
-def describe(bundle: Bundle) -> dict[str, Any]:
+def describe(bundle: Bundle, location: str) -> dict[str, Any]:
     manifest = bundle.manifest.model_dump(mode="json", exclude={"files"})
+    place = place_of(bundle.path, location)
     libraries = [
-        describe_library(open_library(bundle.path / carried.path)) | {"used": carried.ops}
+        describe_library(open_library(bundle.path / carried.path), join(place, carried.path)) | {"used": carried.ops}
         for carried in bundle.manifest.libraries
     ]
-    return {"kind": "bundle", "path": bundle.path, "digest": bundle.digest, **manifest, "libraries": libraries}
+    return {"kind": "bundle", "path": place, "digest": bundle.digest, **manifest, "libraries": libraries}
 
 
-def describe_library(library: Library) -> dict[str, Any]:
+def describe_library(library: Library, place: str) -> dict[str, Any]:
     return {
         "kind": "library",
-        "path": library.path,
+        "path": place,
         "digest": library.digest,
         **library.manifest.model_dump(mode="json", exclude={"files", "recipe"}),
         "has_sources": library.manifest.recipe is not None,
@@ -30,11 +33,11 @@ def describe_library(library: Library) -> dict[str, Any]:
     }
 
 
-def render(bundle: Bundle) -> Iterator[RenderableType]:
+def render(bundle: Bundle, location: str) -> Iterator[RenderableType]:
     manifest = bundle.manifest
     training = manifest.training
     facts = {
-        "bundle": bundle.path,
+        "bundle": place_of(bundle.path, location),
         "digest": bundle.digest,
         "origin": f"{manifest.provenance.origin}, on TensorFlow {manifest.tensorflow_version}",
         "features": training and _some(training.features),
@@ -62,6 +65,11 @@ def render_library(library: Library) -> Iterator[RenderableType]:
         }.items()
     )
     yield from (f"  {op.signature}" for op in manifest.ops)
+
+
+def place_of(copy: Path, location: str) -> str:
+    """Where the user will find it: the local copy of a gs:// location is gone when the command ends."""
+    return location.rstrip("/") if is_remote(location) else str(copy.resolve())
 
 
 def _behaviour(signature: Signature) -> str:

@@ -25,10 +25,14 @@ def command(
 
     if holds(BundleManifest.FILE):
         bundle = open_bundle(storage.fetch_for_process(location))
-        output.result(describe_bundle.describe(bundle), *describe_bundle.render(bundle))
+        output.result(describe_bundle.describe(bundle, location), *describe_bundle.render(bundle, location))
     elif holds(LibraryManifest.FILE) or holds(LibrarySet.FILE):
-        found = open_libraries(storage.fetch_for_process(location))
-        documents = [describe_bundle.describe_library(library) for library in found]
+        copy = storage.fetch_for_process(location).resolve()
+        found, place = open_libraries(copy), describe_bundle.place_of(copy, location)
+        documents = [
+            describe_bundle.describe_library(library, place if library.path == copy else f"{place}/{library.path.name}")
+            for library in found
+        ]
         output.result(
             documents[0] if holds(LibraryManifest.FILE) else {"kind": "libraries", "libraries": documents},
             *(line for library in found for line in describe_bundle.render_library(library)),

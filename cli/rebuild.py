@@ -15,12 +15,11 @@ def command(
     """Recompile a bundle's libraries for this TensorFlow, and prove that it still gives its recorded answers."""
     from opship import storage
     from opship.bundle import BundleManifest, open_bundle
-    from opship.cli.build import local_draft
     from opship.compatibility import installed_tensorflow
     from opship.components.build_kernels.rebuilding import rebuild_bundle
 
     old = open_bundle(storage.fetch_for_process(bundle))
-    with local_draft(destination, last=BundleManifest.FILE) as folder:
+    with storage.local_draft(destination, last=BundleManifest.FILE) as folder:
         new = rebuild_bundle(old, folder)
     version, unproven = installed_tensorflow().build.version, new.manifest.unproven
     proven = [name for name, signature in new.manifest.signatures.items() if signature.recording]

@@ -10,6 +10,7 @@ import tempfile
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, NamedTuple
@@ -32,6 +33,7 @@ __all__ = [
     "fetch_for_process",
     "is_remote",
     "join",
+    "local_draft",
     "publish",
     "read_bytes",
     "remove",
@@ -170,6 +172,17 @@ def publish(source: Path, location: Location, *, last: str = "", names: Iterable
             for name, file in files.items():
                 (draft / name).parent.mkdir(parents=True, exist_ok=True)
                 shutil.copy(file, draft / name)
+
+
+@contextmanager
+def local_draft(destination: Location, *, last: str) -> Iterator[Path]:
+    """A local destination itself, or for a gs:// one a folder that is published when the block succeeds."""
+    if not is_remote(destination):
+        yield Path(destination)
+        return
+    with tempfile.TemporaryDirectory() as scratch:
+        yield Path(scratch, "draft")
+        publish(Path(scratch, "draft"), destination, last=last)
 
 
 def _publish_file(source: Path, location: Location) -> None:

@@ -5,7 +5,8 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
-SAMPLE = "builtin:digits"
+from opship.components.train.inputs import SAMPLE
+
 LOCATION_PARAMETERS = ("kernels", "trainer", "data", "eval_data", "graph", "examples")
 """The inputs that are a local path or a gs:// URI."""
 TABLE_PARAMETERS = ("kernel_options", "params", "feeds", "labels")

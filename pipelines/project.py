@@ -12,10 +12,11 @@ from pydantic import AfterValidator
 from opship import storage
 from opship.components.deploy_model.settings import Machines, Serving, check_endpoint_name
 from opship.components.deploy_model.target import Target, open_target
+from opship.components.train.inputs import SAMPLE
 from opship.errors import UsageError, did_you_mean
 from opship.images.record import recorded_images
 from opship.pipelines import settings_file
-from opship.pipelines.parameters import PIPELINES, SAMPLE, Destination, Parameters, Resources, Settings
+from opship.pipelines.parameters import PIPELINES, Destination, Parameters, Resources, Settings
 from opship.pipelines.settings_file import FILE, PATH_PARAMETERS, anchored, check
 
 log = logging.getLogger(__name__)

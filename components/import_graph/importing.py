@@ -58,17 +58,15 @@ def import_model(
             prover = stack.enter_context(Child(preload=["opship.bare_tensorflow"])) if is_small else None
             reply = converter.call(f"{_CONVERSION}:convert_files", arguments, doing=f"converting {location}")
         conversion = Conversion.model_validate(reply)
-        folder = scratch / "bundle" if storage.is_remote(destination) else Path(destination)
         bundle = prove(
             conversion,
-            folder,
+            stack.enter_context(storage.local_draft(destination, last=BundleManifest.FILE)),
             opened,
             inputs_digest,
             prover,
             include_sources=include_sources,
             include_examples=include_examples,
         )
-        storage.publish(bundle.path, destination, last=BundleManifest.FILE)
     return _report(bundle, destination)
 
 

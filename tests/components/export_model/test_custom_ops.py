@@ -10,6 +10,7 @@ from opship.components.export_model.proving import check_recorded_answers
 from opship.kernels import build
 from opship.kernels.builtin import builtin_library
 from tests.bundles import scaling_bundle
+from tests.fakes.storage import FakeStorage
 from tests.support import fresh_python, opship, opship_json
 
 SAVE = """
@@ -81,6 +82,18 @@ def test_just_the_libraries_used_are_carried_and_a_bare_shared_object_will_do(fo
         "x": {"dtype": "float32", "shape": [None], "source": None}
     }
     check_recorded_answers(open_bundle(tmp_path / "bundle"))
+
+
+def test_a_bundle_is_written_to_a_bucket_and_described_as_being_there(folder, tmp_path):
+    with FakeStorage("models") as fake:
+        options = {"env": fake.environment, "cwd": tmp_path}
+        arguments = folder / "Forgetful0", "--library", folder / "library"
+        described = opship_json("bundle", *arguments, "-o", "gs://models/offset/", **options)
+        assert described["path"] == "gs://models/offset"
+        assert opship_json("inspect", described["path"], **options) == described
+        (library,) = described["libraries"]
+        assert opship_json("inspect", library["path"], **options)["path"] == library["path"]
+    assert not list(tmp_path.iterdir())
 
 
 def test_the_built_in_library_needs_no_flag():
