@@ -13,11 +13,11 @@ import httptools
 from opship.images.serving import metrics
 from opship.images.serving.messages import Reply, RequestError
 from opship.images.serving.settings import Settings
+from opship.images.serving.trays import TRAY_BYTES, Tray, Trays
 
 MAX_CONNECTIONS = 4096
 _MAX_HEAD_BYTES = 64 * 2**10
 _READ_BYTES = 64 * 2**10
-_MOST_BYTES_RESERVED = 2 * 2**20
 _IDLE_SECONDS = 75
 _SLOWEST_BYTES_A_SECOND = 50_000
 _PARTING_SECONDS = 0.2
@@ -34,6 +34,7 @@ class Request:
         "refusal",
         "size",
         "started",
+        "tray",
         "url",
     )
 
@@ -41,18 +42,25 @@ class Request:
         self.connection = connection
         self.started = monotonic()
         self.method = self.url = self.accept = b""
-        self.chunks: list[bytes | memoryview] = []
+        self.chunks: list[bytes] = []
+        self.tray: Tray | None = None
+        """Holds the body instead of `chunks`."""
         self.size = self.length = 0
         """Of the body: what has arrived, and what Content-Length promised."""
         self.keep_alive = False
         self.refusal: Reply | None = None
 
+    def answer(self, reply: Reply) -> None:
+        """Reply after `Clients.handle` has kept this request."""
+        self.connection.answer(self, reply)
+
 
 class Clients:
-    """All the open connections. `handle` returns a reply, or None and calls `request.connection.answer` later."""
+    """All the open connections. `handle` returns a reply, or None and calls `request.answer` later."""
 
-    def __init__(self, settings: Settings, handle: Callable[[Request], Reply | None]) -> None:
+    def __init__(self, settings: Settings, trays: Trays, handle: Callable[[Request], Reply | None]) -> None:
         self.settings = settings
+        self.trays = trays
         self.handle = handle
         self.connections: set[Connection] = set()
         self.arriving_bytes = 0
@@ -85,7 +93,7 @@ class Connection(asyncio.BufferedProtocol):
         self._length_header = (b"content-length", b"0")
         self._expects_continue = False
         self._waiting: deque[Request] = deque()
-        self._answering: Request | None = None
+        self._answering = False
         self._reading = self._writable = True
         self._refused = self._closing = False
         self._moved = self._answered = monotonic()
@@ -168,10 +176,8 @@ class Connection(asyncio.BufferedProtocol):
             self._waiting.append(self._arriving)
             self._end_arrival()
 
-    def answer(self, reply: Reply) -> None:
-        """Reply to the request that `Clients.handle` kept."""
-        assert self._answering
-        request, self._answering = self._answering, None
+    def answer(self, request: Request, reply: Reply) -> None:
+        self._answering = False
         self._send(request, reply)
         if self._waiting:
             self._advance()
@@ -229,17 +235,18 @@ class Connection(asyncio.BufferedProtocol):
         # Chunked encoding adds a little to every chunk, so the allowance grows with the body.
         if self._arriving_bytes + size > _MAX_HEAD_BYTES + request.size * 1.25:
             raise RequestError(f"The headers should be at most {_MAX_HEAD_BYTES} bytes.", 431)
-        if _READ_BYTES <= (missing := request.length - request.size) <= _MOST_BYTES_RESERVED:
-            self._unfilled = memoryview(bytearray(missing))
-            request.chunks.append(self._unfilled)
-            size += missing
+        if request.size + _READ_BYTES <= request.length <= TRAY_BYTES and (tray := self._clients.trays.take()):
+            body = self._clients.trays.view(tray.number, request.length)
+            body[: request.size] = b"".join(request.chunks)
+            request.chunks, request.tray, self._unfilled = [], tray, body[request.size :]
+            size += len(self._unfilled)
         self._arriving_bytes += size
         self._clients.arriving_bytes += size
         if self._arriving_bytes > _MAX_HEAD_BYTES and self._clients.arriving_bytes > self._settings.max_held_bytes:
             raise RequestError("Too many large requests are arriving at once. Try again.", 429)
 
     def _fill(self, size: int) -> None:
-        """These bytes went straight from the kernel to their place. Through the parser they are copied once more."""
+        """These bytes went straight from the kernel to a tray. Through the parser they are copied three more times."""
         assert self._arriving
         assert self._unfilled
         self._moved = monotonic()
@@ -267,7 +274,7 @@ class Connection(asyncio.BufferedProtocol):
             if reply := request.refusal or self._clients.handle(request):
                 self._send(request, reply)
             else:
-                self._answering = request
+                self._answering = True
         # A client that sends faster than it is answered is made to wait.
         if self._reading == bool(self._waiting) and not self._transport.is_closing():
             self._reading = not self._reading

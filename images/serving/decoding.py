@@ -7,7 +7,7 @@ from typing import Any
 from opship.answers import Tensors
 from opship.images.serving import binary
 from opship.images.serving.calls import Call, Form, Signatures, Specs, check_keys, expected_inputs, only_input
-from opship.images.serving.messages import JSON, NPY, NPZ, RequestError
+from opship.images.serving.messages import JSON, NPY, NPZ, Body, RequestError
 from opship.images.serving.readers import LISTS, OBJECTS, PlainReader, QuickReader, UnsureError, levels
 from opship.images.serving.values import MAX_NESTING, brief
 
@@ -20,23 +20,24 @@ _USAGE = 'The body should be a JSON object with either "instances" or "inputs".'
 _DOUBTS = (UnsureError, RequestError, ValueError, TypeError, KeyError, RuntimeError)
 
 
-def decode(body: bytes, signatures: Signatures, name: str, accept: bytes, max_bytes: int) -> Call:
+def decode(body: Body, signatures: Signatures, name: str, accept: bytes, max_bytes: int) -> Call:
     """The format is known by its first bytes, since Vertex AI's clients choose Content-Type for their users."""
-    if body.startswith(_GZIP):
+    if bytes(body[:8]).startswith(_GZIP):
         body = _decompress(body, max_bytes)
-    if body.startswith(binary.MAGIC):
-        call = binary.decode(body, signatures, name, max_bytes)
+    if bytes(body[:8]).startswith(binary.MAGIC):
+        # From a copy: its arrays are views of the body, and a model may keep an input after the tray is reused.
+        call = binary.decode(bytes(body), signatures, name, max_bytes)
         if accept == JSON.encode():
             call.form = "columns"
     else:
-        call = decode_quickly(body, signatures, name) or decode_plainly(body, signatures, name)
+        call = decode_quickly(body, signatures, name) or decode_plainly(bytes(body), signatures, name)
     call.form = _BINARY_FORMS.get(accept, call.form)
     if call.form == "rows" and call.name in signatures.without_rows:
         raise RequestError(f'Signature {call.name!r} has a scalar output, which has no rows. Send "inputs" instead.')
     return call
 
 
-def decode_quickly(body: bytes, signatures: Signatures, name: str) -> Call | None:
+def decode_quickly(body: Body, signatures: Signatures, name: str) -> Call | None:
     """None for a body that is unusual or wrong."""
     try:
         reader = QuickReader(body)
@@ -107,7 +108,7 @@ def _names_inputs(node: Any, specs: Specs) -> bool:
     return isinstance(node, OBJECTS) and (list(node) != ["b64"] or "b64" in specs)
 
 
-def _decompress(body: bytes, max_bytes: int) -> bytes:
+def _decompress(body: Body, max_bytes: int) -> bytes:
     inflater = zlib.decompressobj(wbits=zlib.MAX_WBITS | 16)
     try:
         content = inflater.decompress(body, max_bytes + 1)

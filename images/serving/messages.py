@@ -1,4 +1,4 @@
-"""What the front and the workers both know about a reply."""
+"""What the front and the workers both know about a request and its reply."""
 
 import orjson
 
@@ -6,6 +6,8 @@ JSON = "application/json"
 NPY = "application/x-npy"
 NPZ = "application/x-npz"
 
+Body = bytes | memoryview
+"""A view shows the start of a tray, and only until its request is answered."""
 Reply = tuple[int, str, bytes]
 """Status, content type and body. A plain tuple, because it crosses between processes for every request."""
 

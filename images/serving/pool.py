@@ -172,5 +172,5 @@ class Pool:
         state = " The model's state is back to what was exported." if self._source.changes_state else ""
         log.error("%s\nRequests lost: %d.%s", cause, lost, state, extra=event("worker_lost", requests=lost))
         for request in worker.unanswered.values():
-            request.connection.answer(error_reply(500, cause.partition("\n")[0]))
+            request.answer(error_reply(500, cause.partition("\n")[0]))
         self._replenish()

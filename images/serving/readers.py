@@ -9,7 +9,7 @@ import numpy as np
 import simdjson
 
 from opship.answers import Array
-from opship.images.serving.messages import RequestError
+from opship.images.serving.messages import Body, RequestError
 from opship.images.serving.values import EXACT_IN_A_DOUBLE, MAX_NESTING, Spec, tensor_from_json
 
 LISTS = (list, simdjson.Array)
@@ -62,7 +62,7 @@ class QuickReader:
     sure that those were all: that they account for every "[" in the body.
     """
 
-    def __init__(self, body: bytes) -> None:
+    def __init__(self, body: Body) -> None:
         self._body = body
         self.root = (_kept_parser if len(body) <= _LARGEST_FOR_THE_KEPT_PARSER else simdjson.Parser()).parse(body)
         self._lists = 0
@@ -132,7 +132,8 @@ class QuickReader:
             return True  # The lists that gave the shape are the only ones.
         if shape[-1] < _SHORT_LIST and not self._lists:
             # An image has a list for each pixel, and comparing the punctuation is quicker than visiting them.
-            text = self._body[self._body.find(b"[") : self._body.rfind(b"]") + 1]
+            body = bytes(self._body)
+            text = body[body.find(b"[") : body.rfind(b"]") + 1]
             if text.translate(None, _ALL_BUT_STRUCTURE) == _punctuation(shape):
                 return True
         level = [node]
@@ -163,13 +164,14 @@ def _copy_numbers(node: Any, spec: Spec) -> Array:
     return np.frombuffer(node.as_buffer(of_type="d"), np.float64)
 
 
-def _has_more_brackets(body: bytes, expected: int) -> bool:
+def _has_more_brackets(body: Body, expected: int) -> bool:
     """bytes.count takes half as long as parsing does. Jumping from one to the next is quickest when they are few."""
     if expected * _BYTES_SCANNED_IN_A_JUMP > len(body):
         return int(np.count_nonzero(np.frombuffer(body, np.uint8) == ord("["))) > expected
-    position = -1
+    whole: Any = body.obj if isinstance(body, memoryview) else body  # A view cannot search.
+    position, end = -1, len(body)
     for _ in range(expected + 1):
-        position = body.find(b"[", position + 1)
+        position = whole.find(b"[", position + 1, end)
     return position >= 0
 
 

@@ -27,6 +27,7 @@ from opship.images.serving.pool import Pool
 from opship.images.serving.routes import Routes
 from opship.images.serving.settings import Settings
 from opship.images.serving.source import Source, fetch_source
+from opship.images.serving.trays import Trays
 
 log = logging.getLogger(__name__)
 
@@ -69,9 +70,10 @@ class _Server:
         for number in (signal.SIGTERM, signal.SIGINT):
             loop.add_signal_handler(number, self._take_signal, number)
         log.info("Listening at %s", self._url, extra=event("listening", url=self._url))
-        with closing(await Forker.start()) as forker:
+        trays = Trays.create()
+        with closing(await Forker.start(trays.descriptor)) as forker:
             pool = Pool(self._settings, forker, self._announce)
-            clients = Clients(self._settings, Routes(self._settings, pool).handle)
+            clients = Clients(self._settings, trays, Routes(self._settings, pool).handle)
             accepting = await loop.create_server(clients.connect, sock=self._listener, backlog=MAX_CONNECTIONS)
             working = asyncio.create_task(self._work(pool))
             try:

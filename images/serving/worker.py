@@ -10,11 +10,12 @@ from opship.images.serving.batching import Batcher, may_merge
 from opship.images.serving.channel import Assignment, Mailbox, pack, read_messages
 from opship.images.serving.loading import load_checked
 from opship.images.serving.metadata import describe_signatures
+from opship.images.serving.trays import Trays
 
 
-def work(channel_descriptor: int, mailbox_descriptor: int) -> None:
+def work(channel_descriptor: int, mailbox_descriptor: int, trays_descriptor: int) -> None:
     channel, mailbox = socket.socket(fileno=channel_descriptor), Mailbox(mailbox_descriptor)
-    messages = read_messages(channel.makefile("rb"))
+    messages, trays = read_messages(channel.makefile("rb")), Trays(trays_descriptor)
 
     def send(*message: object) -> None:
         channel.sendall(pack(message))
@@ -32,8 +33,7 @@ def work(channel_descriptor: int, mailbox_descriptor: int) -> None:
     send("ready", describe_signatures(model, signatures), any(map(may_merge, signatures.values())))
     keep_freed_memory(megabytes=8)
     for jobs in messages:
-        sizes, names, accepts = zip(*jobs, strict=True)
-        for answers, merged in batcher.answer(zip(mailbox.take(sizes), names, accepts, strict=True)):
+        for answers, merged in batcher.answer(mailbox.take(jobs, trays)):
             send("answers", answers, merged)
         mailbox.write_note("idle")
 

@@ -66,7 +66,7 @@ class Worker(asyncio.Protocol):
         self._deadline = self.sent_at + self._call_timeout
         self._output.forget()
         self._mailbox.put([chunk for request, _ in jobs for chunk in request.chunks])
-        self._transport.write(pack([(request.size, name, request.accept) for request, name in jobs]))
+        self._transport.write(pack([(r.tray and r.tray.number, r.size, name, r.accept) for r, name in jobs]))
         for request, _ in jobs:
             request.chunks.clear()
 
@@ -112,7 +112,7 @@ class Worker(asyncio.Protocol):
         if merged:
             metrics.batch_size.observe(merged)
         for index, reply in answers:
-            self.unanswered.pop(index).connection.answer(reply)
+            self.unanswered.pop(index).answer(reply)
         if self.unanswered:
             self._deadline = monotonic() + self._call_timeout
         else:

@@ -8,6 +8,7 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from functools import partial
 
 import pytest
 import uvloop
@@ -16,24 +17,27 @@ from opship.images.serving import connection as connection_module
 from opship.images.serving.connection import Clients
 from opship.images.serving.messages import JSON, json_reply
 from opship.images.serving.settings import Settings
+from opship.images.serving.trays import TRAYS, Trays
 from tests.images.serving.support import PATIENCE, connect, eventually, get, post, post_bytes, receive, send
 
 LIMIT = 300_000
 
 
-def handle(request):
+def handle(trays, request):
     if request.url == b"/huge":
         return 200, JSON, b"0" * 30_000_000
-    reply = json_reply(b"".join(request.chunks).decode())
+    body = trays.view(request.tray.number, request.size) if request.tray else b"".join(request.chunks)
+    reply = json_reply(str(body, "ascii"))
     if request.url != b"/later":
         return reply
-    asyncio.get_running_loop().call_later(0.01, request.connection.answer, reply)
+    asyncio.get_running_loop().call_later(0.01, request.answer, reply)
     return None
 
 
 @contextmanager
 def serving(client_timeout):
-    clients = Clients(Settings(max_body_bytes=LIMIT, client_timeout=client_timeout), handle)
+    trays = Trays.create()
+    clients = Clients(Settings(max_body_bytes=LIMIT, client_timeout=client_timeout), trays, partial(handle, trays))
     listener, stop, errors = socket.create_server(("127.0.0.1", 0)), threading.Event(), []
 
     async def run():
@@ -51,6 +55,7 @@ def serving(client_timeout):
         yield url, clients
         eventually(lambda: not clients.connections)
         assert (clients.arriving_bytes, errors) == (0, [])
+        eventually(lambda: len(list(iter(trays.take, None))) == TRAYS)
     finally:
         stop.set()
         thread.join()
@@ -83,6 +88,13 @@ def test_large_bodies_arrive_whole_and_leave_the_next_request_intact(url):
         sender.submit(connection.sendall, stream)
         replies = b"".join(iter(lambda: connection.recv(2**16), b""))
     assert re.findall(rb'\r\n\r\n"(\w*)"', replies) == [*bodies, b""]
+
+
+def test_a_large_body_arrives_when_every_tray_is_taken():
+    with serving(PATIENCE) as (url, clients):
+        taken = list(iter(clients.trays.take, None))
+        assert post(url, b"a" * LIMIT) == (200, "a" * LIMIT)
+        taken.clear()
 
 
 def test_chunks_single_bytes_http_1_0_and_head_are_understood(url):

@@ -89,6 +89,15 @@ def test_a_tensor_above_vertex_limit_goes_in_and_out_as_npy(server):
     assert post(server.url, b" " * (16 * 2**20 + 1))[0] == 413
 
 
+def test_large_and_small_bodies_that_wait_together_each_get_their_own_answer(server, tmp_path):
+    tables = [np.full((rows, 2), n + 0.25) for n, rows in enumerate((20_000, 1, 50_000, 200_000, 3, 20_000))]
+    gate = Gate(server, tmp_path / "gate")
+    waiting = queued(server, [call("double", table.tolist()) for table in tables])
+    gate.open()
+    for table, connection in zip(tables, waiting, strict=True):
+        assert np.array_equal(receive(connection)[1]["predictions"], 2 * table)
+
+
 def test_only_independent_rows_are_merged_and_health_does_not_wait_for_a_kernel(server, tmp_path):
     calls, answered = metric(server, "opship_batch_size_count"), metric(server, "opship_requests_total")
     gate = Gate(server, tmp_path / "gate")
