@@ -73,7 +73,7 @@ def measure(folder: Path, rounds: int) -> dict[str, float]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=2, help="of the two cases that take half a minute")
+    parser.add_argument("--rounds", type=int, default=3, help="of the two cases that take half a minute")
     with tempfile.TemporaryDirectory() as folder:
         seconds = measure(Path(folder), parser.parse_args().rounds)
     peer = seconds.pop("g++")

@@ -5,7 +5,6 @@ Every measurement has a fresh process: `train` changes TensorFlow's settings, an
 
 import multiprocessing
 import resource
-import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -31,8 +30,7 @@ def build_model(ops, spec, params):
     model.compile("adam", "sparse_categorical_crossentropy", metrics=["accuracy"])
     return model
 """
-ROUNDS = 1
-"""Pass a larger number as the argument for medians."""
+ROUNDS = 3
 
 
 class Case(NamedTuple):
@@ -119,7 +117,7 @@ def in_fresh_process(function: Callable[..., Measured], *arguments: object) -> M
         return pool.submit(function, *arguments).result()
 
 
-def compare_speed(folder: Path, rounds: int) -> None:
+def compare_speed(folder: Path) -> None:
     data, table = folder / "data.npz", []
     contenders: dict[str, tuple[Callable[..., Measured], object]] = {
         "`train`": (run_train, data),
@@ -131,7 +129,7 @@ def compare_speed(folder: Path, rounds: int) -> None:
         np.savez(data, x=x, y=y)
         runs = [
             [in_fresh_process(run, case, folder, option).rates for run, option in contenders.values()]
-            for _ in range(rounds)
+            for _ in range(ROUNDS)
         ]
         rates = np.median(runs, axis=0)
         for contender, row in zip(contenders, rates, strict=True):
@@ -167,13 +165,13 @@ def compare_sizes(folder: Path) -> None:
     print_table("Training on 100,000 and then 1,000,000 rows", columns, table)
 
 
-def main(rounds: int = ROUNDS) -> None:
+def main() -> None:
     print_machine()
     with tempfile.TemporaryDirectory() as scratch:
         Path(scratch, "model.py").write_text(TRAINER)
-        compare_speed(Path(scratch), rounds)
+        compare_speed(Path(scratch))
         compare_sizes(Path(scratch))
 
 
 if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))
+    main()

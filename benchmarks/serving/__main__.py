@@ -100,7 +100,7 @@ def main() -> None:
         sys.exit("This benchmark needs two cores and wrk (apt-get install wrk).")
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seconds", type=int, default=2, help="for each run of wrk")
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--model", choices=SHAPES)
     parser.set_defaults(core=cores[0], load_core=cores[-1])
     given = parser.parse_args()

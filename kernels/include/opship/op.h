@@ -13,6 +13,8 @@
 #ifndef OPSHIP_OP_H_
 #define OPSHIP_OP_H_
 
+#include <algorithm>
+#include <atomic>
 #include <cstdint>
 #include <exception>
 #include <functional>
@@ -160,18 +162,29 @@ class Call {
   // Splits [0, size) into ranges and runs `work(begin, end)` on TensorFlow's thread pool. Small jobs, judged by
   // `cycles` per item, stay on this thread. If several ranges throw, the lowest one's exception is rethrown.
   void ParallelFor(int64_t size, int64_t cycles, const std::function<void(int64_t, int64_t)>& work) const {
+    constexpr int64_t kCyclesWorthAThread = 100'000, kPiecesForEachThread = 16;
+    if (size <= 0) return;
+    const auto& pool = *context_->device()->tensorflow_cpu_worker_threads();
+    const auto threads =
+        static_cast<int64_t>(std::min<double>(pool.num_threads, 1.0 * size * cycles / kCyclesWorthAThread));
+    if (threads < 2) return work(0, size);
+
+    const int64_t piece = (size - 1) / (threads * kPiecesForEachThread) + 1;
+    std::atomic<int64_t> next = 0;
     std::mutex mutex;
     std::exception_ptr failure;
     int64_t failed_at = size;
-    const auto& pool = *context_->device()->tensorflow_cpu_worker_threads();
-    tensorflow::Shard(pool.num_threads, pool.workers, size, cycles, [&](int64_t begin, int64_t end) {
-      try {
-        work(begin, end);
-      } catch (...) {
-        const std::lock_guard lock(mutex);
-        if (begin < failed_at) {
-          failed_at = begin;
-          failure = std::current_exception();
+    // Given no more shards than threads, TensorFlow runs one here, so work begins while the others are still waking.
+    tensorflow::Shard(threads, pool.workers, threads, 100 * kCyclesWorthAThread, [&](int64_t, int64_t) {
+      for (int64_t begin; (begin = next.fetch_add(piece)) < size;) {
+        try {
+          work(begin, std::min(begin + piece, size));
+        } catch (...) {
+          const std::lock_guard lock(mutex);
+          if (begin < failed_at) {
+            failed_at = begin;
+            failure = std::current_exception();
+          }
         }
       }
     });
