@@ -10,7 +10,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
@@ -31,13 +30,19 @@ class Example:
 
 def numpy_dtype(name: str) -> np.dtype[Any]:
     """NumPy's counterpart of a TensorFlow dtype name."""
-    special: dict[str, Any] = {"string": object, "bfloat16": ml_dtypes.bfloat16}
-    dtype: np.dtype[Any] = np.dtype(special.get(name, name))
-    return dtype
+    if name != "bfloat16":
+        return np.dtype(object if name == "string" else name)
+    import ml_dtypes  # Some of its releases take a second to import.
+
+    return np.dtype(ml_dtypes.bfloat16)
 
 
 def is_inexact(dtype: np.dtype[Any]) -> bool:
-    return dtype.kind in "fc" or dtype == ml_dtypes.bfloat16
+    return dtype.kind in "fc" or _is_bfloat16(dtype)
+
+
+def _is_bfloat16(dtype: np.dtype[Any]) -> bool:
+    return dtype.type.__name__ == "bfloat16"
 
 
 def write_example(path: Path, example: Example) -> None:
@@ -136,7 +141,7 @@ def _to_stored(name: str, value: Array) -> tuple[str, Array]:
     # NumPy's fixed-width strings drop trailing NULs, and its files know no bfloat16.
     if value.dtype.kind in "OSU":
         return f"{name}#base64", _map_strings(lambda text: base64.b64encode(_as_bytes(text)), value).astype(bytes)
-    if value.dtype == ml_dtypes.bfloat16:
+    if _is_bfloat16(value.dtype):
         return f"{name}#bfloat16", value.astype(np.float32)
     return name, value
 
@@ -145,5 +150,5 @@ def _from_stored(name: str, value: Array) -> tuple[str, Array]:
     if name.endswith("#base64"):
         return name.removesuffix("#base64"), _map_strings(base64.b64decode, value)
     if name.endswith("#bfloat16"):
-        return name.removesuffix("#bfloat16"), value.astype(ml_dtypes.bfloat16)
+        return name.removesuffix("#bfloat16"), value.astype(numpy_dtype("bfloat16"))
     return name, _map_strings(_as_bytes, value) if value.dtype.kind in "SU" else value

@@ -56,7 +56,7 @@ def deploy(
             )
         outcome = target.release(Candidate(opened, scores, judged_against), serving)
     live = outcome.live
-    why = outcome.reason or reason
+    why = outcome.reason or reason or ("There is no new model to release." if outcome.status == "unchanged" else "")
     log.info("%s. %s is live. %s", outcome.status.capitalize(), f"Version {live.id}" if live else "Nothing", why)
     report = Report(outcome.status, live.id if live else "", live.bundle if live else "", why, json.dumps(scores))
     return report, target.artifacts(live) if live else {}

@@ -9,14 +9,16 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from opship.child import Child
 from opship.components.journal import RUN_FOLDER_VARIABLE, Journal
 from opship.errors import OpshipError
 from opship.pipelines.local import runs
 from opship.pipelines.local.tracking import Observer, Step, Tracker
-from opship.pipelines.parameters import Resources
+
+if TYPE_CHECKING:  # The executor imports this package too, and needs no parameters.
+    from opship.pipelines.parameters import Resources
 
 _EXECUTOR = "opship.pipelines.local.executor"
 _STEPS = {
@@ -51,7 +53,7 @@ def run_pipeline(
     arguments: Mapping[str, Any],
     state: Path,
     *,
-    resources: Resources | None = None,
+    resources: "Resources | None" = None,
     compiled: str = "",
     observer: Observer | None = None,
 ) -> RunResult:
@@ -67,7 +69,12 @@ def run_pipeline(
 
 
 def _run_once(
-    name: str, arguments: Mapping[str, Any], state: Path, resources: Resources | None, compiled: str, observer: Observer
+    name: str,
+    arguments: Mapping[str, Any],
+    state: Path,
+    resources: "Resources | None",
+    compiled: str,
+    observer: Observer,
 ) -> RunResult:
     with (
         runs.new_run(state) as folder,

@@ -4,7 +4,16 @@ import pytest
 
 from tests.support import fresh_python, opship
 
-HEAVY = ("tensorflow", "keras", "kfp", "google.cloud.aiplatform", "google.cloud.storage", "sklearn", "pyarrow")
+HEAVY = (
+    "tensorflow",
+    "keras",
+    "kfp",
+    "google.cloud.aiplatform",
+    "google.cloud.storage",
+    "sklearn",
+    "pyarrow",
+    "ml_dtypes",
+)
 
 
 def test_importing_opship_and_asking_for_help_load_nothing_heavy():
@@ -28,6 +37,7 @@ def test_importing_opship_and_asking_for_help_load_nothing_heavy():
         "build_kernels.building",
         "export_model.exporting",
         "validate_model.validation",
+        "evaluate_model.evaluation",
         "deploy_model.releasing",
     ],
 )
