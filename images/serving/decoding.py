@@ -22,9 +22,9 @@ _DOUBTS = (UnsureError, RequestError, ValueError, TypeError, KeyError, RuntimeEr
 
 def decode(body: Body, signatures: Signatures, name: str, accept: bytes, max_bytes: int) -> Call:
     """The format is known by its first bytes, since Vertex AI's clients choose Content-Type for their users."""
-    if bytes(body[:8]).startswith(_GZIP):
+    if body[:2] == _GZIP:
         body = _decompress(body, max_bytes)
-    if bytes(body[:8]).startswith(binary.MAGIC):
+    if body[:1] != b"{" and bytes(body[:8]).startswith(binary.MAGIC):
         # From a copy: its arrays are views of the body, and a model may keep an input after the tray is reused.
         call = binary.decode(bytes(body), signatures, name, max_bytes)
         if accept == JSON.encode():

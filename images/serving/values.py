@@ -113,11 +113,11 @@ def brief(value: object) -> str:
     return json.dumps(value) if value is None or isinstance(value, bool | float) else reprlib.repr(value)
 
 
+@np.errstate(over="raise")
 def _round_to_float32(numbers: Array) -> Array | None:
     """None on overflow. The processor's flag reports that at no cost, which for bfloat16 it does not."""
     try:
-        with np.errstate(over="raise"):
-            return numbers.astype(_FLOAT32)
+        return numbers.astype(_FLOAT32)
     except FloatingPointError:
         return None
 
