@@ -3,9 +3,6 @@
 import subprocess
 import sys
 
-from benchmarks.report import print_machine
-
-print_machine()
 for name in ("ops", "building", "serving", "training", "importing", "pipeline"):
     print(f"\n## {name}", flush=True)
     subprocess.run([sys.executable, "-m", f"benchmarks.{name}"], check=True)

@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-from benchmarks.report import print_table
+from benchmarks.report import print_machine, print_table
 from opship.components.journal import Journal
 
 
@@ -32,6 +32,7 @@ def main() -> None:
         second, second_seconds = timed_run(folder)
         work = seconds_at_work(Path(first["folder"]))
     assert (first["status"], second["status"]) == ("released", "unchanged")
+    print_machine()
     print_table(
         "The sample's first run",
         ["Step", "Its work, s", "Orchestration, s"],
