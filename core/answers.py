@@ -30,11 +30,11 @@ class Example:
 
 def numpy_dtype(name: str) -> np.dtype[Any]:
     """NumPy's counterpart of a TensorFlow dtype name."""
-    if name != "bfloat16":
-        return np.dtype(object if name == "string" else name)
-    import ml_dtypes  # Some of its releases take a second to import.
+    if name == "bfloat16":
+        import ml_dtypes  # noqa: F401 - teaches NumPy the name, and in some releases takes a second
 
-    return np.dtype(ml_dtypes.bfloat16)
+    dtype: np.dtype[Any] = np.dtype("object" if name == "string" else name)
+    return dtype
 
 
 def is_inexact(dtype: np.dtype[Any]) -> bool:
