@@ -96,12 +96,8 @@ class Batcher:
 
 def _count_rows(tensors: Tensors) -> int:
     """The first dimension that all the tensors share, or 0."""
-    rows = 0
-    for value in tensors.values():
-        if not value.ndim or not len(value) or rows not in (0, len(value)):
-            return 0
-        rows = len(value)
-    return rows
+    sizes = {len(value) if value.ndim else 0 for value in tensors.values()}
+    return sizes.pop() if len(sizes) == 1 else 0
 
 
 def _batches(group: Sequence[_Member]) -> Iterator[list[_Member]]:

@@ -24,7 +24,7 @@ def decode(body: Body, signatures: Signatures, name: str, accept: bytes, max_byt
     """The format is known by its first bytes, since Vertex AI's clients choose Content-Type for their users."""
     if body[:2] == _GZIP:
         body = _decompress(body, max_bytes)
-    if body[:1] != b"{" and bytes(body[:8]).startswith(binary.MAGIC):
+    if bytes(body[:8]).startswith(binary.MAGIC):
         # From a copy: its arrays are views of the body, and a model may keep an input after the tray is reused.
         call = binary.decode(bytes(body), signatures, name, max_bytes)
         if accept == JSON.encode():
