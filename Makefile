@@ -3,6 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/installed
 PINNED := --quiet --constraint constraints.txt
 PYTEST := $(BIN)/pytest -n 2 --dist loadfile
+FOLDERS := $(shell sed -n 's/^"opship\..*" = "\(.*\)"$$/\1/p' pyproject.toml)
 CPP := $(shell find benchmarks examples kernels pipelines tests -name '*.cc' -o -name '*.h')
 
 .PHONY: run test test-slow lint typecheck format generate pins bench setup compiler
@@ -20,12 +21,12 @@ lint: setup typecheck
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/clang-format --dry-run --Werror $(CPP)
-	PYTHONPATH=build/typed $(BIN)/python .ci/check_imports.py
+	cd build/typed && ../../$(BIN)/lint-imports --no-cache --no-logo ../../pyproject.toml
 
 # mypy and the import check cannot follow the mapping of folders to packages, so they read a copy laid out as installed.
 typecheck:
 	rm -rf build/typed && mkdir -p build/typed
-	cp -rp core build/typed/opship && cp -rp cli components images kernels pipelines build/typed/opship/
+	cp -rp core build/typed/opship && cp -rp $(FOLDERS) build/typed/opship/
 	cd build/typed && ../../$(BIN)/mypy --config-file ../../pyproject.toml --cache-dir ../../.mypy_cache -p opship
 
 format: setup

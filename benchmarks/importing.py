@@ -70,7 +70,7 @@ def write_graph(path: str, layers: int, megabytes: int) -> None:
     import numpy as np
     import tensorflow as tf
 
-    from opship.components.import_graph.graphs import GraphDef, make_constant, make_node
+    from opship.tf1.graph.graphs import GraphDef, make_constant, make_node
 
     def nodes() -> Iterator[Any]:
         yield make_node("x", "Placeholder", dtype=tf.float32, shape=tf.TensorShape([None, _WIDTH]))

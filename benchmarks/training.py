@@ -67,10 +67,10 @@ def make_rows(case: Case, seed: int = 0) -> tuple[Array, Array]:
 
 def run_train(case: Case, folder: Path, data: Path) -> Measured:
     """The rate counts tracing, validation and a checkpoint after each epoch. The seconds count all but imports."""
-    from opship.components.train.history import History
-    from opship.components.train.job import Job
-    from opship.components.train.training import train
     from opship.kernels.builtin import builtin_library
+    from opship.training.history import History
+    from opship.training.job import TrainingJob
+    from opship.training.worker import train
 
     seconds = {}
 
@@ -82,7 +82,7 @@ def run_train(case: Case, folder: Path, data: Path) -> Measured:
 
     progress.show_with(timed)
     with tempfile.TemporaryDirectory() as scratch:
-        job = Job(
+        job = TrainingJob(
             libraries=str(builtin_library().path),
             trainer=str(folder / "model.py"),
             data=str(data),
@@ -100,7 +100,7 @@ def run_train(case: Case, folder: Path, data: Path) -> Measured:
 
 
 def run_bare_fit(case: Case, folder: Path, steps_per_execution: int) -> Measured:
-    from opship.components.train.trainer import Spec, import_trainer
+    from opship.training.trainer import Spec, import_trainer
 
     x, y = make_rows(case)
     spec = Spec(x.shape[1:], "float32", range(10), 10, [])

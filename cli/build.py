@@ -11,7 +11,7 @@ from opship.cli import output
 from opship.errors import UsageError
 
 if TYPE_CHECKING:
-    from opship.kernels.toolchain.building import Build
+    from opship.kernels.toolchain import Build
 
 Several = list[str] | None
 
@@ -39,11 +39,16 @@ def command(
 ) -> None:
     """Compile C++ ops into a checked op library. Options that take a list can be repeated."""
     from opship import storage
-    from opship.kernels.toolchain.adapting import as_patch
-    from opship.kernels.toolchain.adopting import adopt, is_shared_object
-    from opship.kernels.toolchain.building import Build, build_sources
-    from opship.kernels.toolchain.locating import local_copy, read_local_sources
-    from opship.kernels.toolchain.settings import Settings
+    from opship.kernels.toolchain import (
+        Build,
+        BuildSettings,
+        adopt,
+        as_patch,
+        build_sources,
+        is_shared_object,
+        local_copy,
+        read_local_sources,
+    )
     from opship.library import LibraryManifest
 
     given = {
@@ -58,7 +63,7 @@ def command(
     with local_copy(src) as (source, shown_as):
         if is_shared_object(source) and (options or sanitize or diff):
             raise UsageError(f"{src} is compiled already, so the only option that applies is -o.")
-        settings = Settings.parse(options, "the command's options")
+        settings = BuildSettings.parse(options, "the command's options")
         sources = None if is_shared_object(source) else read_local_sources(source, settings, shown_as)
         if sources and diff:
             return _print_patch(as_patch(sources))

@@ -20,7 +20,7 @@ def command(
     from opship import storage
     from opship.bundle import BundleManifest
     from opship.cli.describe_bundle import describe, render
-    from opship.components.export_model.exporting import bundle_from
+    from opship.export import bundle_from
 
     with storage.local_draft(destination, last=BundleManifest.FILE) as folder:
         bundle = bundle_from(

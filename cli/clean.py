@@ -13,8 +13,8 @@ def command(
 ) -> None:
     """Remove old local runs and their cached artifacts. Released versions are never touched."""
     from opship.kernels.toolchain import clear_cache
-    from opship.pipelines.local.runs import remove_old_runs
-    from opship.pipelines.project import load_project
+    from opship.pipelines import load_project
+    from opship.pipelines.local import remove_old_runs
 
     removed = remove_old_runs(load_project().state, keep=keep)
     if builds:

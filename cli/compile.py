@@ -17,8 +17,7 @@ def command(
 ) -> None:
     """Compile a pipeline to YAML, with the project's settings as its parameters' defaults."""
     from opship.files import write_atomically
-    from opship.pipelines.compiling import compile_project
-    from opship.pipelines.project import load_project
+    from opship.pipelines import compile_project, load_project
 
     compiled, image = compile_project(load_project(overrides or ()), pipeline, image)
     write_atomically(file, compiled)

@@ -13,8 +13,7 @@ _STYLES = {"ok": "green", "warning": "yellow", "failed": "bold red", "skipped": 
 
 def command() -> None:
     """Check the compiler, TensorFlow and the [vertex] set-up, and say how to fix each."""
-    from opship.pipelines.doctor import examine_cloud, examine_machine
-    from opship.pipelines.project import load_project
+    from opship.pipelines import examine_cloud, examine_machine, load_project
 
     project = load_project()
     with progress.task("Checking"):

@@ -22,9 +22,9 @@ def build(
     ] = None,
 ) -> None:
     """Build the tasks and serving images, and record them for `compile`, `submit` and `schedule`."""
-    from opship.images.building import build_images
-    from opship.pipelines.project import load_project
-    from opship.pipelines.remote.cloud import repository_of
+    from opship.images import build_images
+    from opship.pipelines import load_project
+    from opship.pipelines.remote import repository_of
 
     project = load_project()
     images = build_images(

@@ -10,6 +10,7 @@ from rich.text import Text
 
 from opship.cli import describe_graph, output
 from opship.cli.options import IncludeExamples, IncludeSources, Libraries, Tags
+from opship.errors import UsageError
 
 
 def _repeated(flag: str, metavar: str, description: str) -> Any:
@@ -35,11 +36,11 @@ def command(
     include_examples: IncludeExamples = True,
 ) -> None:
     """Turn a TensorFlow 1 model into a bundle, and prove that it answers the same."""
-    from opship.components.import_graph.importing import import_model
-    from opship.components.import_graph.request import Request, feeds_from_flags
+    from opship.parameters import ImportParameters
+    from opship.tf1 import import_model
 
-    request = Request(
-        inputs=inputs or (), outputs=outputs or (), feeds=feeds_from_flags(feeds or ()), tags=tags or (), freeze=freeze
+    request = ImportParameters(
+        inputs=inputs or [], outputs=outputs or [], feeds=_feeds(feeds or []), tags=tags or [], freeze=freeze
     )
     report = import_model(
         source,
@@ -77,3 +78,13 @@ def _render(report: dict[str, Any]) -> Iterator[RenderableType]:
     else:
         yield Text.assemble(("Proven: ", "bold green"), "in a fresh process, both loaders give the original's answers.")
     yield f"Next: {output.command_name()} serve {shlex.quote(report['bundle'])}"
+
+
+def _feeds(flags: list[str]) -> dict[str, str]:
+    feeds: dict[str, str] = {}
+    for flag in flags:
+        name, equals, value = flag.partition("=")
+        if not name or not equals:
+            raise UsageError(f"--feed expects TENSOR=VALUE and found {flag!r}.", fix="For example: --feed scale=0.5")
+        feeds[name] = value
+    return feeds

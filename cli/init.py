@@ -11,7 +11,7 @@ from opship.cli import output
 
 def command(folder: Annotated[Path, typer.Argument(metavar="DIR", help="Where to write it.")]) -> None:
     """Write a small project to edit: an op with its gradient, a model, data and a test."""
-    from opship.pipelines.scaffolding import write_project
+    from opship.pipelines import write_project
 
     files = write_project(folder)
     output.result(

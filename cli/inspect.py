@@ -17,8 +17,8 @@ def command(
     from opship import storage
     from opship.bundle import BundleManifest, open_bundle
     from opship.cli import describe_bundle, describe_graph
-    from opship.components.import_graph.describing import describe
     from opship.library import LibraryManifest, LibrarySet, open_libraries
+    from opship.tf1 import describe
 
     def holds(file: str) -> bool:
         return storage.exists(storage.join(location, file))

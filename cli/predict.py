@@ -32,9 +32,8 @@ def command(
     overrides: Overrides = None,
 ) -> None:
     """Get predictions from the live version, or from a running server."""
-    from opship.components.deploy_model.asking import ask_server
-    from opship.components.deploy_model.querying import parse_request, recorded_request
-    from opship.pipelines.project import load_project
+    from opship.pipelines import load_project
+    from opship.release import ask_server, parse_request, recorded_request
 
     if url and port:
         raise UsageError("Give --url or --port, not both.")

@@ -16,7 +16,7 @@ def command(
     from opship import storage
     from opship.bundle import BundleManifest, open_bundle
     from opship.compatibility import installed_tensorflow
-    from opship.components.build_kernels.rebuilding import rebuild_bundle
+    from opship.export import rebuild_bundle
 
     old = open_bundle(storage.fetch_for_process(bundle))
     with storage.local_draft(destination, last=BundleManifest.FILE) as folder:

@@ -16,7 +16,7 @@ def command(
     overrides: Overrides = None,
 ) -> None:
     """Make an earlier version live again, and withdraw the one that is live now."""
-    from opship.pipelines.project import load_project
+    from opship.pipelines import load_project
 
     target = load_project(overrides or ()).target()
     rollback = target.rollback(to)

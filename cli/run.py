@@ -13,8 +13,8 @@ from opship.cli import output
 from opship.cli.options import DEFAULT_PIPELINE, Overrides, PipelineName
 
 if TYPE_CHECKING:
+    from opship.pipelines import Project
     from opship.pipelines.local import RunResult
-    from opship.pipelines.project import Project
 
 _HEADLINES = {
     "released": ("Released", "bold green"),
@@ -26,8 +26,8 @@ _HEADLINES = {
 def command(pipeline: PipelineName = DEFAULT_PIPELINE, overrides: Overrides = None) -> None:
     """Run a pipeline on this machine. With no opship.toml, it runs the built-in sample."""
     from opship.cli.steps import StepDisplay
+    from opship.pipelines import load_project
     from opship.pipelines.local import StepFailedError, run_pipeline
-    from opship.pipelines.project import load_project
 
     project = load_project(overrides or ())
     arguments = project.arguments(pipeline, remote=False)

@@ -6,11 +6,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from opship.cli import output
-from opship.cli.options import DEFAULT_PIPELINE, Overrides, PipelineName
-from opship.cli.remote_options import Host, Image, Namespace, Notify, recipients
+from opship.cli.options import DEFAULT_PIPELINE, Host, Image, Namespace, Notify, Overrides, PipelineName, recipients
 
 if TYPE_CHECKING:
-    from opship.pipelines.remote.backend import Backend, Schedule
+    from opship.pipelines.remote import Backend, Schedule
 
 command = typer.Typer(help="Retrain on a schedule, on Vertex AI or Kubeflow.", no_args_is_help=True)
 Name = Annotated[str, typer.Argument(metavar="NAME", help="The schedule's name.")]
@@ -29,11 +28,8 @@ def set_(
     namespace: Namespace = "",
 ) -> None:
     """Create a schedule from the project as it is now, replacing any of that name."""
-    from opship.pipelines.project import load_project
-    from opship.pipelines.remote.cloud import open_backend
-    from opship.pipelines.remote.cron import parse_cron
-    from opship.pipelines.remote.preparing import prepare
-    from opship.pipelines.remote.scheduling import check_schedule_name, set_schedule
+    from opship.pipelines import load_project
+    from opship.pipelines.remote import check_schedule_name, open_backend, parse_cron, prepare, set_schedule
 
     check_schedule_name(name)
     cron = parse_cron(expression, timezone)
@@ -64,7 +60,7 @@ def list_(host: Host = "", namespace: Namespace = "") -> None:
 @command.command()
 def pause(name: Name, host: Host = "", namespace: Namespace = "") -> None:
     """Start no more runs until the schedule is resumed. A run in progress goes on."""
-    from opship.pipelines.remote.scheduling import set_paused
+    from opship.pipelines.remote import set_paused
 
     _show(set_paused(_backend(host, namespace), name, True))
 
@@ -72,7 +68,7 @@ def pause(name: Name, host: Host = "", namespace: Namespace = "") -> None:
 @command.command()
 def resume(name: Name, host: Host = "", namespace: Namespace = "") -> None:
     """Start runs again."""
-    from opship.pipelines.remote.scheduling import set_paused
+    from opship.pipelines.remote import set_paused
 
     _show(set_paused(_backend(host, namespace), name, False))
 
@@ -80,15 +76,15 @@ def resume(name: Name, host: Host = "", namespace: Namespace = "") -> None:
 @command.command()
 def delete(name: Name, host: Host = "", namespace: Namespace = "") -> None:
     """Delete a schedule. Its runs and the endpoint stay."""
-    from opship.pipelines.remote.scheduling import delete_schedule
+    from opship.pipelines.remote import delete_schedule
 
     delete_schedule(_backend(host, namespace), name)
     output.result({"name": name, "state": "deleted"}, f"Deleted the schedule {name}. The endpoint is still deployed.")
 
 
 def _backend(host: str, namespace: str) -> "Backend":
-    from opship.pipelines.project import load_project
-    from opship.pipelines.remote.cloud import open_backend
+    from opship.pipelines import load_project
+    from opship.pipelines.remote import open_backend
 
     return open_backend(load_project(), host, namespace)
 

@@ -20,13 +20,12 @@ def command(
     overrides: Overrides = None,
 ) -> None:
     """Serve a model over HTTP as the serving image does, until Ctrl-C."""
-    from opship.images.serving.server import serve
-    from opship.images.serving.settings import Settings
+    from opship.serving import ServerSettings, serve
 
     digest = None
     if not bundle and not os.environ.get("AIP_STORAGE_URI"):
         bundle, digest = _live_bundle(overrides or [])
-    settings = Settings.read(os.environ, location=bundle, digest=digest, host=host, port=port)
+    settings = ServerSettings.read(os.environ, location=bundle, digest=digest, host=host, port=port)
 
     def announce(url: str) -> None:
         routes = {"predict": url + settings.predict_route, "health": url + settings.health_route}
@@ -37,7 +36,7 @@ def command(
 
 
 def _live_bundle(overrides: list[str]) -> tuple[str, str]:
-    from opship.pipelines.project import load_project
+    from opship.pipelines import load_project
 
     live = load_project([*overrides, "target=local"]).target().live()
     if live is None:

@@ -9,7 +9,7 @@ from opship.cli import output
 from opship.cli.options import Overrides
 
 if TYPE_CHECKING:
-    from opship.components.deploy_model.versions import Overview, Version
+    from opship.release import Overview, Version
 
 _COLUMNS = ("Version", "State", "Created", "Metrics", "Digest")
 _STYLES = {"live": "bold green", "withdrawn": "yellow", "never live": "dim"}
@@ -17,7 +17,7 @@ _STYLES = {"live": "bold green", "withdrawn": "yellow", "never live": "dim"}
 
 def command(overrides: Overrides = None) -> None:
     """Show the endpoint's versions, and which one is live."""
-    from opship.pipelines.project import load_project
+    from opship.pipelines import load_project
 
     project = load_project(overrides or ())
     target = project.target()

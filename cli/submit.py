@@ -7,8 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from opship.cli import output
-from opship.cli.options import DEFAULT_PIPELINE, Overrides, PipelineName
-from opship.cli.remote_options import Host, Image, Namespace, Notify, recipients
+from opship.cli.options import DEFAULT_PIPELINE, Host, Image, Namespace, Notify, Overrides, PipelineName, recipients
 
 
 def command(
@@ -23,10 +22,8 @@ def command(
     namespace: Namespace = "",
 ) -> None:
     """Run a pipeline on Vertex AI or Kubeflow, after uploading its local inputs."""
-    from opship.pipelines.project import load_project
-    from opship.pipelines.remote.cloud import open_backend
-    from opship.pipelines.remote.following import follow, summarize
-    from opship.pipelines.remote.preparing import prepare
+    from opship.pipelines import load_project
+    from opship.pipelines.remote import follow, open_backend, prepare, summarize
 
     project = load_project(overrides or ())
     backend = open_backend(project, host, namespace)

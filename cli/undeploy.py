@@ -7,7 +7,7 @@ from opship.cli.rollback import way_back
 
 def command(overrides: Overrides = None) -> None:
     """Stop serving the live version. Every version is kept."""
-    from opship.pipelines.project import load_project
+    from opship.pipelines import load_project
 
     target = load_project(overrides or ()).target()
     if not (was_live := target.undeploy()):

@@ -15,9 +15,9 @@ def command(
     """Start the prediction server on a copy of a bundle, and check its recorded answers over HTTP."""
     from opship import storage
     from opship.bundle import open_bundle
-    from opship.components.validate_model.validation import validate
+    from opship.export import validate_bundle
 
-    report = validate(open_bundle(storage.fetch_for_process(bundle), digest=digest))
+    report = validate_bundle(open_bundle(storage.fetch_for_process(bundle), digest=digest))
     facts = [("Bundle", bundle), ("Digest", report.digest), ("Healthy after", f"{report.seconds_to_healthy:.1f} s")]
     if report.unproven:
         facts.append(("Unproven", report.unproven))

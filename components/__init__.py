@@ -1,39 +1,52 @@
-"""Kubeflow Pipelines components, one for each step from kernel sources to an endpoint."""
+"""Kubeflow Pipelines components, one for each step from kernel sources to an endpoint.
+
+A step's folder holds its interface to KFP and nothing else: the work is done in the folders below this one. Besides
+the public names in `__all__`, `pipelines` gets the default image and the journal that a local run follows.
+"""
 
 import sys
-from importlib import import_module
 from types import ModuleType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-_STEPS = (
-    "build_kernels",
-    "deploy_model",
-    "evaluate_model",
-    "export_model",
+from opship.components.legacy import LegacyFinder
+from opship.lazy import lazy_imports
+
+if TYPE_CHECKING:
+    from opship.components.definition import DEFAULT_IMAGE as DEFAULT_IMAGE
+    from opship.components.journal import RUN_FOLDER_VARIABLE as RUN_FOLDER_VARIABLE, Event as Event, Journal as Journal
+    from opship.tf1 import from_tf1 as from_tf1
+else:
+    __getattr__ = lazy_imports(__name__)
+
+STEPS = (
     "fingerprint",
-    "import_graph",
     "resolve_live",
+    "build_kernels",
     "train",
+    "export_model",
+    "import_graph",
     "validate_model",
+    "evaluate_model",
+    "deploy_model",
 )
-_HOMES = {name: f"{name}.component" for name in _STEPS} | {"from_tf1": "import_graph.builders"}
-__all__ = sorted(_HOMES)
+__all__ = sorted([*STEPS, "from_tf1"])
 
 
 class _Components(ModuleType):
-    """Makes `opship.components.train` the component, although the folder of its plain modules has that name too.
-
-    Components are defined on first use: that takes kfp's compiler, which a running task does not have.
-    """
+    """Makes `opship.components.train` the component, although its folder has that name too."""
 
     def __getattr__(self, name: str) -> Any:
-        if name in _HOMES:
-            return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        if name not in STEPS:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        # Defining one takes kfp's compiler, which a running task does not have.
+        from opship.components.definition import define_component
+
+        return define_component(name)
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if name not in _STEPS or not isinstance(value, ModuleType):
+        if name not in STEPS or not isinstance(value, ModuleType):
             super().__setattr__(name, value)
 
 
 sys.modules[__name__].__class__ = _Components
+sys.meta_path.append(LegacyFinder())

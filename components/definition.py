@@ -1,15 +1,82 @@
-"""How every opship component is declared."""
+"""Make a step's KFP component from the function in its component.py and the parameters that are declared for it."""
 
-from collections.abc import Callable
-from typing import Any
+import functools
+import inspect
+import linecache
+from typing import Annotated, Any, NamedTuple, Optional, get_args, get_origin
 
 from kfp import dsl
 
 import opship
+from opship.components import runtime
+from opship.components.legacy import POSITIONAL_INPUTS
+from opship.parameters import inputs_of
 
 DEFAULT_IMAGE = f"opship-tasks:{opship.__version__}"
 
+_AS_TEXT = " It is the text of a JSON object."
+_SOURCE = '''\
+def {step}({inputs}) -> {outputs}:
+    """{docstring}
+    """
+    from opship.components.runtime import run_task
 
-def component(function: Callable[..., Any]) -> Any:
-    """A lightweight Python component that calls the opship installed in its image and installs nothing."""
-    return dsl.component(function, base_image=DEFAULT_IMAGE, install_kfp_package=False)
+    return run_task({step!r}, {arguments})
+'''
+
+
+@functools.cache
+def define_component(step: str) -> Any:
+    """A lightweight Python component that calls the opship installed in its image and installs nothing.
+
+    KFP copies a function's source into the YAML and reads the inputs from there, so the function is written as text.
+    """
+    source, filename = _source(step), f"<opship component {step}>"
+    linecache.cache[filename] = (len(source), None, source.splitlines(keepends=True), filename)
+    names = {"__name__": __name__, "NamedTuple": NamedTuple, "Optional": Optional, **vars(dsl), **vars(runtime)}
+    exec(compile(source, filename, "exec"), names)
+    return dsl.component(names[step], base_image=DEFAULT_IMAGE, install_kfp_package=False)
+
+
+def _source(step: str) -> str:
+    function, own = runtime.step_function(step), runtime.own_inputs(step)
+    declared = {name: one for name, one in inputs_of(step).items() if name not in own}
+    inputs = {name: _input(name, one.annotation, one.default) for name, one in own.items()}
+    inputs |= {name: _input(name, one.type, one.default) for name, one in declared.items()}
+    positional = [inputs[name] for name in POSITIONAL_INPUTS.get(step, "").split()]
+    later = [text for text in inputs.values() if text not in positional]
+    # kfp looks for the type of a custom artifact among the positional parameters alone.
+    ordered = [*positional, "*", *later] if positional and later else [*positional, *later]
+
+    summary, heading, returns = (inspect.getdoc(function) or "").partition("\n\nReturns:")
+    explained = {name: one for name, one in inputs_of(step).items() if f"\n    {name}: " not in summary}
+    summary += "".join(f"\n    {name}: {one.meaning}{_AS_TEXT * one.is_table}" for name, one in explained.items())
+    return _SOURCE.format(
+        step=step,
+        inputs="".join(f"\n    {text}," for text in ordered) + "\n",
+        outputs=_outputs(inspect.signature(function).return_annotation),
+        docstring=(summary + heading + returns).replace("\n", "\n    "),
+        arguments=", ".join(f"{name}={name}" for name in inputs),
+    )
+
+
+def _input(name: str, annotation: Any, default: Any) -> str:
+    is_required = default is ... or default is inspect.Parameter.empty
+    return f"{name}: {_spelled(annotation)}" + ("" if is_required else f" = {default!r}")
+
+
+def _outputs(annotation: Any) -> str:
+    if annotation is None:
+        return "None"
+    fields = ", ".join(f"({name!r}, {_spelled(kind)})" for name, kind in annotation.__annotations__.items())
+    return f"NamedTuple('Outputs', [{fields}])"
+
+
+def _spelled(annotation: Any) -> str:
+    """A type in the only spellings that kfp knows."""
+    inner = get_args(annotation)
+    if type(None) in inner:
+        return f"Optional[{_spelled(inner[0])}]"
+    if get_origin(annotation) is Annotated:
+        return f"{'Input' if annotation == dsl.Input[inner[0]] else 'Output'}[{inner[0].__name__}]"
+    return str(annotation) if inner else annotation.__name__

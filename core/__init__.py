@@ -1,23 +1,19 @@
-"""Ship TensorFlow models that need custom C++ ops. Importing this loads neither TensorFlow nor a cloud SDK."""
+"""Ship TensorFlow models that need custom C++ ops. Importing this loads neither TensorFlow nor a cloud SDK.
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+The modules beside this one are what all the other folders share: errors, storage, tensors, child processes, the
+pipeline parameters, and the library and bundle formats with their loaders.
+"""
+
+from typing import TYPE_CHECKING
 
 from opship.errors import OpshipError
+from opship.lazy import lazy_imports
 
 if TYPE_CHECKING:
     from opship.bundle_loader import load
     from opship.library_loader import load_library
+else:
+    __getattr__ = lazy_imports(__name__, subpackages=("components", "kernels", "pipelines"))
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["OpshipError", "load", "load_library"]
-
-_LOADERS = {"load": "opship.bundle_loader", "load_library": "opship.library_loader"}
-
-
-def __getattr__(name: str) -> Any:
-    if name in _LOADERS:
-        return getattr(import_module(_LOADERS[name]), name)
-    if name in ("components", "kernels", "pipelines"):
-        return import_module(f"opship.{name}")
-    raise AttributeError(f"module 'opship' has no attribute {name!r}")

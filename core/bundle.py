@@ -6,8 +6,8 @@ from typing import ClassVar, Literal
 
 from pydantic import Field, JsonValue
 
+from opship.digests import file_digest, find_damage
 from opship.errors import OpshipError
-from opship.files import file_digest, find_damage
 from opship.manifest import Manifest, Record, RelativePath
 
 EXTRAS = "assets.extra/opship"

@@ -6,6 +6,8 @@ import traceback
 from collections.abc import Iterable
 from pathlib import Path
 
+from opship import layout
+
 
 class OpshipError(Exception):
     """A failure that the user can act on: the thing, what was expected, what was found, and the fix."""
@@ -48,8 +50,6 @@ def _is_user_code(filename: str) -> bool:
     path = Path(filename)
     if not path.is_file() or path.name in ("ephemeral_component.py", "opship"):
         return False
-    package = Path(__file__).parent
-    # In a checkout the subpackages stand beside this folder instead of inside it.
-    ours = [package, *(package.with_name(name) for name in ("cli", "components", "images", "kernels", "pipelines"))]
+    ours = [layout.CORE, *layout.folders().values()]
     installed = [Path(sysconfig.get_path(name)) for name in ("stdlib", "purelib", "platlib")]
     return not any(path.is_relative_to(folder) for folder in ours + installed)

@@ -1,45 +1,13 @@
-"""Digests of local files, and writes that either finish or leave nothing."""
+"""Writes that either finish or leave nothing."""
 
-import hashlib
-import json
 import os
 import secrets
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from opship.errors import OpshipError
-
-
-def file_digest(path: Path) -> str:
-    with path.open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()
-
-
-def bytes_digest(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()
-
-
-def value_digest(value: object) -> str:
-    """The SHA-256 of anything that JSON can hold, whatever the order of its keys."""
-    return bytes_digest(json.dumps(value, sort_keys=True, separators=(",", ":")).encode())
-
-
-def folder_digests(folder: Path) -> dict[str, str]:
-    """The digest of every file under `folder`, by relative POSIX path, in order."""
-    files = sorted(path for path in folder.rglob("*") if path.is_file())
-    return {path.relative_to(folder).as_posix(): file_digest(path) for path in files}
-
-
-def find_damage(folder: Path, digests: Mapping[str, str]) -> str | None:
-    """Describe the first listed file that is missing or changed, or return None when all are whole."""
-    for name, expected in digests.items():
-        if not (folder / name).is_file():
-            return f"{name} is missing"
-        if (found := file_digest(folder / name)) != expected:
-            return f"{name} should have SHA-256 {expected[:12]} and has {found[:12]}"
-    return None
 
 
 def cache_folder() -> Path:

@@ -10,8 +10,9 @@ from pydantic import Field, JsonValue, model_validator
 
 from opship import compatibility
 from opship.compatibility import Platform, TensorFlowBuild
+from opship.digests import find_damage, value_digest
 from opship.errors import OpshipError
-from opship.files import find_damage, staged_folder, value_digest
+from opship.files import staged_folder
 from opship.manifest import Manifest, Record, RelativePath
 
 SOURCES = "sources"

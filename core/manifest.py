@@ -8,6 +8,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError
 
 from opship.errors import OpshipError
 from opship.files import write_atomically
+from opship.validation import explain
 
 
 def _inside_folder(path: str) -> str:
@@ -59,7 +60,7 @@ class Manifest(Record):
             return cls.model_validate(fields)
         except (ValueError, KeyError, TypeError) as error:
             raise OpshipError(
-                f"The {cls.KIND} at {where} has a damaged {cls.FILE}: {_first_problem(error)}.",
+                f"The {cls.KIND} at {where} has a damaged {cls.FILE}. {_problem(error, cls)}",
                 fix="Copy or make it again.",
             ) from error
 
@@ -67,8 +68,7 @@ class Manifest(Record):
         write_atomically(folder / self.FILE, self.model_dump_json(indent=2) + "\n")
 
 
-def _first_problem(error: Exception) -> str:
+def _problem(error: Exception, kind: type[Manifest]) -> str:
     if isinstance(error, ValidationError):
-        problem = error.errors()[0]
-        return f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}"
-    return str(error) if isinstance(error, ValueError) else "it has no numeric format_version"
+        return explain(error, kind, "it").message
+    return f"It is not JSON: {error}." if isinstance(error, ValueError) else "It has no numeric format_version."

@@ -16,8 +16,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from opship import progress
+from opship.digests import value_digest
 from opship.errors import OpshipError, UsageError
-from opship.files import staged_folder, value_digest, write_atomically
+from opship.files import staged_folder, write_atomically
 from opship.locations import Location, MissingError, is_hidden, is_remote, join, literal_start, matches, split_glob
 
 if TYPE_CHECKING:

@@ -5,12 +5,11 @@ import re
 import sys
 from collections.abc import Iterable, Mapping
 from importlib import metadata
-from importlib.util import find_spec
 from pathlib import Path
 
-from opship import storage
+from opship import layout, storage
+from opship.digests import value_digest
 from opship.errors import UsageError
-from opship.files import value_digest
 from opship.images.pins import installed_pins, tensorflow_wheel
 
 Context = dict[str, bytes]
@@ -33,7 +32,7 @@ def tasks_context(project_requirements: Path) -> Context:
         "constraints.txt": _requirements_file(fixed | {"tensorflow-cpu": fixed["tensorflow"]}),
         "project-requirements.txt": _project_requirements(project_requirements),
         **_core_files(),
-        **_package_files(["cli", "components", "images", "kernels", "pipelines"]),
+        **_package_files(layout.folders()),
     }
 
 
@@ -48,7 +47,7 @@ def serving_context() -> Context:
         "requirements.txt": _requirements_file(installed_pins(line for line in lines if not line.startswith("#"))),
         **_core_files(),
         "opship/images/__init__.py": (_HERE / "__init__.py").read_bytes(),
-        **_package_files(["images.serving"]),
+        **_package_files(["images/serving", "serving"]),
     }
 
 
@@ -84,18 +83,13 @@ def _project_requirements(path: Path) -> bytes:
 
 
 def _core_files() -> Context:
-    return {f"opship/{path.name}": path.read_bytes() for path in _folder_of("opship").glob("*.py")}
+    return {f"opship/{path.name}": path.read_bytes() for path in layout.CORE.glob("*.py")}
 
 
 def _package_files(packages: Iterable[str]) -> Context:
     context: Context = {}
     for package in packages:
-        root, files = storage.fetch_files(_folder_of(f"opship.{package}"), Path())
-        context |= {f"opship/{package.replace('.', '/')}/{path.relative_to(root)}": path.read_bytes() for path in files}
+        top, _, below = package.partition("/")
+        root, files = storage.fetch_files(layout.folders()[top] / below, Path())
+        context |= {f"opship/{package}/{path.relative_to(root)}": path.read_bytes() for path in files}
     return context
-
-
-def _folder_of(package: str) -> Path:
-    spec = find_spec(package)
-    assert spec is not None
-    return Path(str(spec.origin)).parent

@@ -1,22 +1,25 @@
-"""All that is native: the toolchain that builds anyone's ops, headers for their authors, and the built-in ops."""
+"""All that is native: the toolchain that builds anyone's ops, the headers for their authors, and the built-in ops.
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+Users get the names in `__all__`, and `ops`. The other folders also get the set of libraries that a run builds, and the
+digest and packed form of a project's kernels. Building does not import TensorFlow.
+"""
+
+from typing import TYPE_CHECKING
+
+from opship.lazy import lazy_imports
 
 if TYPE_CHECKING:
+    from opship.kernels.builtin import builtin_library as builtin_library
+    from opship.kernels.inputs import (
+        kernels_digest as kernels_digest,
+        pack_kernels as pack_kernels,
+        parse_options as parse_options,
+    )
     from opship.kernels.layer import OpLayer
+    from opship.kernels.library_set import build_library_set as build_library_set
     from opship.kernels.resource import Resource
-    from opship.kernels.toolchain import build
+    from opship.kernels.toolchain.builder import build
+else:
+    __getattr__ = lazy_imports(__name__, subpackages=("ops",))
 
 __all__ = ["OpLayer", "Resource", "build"]
-
-# Found on first use, because building must not import TensorFlow.
-_HOMES = {"OpLayer": "layer", "Resource": "resource", "build": "toolchain"}
-
-
-def __getattr__(name: str) -> Any:
-    if name in _HOMES:
-        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
-    if name == "ops":
-        return import_module(f"{__name__}.ops")
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

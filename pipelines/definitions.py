@@ -7,28 +7,25 @@ from typing import Any, NamedTuple
 from kfp import dsl
 
 from opship import components
-from opship.components.definition import DEFAULT_IMAGE
-from opship.pipelines import parameters
-from opship.pipelines.declaring import Arguments, declare
-from opship.pipelines.parameters import (
-    Baseline,
-    Checkpointing,
-    Destination,
-    Exporting,
-    Fitting,
-    Gate,
-    Importing,
-    Kernels,
-    Resources,
-    Serving,
-    Verdict,
+from opship.components import DEFAULT_IMAGE
+from opship.parameters import (
+    DataParameters,
+    DeploymentParameters,
+    DestinationParameters,
+    ExportParameters,
+    KernelParameters,
+    TrainingParameters,
+    VerdictParameters,
+    inputs_of,
 )
-from opship.pipelines.remote.notification import notifying
+from opship.pipelines.interface import Arguments, declare
+from opship.pipelines.notification import notifying
+from opship.pipelines.parameters import PIPELINES, Resources
 
 _NEVER_CACHED = ("fingerprint", "resolve_live", "deploy_model")
 
 
-class Release(NamedTuple):
+class ReleaseOutputs(NamedTuple):
     status: str
     version: str
     bundle: str
@@ -36,7 +33,7 @@ class Release(NamedTuple):
     metrics: str
 
 
-class Trained(NamedTuple):
+class TrainingOutputs(NamedTuple):
     bundle: dsl.Model
     bundle_digest: str
     trainer_digest: str
@@ -48,33 +45,29 @@ class Trained(NamedTuple):
 class _Tasks:
     """Adds opship's steps to the pipeline being built."""
 
+    given: Arguments
     image: str
     resources: Resources | None = None
 
-    def add(self, step: str, /, **arguments: Any) -> Any:
-        task = getattr(components, step)(**arguments)
+    def add(self, step: str, /, **from_steps: Any) -> Any:
+        """The task also gets each of the pipeline's parameters that is declared for it."""
+        declared = {name: self.given[one.name] for name, one in inputs_of(step).items() if one.name in self.given}
+        task = getattr(components, step)(**declared, **from_steps)
         return task.set_container_image(self.image).set_caching_options(step not in _NEVER_CACHED)
 
-    def fingerprint(self, **inputs: Any) -> Any:
-        return self.add("fingerprint", pipeline_root=dsl.PIPELINE_ROOT_PLACEHOLDER, **inputs).outputs
+    def fingerprint(self, **artifacts: Any) -> Any:
+        return self.add("fingerprint", pipeline_root=dsl.PIPELINE_ROOT_PLACEHOLDER, **artifacts).outputs
 
-    def build(self, given: Arguments, digests: Any) -> Any:
-        built = self.add(
-            "build_kernels",
-            kernels=given.kernels,
-            options=given.kernel_options,
-            kernels_digest=digests["kernels_digest"],
-        )
-        return built.outputs["libraries"]
+    def build(self, digests: Any) -> Any:
+        return self.add("build_kernels", kernels_digest=digests["kernels_digest"]).outputs["libraries"]
 
-    def build_and_train(self, given: Arguments, digests: Any, **from_live: Any) -> Any:
-        libraries = self.build(given, digests)
+    def build_and_train(self, digests: Any, **from_live: Any) -> Any:
+        libraries = self.build(digests)
         trained = self.add(
             "train",
             libraries=libraries,
             trainer_digest=digests["trainer_digest"],
             data_digest=digests["data_digest"],
-            **given.of(Fitting, Checkpointing),
             **from_live,
         )
         _set_resources(trained, self.resources or Resources())
@@ -83,7 +76,6 @@ class _Tasks:
             model=trained.outputs["model"],
             libraries=libraries,
             inputs_digest=digests["inputs_digest"],
-            **given.of(Exporting),
         ).outputs
 
     def validate(self, bundle: Any, digest: Any) -> dict[str, Any]:
@@ -91,18 +83,16 @@ class _Tasks:
         validated = self.add("validate_model", bundle=bundle, bundle_digest=digest)
         return {"bundle": bundle, "bundle_digest": validated.outputs["bundle_digest"]}
 
-    def deploy(self, given: Arguments, **candidate: Any) -> Release:
-        outputs = self.add("deploy_model", **given.of(Destination, Serving), **candidate).outputs
-        return Release(*(outputs[name] for name in Release._fields))
+    def deploy(self, **candidate: Any) -> ReleaseOutputs:
+        outputs = self.add("deploy_model", **candidate).outputs
+        return ReleaseOutputs(*(outputs[name] for name in ReleaseOutputs._fields))
 
-    def release_if_new(
-        self, given: Arguments, live: Any, make_candidate: Callable[[], dict[str, Any]]
-    ) -> list[Release]:
+    def release_if_new(self, live: Any, make_candidate: Callable[[], dict[str, Any]]) -> list[ReleaseOutputs]:
         """Make and release a model, or, when the live one came from the same inputs, keep that one served."""
         with dsl.If(live["is_new"] == True, name="new-inputs"):  # noqa: E712 - builds KFP's condition
-            new = self.deploy(given, **make_candidate())
+            new = self.deploy(**make_candidate())
         with dsl.Else(name="same-inputs"):
-            same = self.deploy(given)
+            same = self.deploy()
         return [new, same]
 
 
@@ -110,24 +100,20 @@ def train_and_deploy(
     *, image: str = DEFAULT_IMAGE, resources: Resources | None = None, notify: Sequence[str] = ()
 ) -> Any:
     """The whole of `train-and-deploy`. With addresses to `notify`, it runs on Vertex AI alone and has no outputs."""
-    tasks = _Tasks(image, resources)
 
-    def steps(given: Arguments) -> list[Release]:
+    def steps(given: Arguments) -> list[ReleaseOutputs]:
         """Builds custom ops, trains a model with them, and releases it if it is good enough."""
-        digests = tasks.fingerprint(**given.of(Kernels, Fitting, Exporting))
-        live = tasks.add(
-            "resolve_live", inputs_digest=digests["inputs_digest"], **given.of(Destination, Baseline)
-        ).outputs
+        tasks = _Tasks(given, image, resources)
+        digests = tasks.fingerprint()
+        live = tasks.add("resolve_live", inputs_digest=digests["inputs_digest"]).outputs
 
         def make_candidate() -> dict[str, Any]:
             from_live = {name: live[name] for name in ("schema", "warm_start_bundle", "warm_start_digest")}
-            exported = tasks.build_and_train(given, digests, **from_live)
+            exported = tasks.build_and_train(digests, **from_live)
             candidate = tasks.validate(exported["bundle"], exported["bundle_digest"])
             verdict = tasks.add(
                 "evaluate_model",
                 **candidate,
-                **given.of(Gate),
-                **{name: getattr(given, name) for name in ("data", "trainer", "eval_data", "baseline")},
                 **{name: digests[name] for name in ("data_digest", "trainer_digest", "eval_data_digest")},
                 live_bundle=live["bundle"],
                 live_digest=live["bundle_digest"],
@@ -139,72 +125,82 @@ def train_and_deploy(
                 "judged_against": live["version"],
             }
 
-        return tasks.release_if_new(given, live, make_candidate)
+        return tasks.release_if_new(live, make_candidate)
 
     return _whole("train-and-deploy", steps, notify)
 
 
 def import_and_deploy(*, image: str = DEFAULT_IMAGE, notify: Sequence[str] = ()) -> Any:
     """The whole of `import-and-deploy`. With addresses to `notify`, it runs on Vertex AI alone and has no outputs."""
-    tasks = _Tasks(image)
 
-    def steps(given: Arguments) -> list[Release]:
+    def steps(given: Arguments) -> list[ReleaseOutputs]:
         """Turns a TensorFlow 1 model into a bundle and releases it."""
-        digests = tasks.fingerprint(**given.of(Kernels, Importing, Exporting))
-        live = tasks.add("resolve_live", inputs_digest=digests["inputs_digest"], **given.of(Destination)).outputs
+        tasks = _Tasks(given, image)
+        digests = tasks.fingerprint()
+        live = tasks.add("resolve_live", inputs_digest=digests["inputs_digest"]).outputs
 
         def make_candidate() -> dict[str, Any]:
             imported = tasks.add(
                 "import_graph",
-                libraries=tasks.build(given, digests),
+                libraries=tasks.build(digests),
                 graph_digest=digests["graph_digest"],
                 inputs_digest=digests["inputs_digest"],
-                **given.of(Importing, Exporting),
             ).outputs
             return tasks.validate(imported["bundle"], imported["bundle_digest"])
 
-        return tasks.release_if_new(given, live, make_candidate)
+        return tasks.release_if_new(live, make_candidate)
 
     return _whole("import-and-deploy", steps, notify)
 
 
 def build_and_train(*, image: str = DEFAULT_IMAGE, resources: Resources | None = None) -> Any:
     """fingerprint, build_kernels, train and export_model. Its outputs are what `evaluate_model` takes."""
-    tasks = _Tasks(image, resources)
 
-    def steps(given: Arguments) -> Trained:
+    def steps(given: Arguments) -> TrainingOutputs:
         """Builds custom ops, trains a model with them, and exports a bundle."""
-        digests = tasks.fingerprint(**given.of(Kernels, Fitting, Exporting))
-        outputs = {**digests, **tasks.build_and_train(given, digests)}
-        return Trained(*(outputs[name] for name in Trained._fields))
+        tasks = _Tasks(given, image, resources)
+        digests = tasks.fingerprint()
+        outputs = {**digests, **tasks.build_and_train(digests)}
+        return TrainingOutputs(*(outputs[name] for name in TrainingOutputs._fields))
 
-    return declare("build-and-train", steps, (Kernels, Fitting, Checkpointing, Exporting), outputs=Trained)
+    return declare(
+        "build-and-train",
+        steps,
+        (KernelParameters, DataParameters, TrainingParameters, ExportParameters),
+        outputs=TrainingOutputs,
+    )
 
 
 def validate_and_release(*, image: str = DEFAULT_IMAGE) -> Any:
     """fingerprint, validate_model and deploy_model, for a bundle from anywhere."""
-    tasks = _Tasks(image)
 
-    def steps(given: Arguments) -> Release:
+    def steps(given: Arguments) -> ReleaseOutputs:
         """Serves a bundle to check its recorded answers, then releases it."""
-        digest = tasks.fingerprint(bundle=given.bundle)["bundle_digest"]
-        return tasks.deploy(given, **tasks.validate(given.bundle, digest), **given.of(Verdict))
+        tasks = _Tasks(given, image)
+        digest = tasks.fingerprint(bundle=given["bundle"])["bundle_digest"]
+        return tasks.deploy(**tasks.validate(given["bundle"], digest))
 
     bundle = {"bundle": (dsl.Input[dsl.Model], "The bundle to release.")}
-    return declare("validate-and-release", steps, (Destination, Verdict, Serving), outputs=Release, artifacts=bundle)
+    return declare(
+        "validate-and-release",
+        steps,
+        (DestinationParameters, VerdictParameters, DeploymentParameters),
+        outputs=ReleaseOutputs,
+        artifacts=bundle,
+    )
 
 
-def _whole(name: str, steps: Callable[[Arguments], list[Release]], notify: Sequence[str]) -> Any:
-    def pipeline(given: Arguments) -> Release | None:
+def _whole(name: str, steps: Callable[[Arguments], list[ReleaseOutputs]], notify: Sequence[str]) -> Any:
+    def pipeline(given: Arguments) -> ReleaseOutputs | None:
         if not notify:
-            return Release(*(dsl.OneOf(*branches) for branches in zip(*steps(given), strict=True)))
+            return ReleaseOutputs(*(dsl.OneOf(*branches) for branches in zip(*steps(given), strict=True)))
         # KFP cannot return an output from inside an exit handler.
         with notifying(notify):
             steps(given)
         return None
 
     pipeline.__doc__ = steps.__doc__
-    return declare(name, pipeline, parameters.PIPELINES[name], outputs=None if notify else Release)
+    return declare(name, pipeline, PIPELINES[name], outputs=None if notify else ReleaseOutputs)
 
 
 def _set_resources(task: Any, resources: Resources) -> None:

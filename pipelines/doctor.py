@@ -14,9 +14,8 @@ from opship import storage
 from opship.child import call_in_child
 from opship.compatibility import installed_tensorflow
 from opship.errors import OpshipError
-from opship.images.building import find_staleness
-from opship.images.record import find_misplacement, recorded_images
-from opship.kernels.toolchain.compiler import find_compiler
+from opship.images import find_misplacement, find_staleness, recorded_images
+from opship.kernels.toolchain import find_compiler
 from opship.locations import split_uri
 from opship.pipelines.project import Project
 from opship.pipelines.remote.cloud import repository_of, vertex_settings
@@ -99,7 +98,7 @@ def _tensorflow() -> str:
 def _credentials(project: Project) -> str:
     from google.auth.transport.requests import Request
 
-    from opship.components.deploy_model.vertex.clients import Vertex, explained
+    from opship.release.vertex import Vertex, explained
 
     settings = vertex_settings(project)
     vertex = Vertex(settings.project, settings.region)
@@ -113,7 +112,7 @@ def _credentials(project: Project) -> str:
 def _region(project: Project) -> str:
     from google.api_core import exceptions
 
-    from opship.components.deploy_model.vertex.clients import API_ERRORS, Vertex
+    from opship.release.vertex import API_ERRORS, Vertex
 
     settings = vertex_settings(project)
     vertex = Vertex(settings.project, settings.region)

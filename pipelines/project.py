@@ -1,29 +1,30 @@
 """A user's project: its settings, and the arguments that a run of each pipeline gets from them."""
 
-import json
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import AfterValidator
+from pydantic import AfterValidator, ConfigDict
 
 from opship import storage
-from opship.components.deploy_model.settings import Machines, Serving, check_endpoint_name
-from opship.components.deploy_model.target import Target, open_target
-from opship.components.train.inputs import SAMPLE
 from opship.errors import UsageError, did_you_mean
-from opship.images.record import recorded_images
+from opship.images import recorded_images
+from opship.parameters import SAMPLE, DeploymentParameters, DestinationParameters, Parameters
 from opship.pipelines import settings_file
-from opship.pipelines.parameters import PIPELINES, Destination, Parameters, Resources, Settings
-from opship.pipelines.settings_file import FILE, PATH_PARAMETERS, anchored, check
+from opship.pipelines.parameters import PIPELINES, PipelineSettings, Resources
+from opship.pipelines.settings_file import FILE, PATH_PARAMETERS, anchored
+from opship.release import DeploymentSettings, Target, check_endpoint_name, open_target
+from opship.validation import check
 
 log = logging.getLogger(__name__)
 _SAMPLE_THRESHOLD = 0.95
 
 
 class VertexSettings(Parameters):
+    model_config = ConfigDict(use_attribute_docstrings=True)
+
     project: str
     """The Google Cloud project's id."""
     region: str
@@ -39,7 +40,7 @@ class VertexSettings(Parameters):
 @dataclass(frozen=True)
 class Project:
     root: Path
-    settings: Settings
+    settings: PipelineSettings
     vertex: VertexSettings | None
 
     @property
@@ -54,7 +55,7 @@ class Project:
     def arguments(self, pipeline: str, *, remote: bool) -> dict[str, Any]:
         """A value for every parameter of `pipeline`."""
         check_pipeline_name(pipeline)
-        values = self.settings.model_dump() | self.destination(remote=remote)
+        values = self.settings.arguments() | self.destination(remote=remote)
         if remote and values["target"] == "local":
             raise UsageError(
                 "A remote run cannot release to the local target: its disk vanishes with the task.",
@@ -71,7 +72,7 @@ class Project:
 
     def portable_defaults(self) -> dict[str, Any]:
         """The settings that hold on any machine. A local path becomes empty, so that no sample stands in for it."""
-        values = self.settings.model_dump(exclude_unset=True)
+        values = self.settings.arguments(only_given=True)
         if self.vertex and values.get("target") != "local":
             values |= self.destination(remote=True)
             values.setdefault("checkpoint_root", self.in_bucket("checkpoints"))
@@ -84,7 +85,7 @@ class Project:
 
     def destination(self, *, remote: bool = False) -> dict[str, str]:
         """Where a release goes: the parameters of that name, with what was not set filled in."""
-        given = self.settings.model_dump(include=set(Destination.model_fields), exclude_unset=True)
+        given = self.settings.model_dump(include=set(DestinationParameters.model_fields), exclude_unset=True)
         target = given.get("target", "vertex" if remote else "local")
         chosen = {"release_root": str(self.state / "releases"), "project": "", "region": ""}
         if target == "vertex":
@@ -115,17 +116,19 @@ def load_project(overrides: Sequence[str] = (), *, start: Path | None = None) ->
         usual = {
             name: path for name, path in (("kernels", "kernels"), ("trainer", "model.py")) if (root / path).exists()
         }
-        written = check(Settings, usual | sections.get("pipeline", {}), f"[pipeline] of {root / FILE}", strict=True)
+        written = check(
+            PipelineSettings, usual | sections.get("pipeline", {}), f"[pipeline] of {root / FILE}", strict=True
+        )
         values = anchored(written, root)
         if "vertex" in sections:
             vertex = check(VertexSettings, sections["vertex"], f"[vertex] of {root / FILE}", strict=True)
-    values |= anchored(check(Settings, settings_file.parse_overrides(overrides, values), "--set", strict=False), start)
-    if values.get("trainer", SAMPLE) == values.get("data", SAMPLE) == SAMPLE and values.get("metric", "") in (
-        "",
-        "accuracy",
-    ):
+    values |= anchored(
+        check(PipelineSettings, settings_file.parse_overrides(overrides, values), "--set", strict=False), start
+    )
+    is_sample = values.get("trainer", SAMPLE) == values.get("data", SAMPLE) == SAMPLE
+    if is_sample and values.get("metric", "") in ("", "accuracy"):
         values.setdefault("threshold", _SAMPLE_THRESHOLD)
-    return Project(root or start, Settings.model_validate(values), vertex)
+    return Project(root or start, PipelineSettings.model_validate(values), vertex)
 
 
 def check_pipeline_name(name: str) -> None:
@@ -135,12 +138,11 @@ def check_pipeline_name(name: str) -> None:
 
 def _check_before_any_work(values: dict[str, Any], *, remote: bool) -> None:
     """Refuse now what the last steps would refuse after the training."""
-    from opship.components.evaluate_model.verdict import Gate
+    from opship.training import Gate
 
     check_endpoint_name(values["endpoint"])
     Gate.parse(values["metric"], values["threshold"], values["tolerance"])
-    machines = Machines(values["machine_type"], values["min_replicas"], values["max_replicas"])
-    Serving(machines=machines, labels=json.loads(values["labels"]))
+    DeploymentSettings.of(DeploymentParameters(**DeploymentParameters.among(values)))
     if values["target"] != "vertex":
         return
     if not (values["project"] and values["region"] and storage.is_remote(values["release_root"])):

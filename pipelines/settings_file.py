@@ -5,17 +5,16 @@ import os
 import tomllib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
-
-from pydantic import ValidationError
+from typing import Any
 
 from opship.errors import UsageError, did_you_mean
-from opship.pipelines.parameters import LOCATION_PARAMETERS, TABLE_PARAMETERS, Parameters, Settings
+from opship.parameters import PARAMETERS
+from opship.pipelines.parameters import PipelineSettings
+from opship.validation import check
 
 FILE = "opship.toml"
 _SECTIONS = ("pipeline", "vertex")
-PATH_PARAMETERS = (*LOCATION_PARAMETERS, "release_root", "checkpoint_root")
-_Checked = TypeVar("_Checked", bound=Parameters)
+PATH_PARAMETERS = [name for name, one in PARAMETERS.items() if one.is_path]
 
 
 def read_sections(path: Path) -> dict[str, dict[str, Any]]:
@@ -24,28 +23,11 @@ def read_sections(path: Path) -> dict[str, dict[str, Any]]:
     except ValueError as error:
         raise UsageError(f"{path} is not valid TOML in UTF-8: {error}.") from error
     for name, section in sections.items():
-        if name in Settings.model_fields:
+        if name in PipelineSettings.model_fields:
             raise UsageError(f"{path} has {name!r} outside any section.", fix="Move it under [pipeline].")
         if name not in _SECTIONS or not isinstance(section, dict):
             raise UsageError(f"{path} has an unknown section {name!r}.", fix=did_you_mean(name, _SECTIONS))
     return sections
-
-
-def check(model: type[_Checked], values: Mapping[str, Any], place: str, *, strict: bool) -> _Checked:
-    """`strict` is for TOML, which has types of its own; every value of --set is text."""
-    for name in values.keys() - model.model_fields.keys():
-        raise UsageError(f"{place} has an unknown key {name!r}.", fix=did_you_mean(name, model.model_fields))
-    try:
-        return model.model_validate(dict(values), strict=strict)
-    except ValidationError as error:
-        problem = error.errors()[0]
-        name = str(problem["loc"][0])
-        if problem["type"] == "missing":
-            raise UsageError(f"{place} lacks the key {name!r}.") from error
-        expected = problem["msg"].removeprefix("Value error, ").removeprefix("Input ").removeprefix("String ")
-        raise UsageError(
-            f"In {place}, {name} {expected}, and is {values[name]!r}.", fix=model.model_fields[name].description or ""
-        ) from error
 
 
 def parse_overrides(overrides: Sequence[str], earlier: Mapping[str, Any]) -> dict[str, Any]:
@@ -56,22 +38,23 @@ def parse_overrides(overrides: Sequence[str], earlier: Mapping[str, Any]) -> dic
         if not equals:
             raise UsageError(f"--set takes KEY=VALUE and was given {override!r}.")
         table, _, entry = name.strip().partition(".")
-        if entry and table in TABLE_PARAMETERS:
-            current = check(Settings, {table: values.get(table, earlier.get(table, {}))}, "--set", strict=False)
-            values[table] = json.loads(getattr(current, table)) | {entry: _json_or_text(text)}
-        elif table in Settings.model_fields and Settings.model_fields[table].annotation == list[str]:
+        declared = PARAMETERS.get(table)
+        if entry and declared and declared.is_table:
+            current = check(PipelineSettings, {table: values.get(table, earlier.get(table, {}))}, "--set", strict=False)
+            values[table] = getattr(current, table) | {entry: _json_or_text(text)}
+        elif declared and declared.type == list[str]:
             values[name.strip()] = _json_or_text(text) if text.startswith("[") else [p for p in text.split(",") if p]
         else:
             values[name.strip()] = text
     return values
 
 
-def anchored(settings: Settings, folder: Path) -> dict[str, Any]:
+def anchored(settings: PipelineSettings, folder: Path) -> dict[str, Any]:
     """The values that were set, with local paths made absolute from `folder`."""
     values = {name: getattr(settings, name) for name in settings.model_fields_set}
     values |= {name: _absolute(values[name], folder) for name in PATH_PARAMETERS if name in values}
     if "kernel_options" in values:
-        options = json.loads(values["kernel_options"])
+        options = dict(values["kernel_options"])
         if isinstance(folders := options.get("include_dirs"), list):
             options["include_dirs"] = [_absolute(str(one), folder) for one in folders]
         values["kernel_options"] = options

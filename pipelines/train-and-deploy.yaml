@@ -57,8 +57,8 @@ components:
       parameters:
         kernels:
           defaultValue: ''
-          description: A source file, a folder, an archive or a bare .so; a local
-            path or a gs:// URI. Empty for none.
+          description: 'Your C++ ops: a file, a folder, an archive or a bare .so.
+            The built-in ops are always there.'
           isOptional: true
           parameterType: STRING
         kernels_digest:
@@ -67,10 +67,8 @@ components:
           parameterType: STRING
         options:
           defaultValue: '{}'
-          description: 'A JSON object that adds to the kernels.toml beside the sources:
-            lists named include_dirs, defines,
-
-            flags, libraries and excludes.'
+          description: 'What to add to kernels.toml: `include_dirs`, `defines`, `flags`,
+            `libraries` and `excludes`, each a list. It is the text of a JSON object.'
           isOptional: true
           parameterType: STRING
     outputDefinitions:
@@ -843,14 +841,14 @@ components:
       parameters:
         allow_unproven:
           defaultValue: false
-          description: Whether to release a bundle that could not be shown to answer
+          description: Release an imported model that could not be shown to answer
             as its original does.
           isOptional: true
           parameterType: BOOLEAN
         approved:
           defaultValue: true
-          description: The verdict of `evaluate_model`. When false, nothing changes
-            and the status is `rejected`.
+          description: The verdict on the model. When false, nothing is released and
+            the status is `rejected`.
           isOptional: true
           parameterType: BOOLEAN
         bundle_digest:
@@ -861,20 +859,20 @@ components:
           parameterType: STRING
         canary_percent:
           defaultValue: 10.0
-          description: The share of traffic, 1 to 100, that the new version gets while
-            it is checked.
+          description: The share of traffic, 1 to 100, that a new version gets while
+            its answers are checked.
           isOptional: true
           parameterType: NUMBER_INTEGER
         dedicated_endpoint:
           defaultValue: false
-          description: Whether to create a dedicated endpoint, which takes requests
-            of up to 10 MB.
+          description: Create the endpoint with a DNS name of its own, which raises
+            the request limit to 10 MB.
           isOptional: true
           parameterType: BOOLEAN
         encryption_key:
           defaultValue: ''
-          description: The Cloud KMS key of the endpoint and the model. It cannot
-            be changed later.
+          description: A Cloud KMS key for the model and the endpoint. It cannot be
+            changed later.
           isOptional: true
           parameterType: STRING
         endpoint:
@@ -890,12 +888,13 @@ components:
           parameterType: STRING
         labels:
           defaultValue: '{}'
-          description: A JSON object of labels for the endpoint and for new versions.
+          description: Labels for the endpoint and for new versions. It is the text
+            of a JSON object.
           isOptional: true
           parameterType: STRING
         machine_type:
           defaultValue: n1-standard-2
-          description: The machine type of each replica.
+          description: The machine that each replica runs on.
           isOptional: true
           parameterType: STRING
         max_replicas:
@@ -905,7 +904,7 @@ components:
           parameterType: NUMBER_INTEGER
         metrics:
           defaultValue: '{}'
-          description: A JSON object of scores, which is kept with the version.
+          description: Scores to keep with the version. It is the text of a JSON object.
           isOptional: true
           parameterType: STRING
         min_replicas:
@@ -915,17 +914,19 @@ components:
           parameterType: NUMBER_INTEGER
         project:
           defaultValue: ''
-          description: The Google Cloud project.
+          description: The Google Cloud project. opship's commands pass the one under
+            [vertex].
           isOptional: true
           parameterType: STRING
         reason:
           defaultValue: ''
-          description: The reason for the verdict, which is passed on.
+          description: Why, in words that the run's result repeats.
           isOptional: true
           parameterType: STRING
         region:
           defaultValue: ''
-          description: The Vertex AI region, such as us-central1.
+          description: The Vertex AI region, such as us-central1. opship's commands
+            pass the one under [vertex].
           isOptional: true
           parameterType: STRING
         release_root:
@@ -934,19 +935,21 @@ components:
           parameterType: STRING
         serving_account:
           defaultValue: ''
-          description: The service account that the server runs as. Empty for Vertex
+          description: The service account that replicas run as. Empty for Vertex
             AI's own.
           isOptional: true
           parameterType: STRING
         serving_image:
           defaultValue: ''
-          description: The serving image, in that region's Artifact Registry. Pin
-            it by digest.
+          description: The serving image, in the region's Artifact Registry and best
+            pinned by digest. opship's commands pass the one that `opship images build
+            --push` recorded.
           isOptional: true
           parameterType: STRING
         target:
-          description: '`local` or `vertex`. A remote run must not use `local`, whose
-            disk vanishes with the task.'
+          description: '`local` or `vertex`. `opship run` passes `local`. `submit`
+            and `schedule` pass `vertex`, because a remote task''s disk vanishes with
+            it.'
           parameterType: STRING
     outputDefinitions:
       artifacts:
@@ -991,14 +994,14 @@ components:
       parameters:
         allow_unproven:
           defaultValue: false
-          description: Whether to release a bundle that could not be shown to answer
+          description: Release an imported model that could not be shown to answer
             as its original does.
           isOptional: true
           parameterType: BOOLEAN
         approved:
           defaultValue: true
-          description: The verdict of `evaluate_model`. When false, nothing changes
-            and the status is `rejected`.
+          description: The verdict on the model. When false, nothing is released and
+            the status is `rejected`.
           isOptional: true
           parameterType: BOOLEAN
         bundle_digest:
@@ -1009,20 +1012,20 @@ components:
           parameterType: STRING
         canary_percent:
           defaultValue: 10.0
-          description: The share of traffic, 1 to 100, that the new version gets while
-            it is checked.
+          description: The share of traffic, 1 to 100, that a new version gets while
+            its answers are checked.
           isOptional: true
           parameterType: NUMBER_INTEGER
         dedicated_endpoint:
           defaultValue: false
-          description: Whether to create a dedicated endpoint, which takes requests
-            of up to 10 MB.
+          description: Create the endpoint with a DNS name of its own, which raises
+            the request limit to 10 MB.
           isOptional: true
           parameterType: BOOLEAN
         encryption_key:
           defaultValue: ''
-          description: The Cloud KMS key of the endpoint and the model. It cannot
-            be changed later.
+          description: A Cloud KMS key for the model and the endpoint. It cannot be
+            changed later.
           isOptional: true
           parameterType: STRING
         endpoint:
@@ -1038,12 +1041,13 @@ components:
           parameterType: STRING
         labels:
           defaultValue: '{}'
-          description: A JSON object of labels for the endpoint and for new versions.
+          description: Labels for the endpoint and for new versions. It is the text
+            of a JSON object.
           isOptional: true
           parameterType: STRING
         machine_type:
           defaultValue: n1-standard-2
-          description: The machine type of each replica.
+          description: The machine that each replica runs on.
           isOptional: true
           parameterType: STRING
         max_replicas:
@@ -1053,7 +1057,7 @@ components:
           parameterType: NUMBER_INTEGER
         metrics:
           defaultValue: '{}'
-          description: A JSON object of scores, which is kept with the version.
+          description: Scores to keep with the version. It is the text of a JSON object.
           isOptional: true
           parameterType: STRING
         min_replicas:
@@ -1063,17 +1067,19 @@ components:
           parameterType: NUMBER_INTEGER
         project:
           defaultValue: ''
-          description: The Google Cloud project.
+          description: The Google Cloud project. opship's commands pass the one under
+            [vertex].
           isOptional: true
           parameterType: STRING
         reason:
           defaultValue: ''
-          description: The reason for the verdict, which is passed on.
+          description: Why, in words that the run's result repeats.
           isOptional: true
           parameterType: STRING
         region:
           defaultValue: ''
-          description: The Vertex AI region, such as us-central1.
+          description: The Vertex AI region, such as us-central1. opship's commands
+            pass the one under [vertex].
           isOptional: true
           parameterType: STRING
         release_root:
@@ -1082,19 +1088,21 @@ components:
           parameterType: STRING
         serving_account:
           defaultValue: ''
-          description: The service account that the server runs as. Empty for Vertex
+          description: The service account that replicas run as. Empty for Vertex
             AI's own.
           isOptional: true
           parameterType: STRING
         serving_image:
           defaultValue: ''
-          description: The serving image, in that region's Artifact Registry. Pin
-            it by digest.
+          description: The serving image, in the region's Artifact Registry and best
+            pinned by digest. opship's commands pass the one that `opship images build
+            --push` recorded.
           isOptional: true
           parameterType: STRING
         target:
-          description: '`local` or `vertex`. A remote run must not use `local`, whose
-            disk vanishes with the task.'
+          description: '`local` or `vertex`. `opship run` passes `local`. `submit`
+            and `schedule` pass `vertex`, because a remote task''s disk vanishes with
+            it.'
           parameterType: STRING
     outputDefinitions:
       artifacts:
@@ -1143,7 +1151,8 @@ components:
       parameters:
         baseline:
           defaultValue: live
-          description: '`live` to compare with the live model, or `none`.'
+          description: '`live` holds a new model to the live one''s score, features
+            and classes; `none` does not.'
           isOptional: true
           parameterType: STRING
         bundle_digest:
@@ -1187,8 +1196,8 @@ components:
           parameterType: STRING
         threshold:
           defaultValue: ''
-          description: The worst value of `metric` that may be released, as text.
-            Empty for no limit.
+          description: The worst value of `metric` that may be released. Empty for
+            no limit.
           isOptional: true
           parameterType: STRING
         tolerance:
@@ -1258,14 +1267,14 @@ components:
       parameters:
         include_examples:
           defaultValue: true
-          description: Record answers for real rows. When false, generated inputs
-            are recorded instead.
+          description: Whether the bundle's recorded answers are for real rows. When
+            false, they are for generated ones.
           isOptional: true
           parameterType: BOOLEAN
         include_sources:
           defaultValue: true
-          description: Carry the C++ sources, which rebuilding for a newer TensorFlow
-            needs.
+          description: Whether the bundle carries the C++ sources, which rebuilding
+            it for a newer TensorFlow needs.
           isOptional: true
           parameterType: BOOLEAN
         inputs_digest:
@@ -1321,27 +1330,28 @@ components:
       parameters:
         batch_size:
           defaultValue: 32.0
-          description: As for `train`.
+          description: Rows in each training step.
           isOptional: true
           parameterType: NUMBER_INTEGER
         data:
           defaultValue: ''
-          description: As for `train`.
+          description: As for `train`. Empty for none.
           isOptional: true
           parameterType: STRING
         epochs:
           defaultValue: 20.0
-          description: As for `train`.
+          description: Passes over the training rows.
           isOptional: true
           parameterType: NUMBER_INTEGER
         eval_data:
           defaultValue: ''
-          description: As for `evaluate_model`.
+          description: Rows to evaluate on. With them, no rows are held out of `data`.
           isOptional: true
           parameterType: STRING
         examples:
           defaultValue: ''
-          description: As for `import_graph`.
+          description: An .npz of inputs to prove the import with. Inputs are generated
+            when it is empty.
           isOptional: true
           parameterType: STRING
         extra:
@@ -1352,62 +1362,71 @@ components:
           parameterType: STRING
         feeds:
           defaultValue: '{}'
-          description: As for `import_graph`.
+          description: Tensors to fix, and their values. Text is read as JSON unless
+            the tensor holds strings. It is the text of a JSON object.
           isOptional: true
           parameterType: STRING
         freeze:
           defaultValue: false
-          description: As for `import_graph`.
+          description: Fold variables into constants.
           isOptional: true
           parameterType: BOOLEAN
         graph:
           defaultValue: ''
-          description: As for `import_graph`.
+          description: A TensorFlow 1 frozen graph, checkpoint or SavedModel, perhaps
+            in an archive.
           isOptional: true
           parameterType: STRING
         holdout:
           defaultValue: 0.2
-          description: As for `train`.
+          description: The share of rows kept back for evaluation. A live model's
+            share carries over instead.
           isOptional: true
           parameterType: NUMBER_DOUBLE
         include_examples:
           defaultValue: true
-          description: As for `export_model`.
+          description: Whether the bundle's recorded answers are for real rows. When
+            false, they are for generated ones.
           isOptional: true
           parameterType: BOOLEAN
         include_sources:
           defaultValue: true
-          description: As for `export_model`.
+          description: Whether the bundle carries the C++ sources, which rebuilding
+            it for a newer TensorFlow needs.
           isOptional: true
           parameterType: BOOLEAN
         inputs:
           defaultValue: []
-          description: As for `import_graph`.
+          description: The tensors that callers feed. Found from the graph when empty.
           isOptional: true
           parameterType: LIST
         kernel_options:
           defaultValue: '{}'
-          description: The `options` of `build_kernels`.
+          description: 'What to add to kernels.toml: `include_dirs`, `defines`, `flags`,
+            `libraries` and `excludes`, each a list. It is the text of a JSON object.'
           isOptional: true
           parameterType: STRING
         kernels:
           defaultValue: ''
-          description: As for `build_kernels`.
+          description: 'Your C++ ops: a file, a folder, an archive or a bare .so.
+            The built-in ops are always there.'
           isOptional: true
           parameterType: STRING
         label:
           defaultValue: ''
-          description: As for `train`.
+          description: The column to predict. By default the live model's, or else
+            the one named `label`.
           isOptional: true
           parameterType: STRING
         outputs:
           defaultValue: []
-          description: As for `import_graph`.
+          description: The tensors that callers get. Found from the graph when empty.
           isOptional: true
           parameterType: LIST
         params:
           defaultValue: '{}'
-          description: As for `train`.
+          description: Your own settings, which reach `build_model` and `fit` as a
+            dict. It is the text of a JSON object.
           isOptional: true
           parameterType: STRING
         pipeline_root:
@@ -1420,22 +1439,25 @@ components:
           parameterType: STRING
         seed:
           defaultValue: 0.0
-          description: As for `train`.
+          description: Seeds the weights and the order of the rows. It has no say
+            in which rows are held out.
           isOptional: true
           parameterType: NUMBER_INTEGER
         tags:
           defaultValue: []
-          description: As for `import_graph`.
+          description: The tags of the graph to import, for a SavedModel that has
+            several.
           isOptional: true
           parameterType: LIST
         task:
           defaultValue: auto
-          description: As for `train`.
+          description: '`classification`, `regression`, or `auto` to tell from the
+            labels and the model''s loss.'
           isOptional: true
           parameterType: STRING
         trainer:
           defaultValue: ''
-          description: As for `train`.
+          description: As for `train`. Empty for none.
           isOptional: true
           parameterType: STRING
     outputDefinitions:
@@ -1468,8 +1490,8 @@ components:
       parameters:
         baseline:
           defaultValue: live
-          description: '`live` to hold a new model to the live one''s features and
-            classes, or `none`.'
+          description: '`live` holds a new model to the live one''s score, features
+            and classes; `none` does not.'
           isOptional: true
           parameterType: STRING
         endpoint:
@@ -1481,12 +1503,14 @@ components:
           parameterType: STRING
         project:
           defaultValue: ''
-          description: The Google Cloud project.
+          description: The Google Cloud project. opship's commands pass the one under
+            [vertex].
           isOptional: true
           parameterType: STRING
         region:
           defaultValue: ''
-          description: The Vertex AI region, such as us-central1.
+          description: The Vertex AI region, such as us-central1. opship's commands
+            pass the one under [vertex].
           isOptional: true
           parameterType: STRING
         release_root:
@@ -1494,11 +1518,13 @@ components:
             of the released bundles.
           parameterType: STRING
         target:
-          description: '`local` or `vertex`.'
+          description: '`local` or `vertex`. `opship run` passes `local`. `submit`
+            and `schedule` pass `vertex`, because a remote task''s disk vanishes with
+            it.'
           parameterType: STRING
         warm_start:
           defaultValue: false
-          description: Whether training begins from the live version.
+          description: Begin from the live model's weights and resource state.
           isOptional: true
           parameterType: BOOLEAN
     outputDefinitions:
@@ -1552,8 +1578,8 @@ components:
           parameterType: NUMBER_INTEGER
         checkpoint_root:
           defaultValue: ''
-          description: A folder that outlives this task, where a retry finds the last
-            checkpoint. Empty for none.
+          description: A folder that outlives the task, where a retried `train` finds
+            its last checkpoint. opship's commands choose one.
           isOptional: true
           parameterType: STRING
         data:
@@ -1579,7 +1605,7 @@ components:
           parameterType: STRING
         holdout:
           defaultValue: 0.2
-          description: The share of rows kept back for `evaluate_model`. A live model's
+          description: The share of rows kept back for evaluation. A live model's
             share carries over instead.
           isOptional: true
           parameterType: NUMBER_DOUBLE
@@ -1591,7 +1617,8 @@ components:
           parameterType: STRING
         params:
           defaultValue: '{}'
-          description: A JSON object that reaches `build_model` and `fit` as a dict.
+          description: Your own settings, which reach `build_model` and `fit` as a
+            dict. It is the text of a JSON object.
           isOptional: true
           parameterType: STRING
         schema:
@@ -1614,7 +1641,8 @@ components:
           parameterType: STRING
         trainer:
           defaultValue: builtin:digits
-          description: A .py file that defines `build_model`, or a folder with a model.py.
+          description: The .py file that defines `build_model`, or a folder with a
+            model.py.
           isOptional: true
           parameterType: STRING
         trainer_digest:
@@ -1677,26 +1705,21 @@ deploymentSpec:
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
           \ *\n\ndef build_kernels(\n    kernels_digest: str,\n    libraries: Output[Artifact],\n\
-          \    kernels: str = \"\",\n    options: str = \"{}\",\n    sources: Optional[Input[Artifact]]\
+          \    kernels: str = '',\n    options: str = '{}',\n    sources: Optional[Input[Artifact]]\
           \ = None,\n) -> None:\n    \"\"\"Compile C++ ops against the installed TensorFlow,\
           \ and check the result.\n\n    Args:\n        kernels_digest: What `fingerprint`\
           \ gave for the kernels and their options. Not checked for a `sources` artifact.\n\
           \        libraries: A set of op libraries: the one built here, if there\
-          \ are sources, and opship's built-in one.\n        kernels: A source file,\
-          \ a folder, an archive or a bare .so; a local path or a gs:// URI. Empty\
-          \ for none.\n        options: A JSON object that adds to the kernels.toml\
-          \ beside the sources: lists named include_dirs, defines,\n            flags,\
-          \ libraries and excludes.\n        sources: The kernels as an artifact,\
-          \ instead of `kernels`.\n    \"\"\"\n    from opship import storage\n  \
-          \  from opship.components.build_kernels.building import build_library_set\n\
-          \    from opship.components.digests import content_of\n    from opship.components.step\
-          \ import location, step\n    from opship.library import LibrarySet\n\n \
-          \   with step(\"build_kernels\") as scratch:\n        digest = \"\" if sources\
-          \ else content_of(kernels_digest)\n        build_library_set(scratch / \"\
-          set\", kernels=kernels, artifact=location(sources), options=options, digest=digest)\n\
-          \        storage.publish(scratch / \"set\", location(libraries), last=LibrarySet.FILE)\n\
+          \ are sources, and opship's built-in one.\n        sources: The kernels\
+          \ as an artifact, instead of `kernels`.\n        kernels: Your C++ ops:\
+          \ a file, a folder, an archive or a bare .so. The built-in ops are always\
+          \ there.\n        options: What to add to kernels.toml: `include_dirs`,\
+          \ `defines`, `flags`, `libraries` and `excludes`, each a list. It is the\
+          \ text of a JSON object.\n    \"\"\"\n    from opship.components.runtime\
+          \ import run_task\n\n    return run_task('build_kernels', kernels_digest=kernels_digest,\
+          \ libraries=libraries, sources=sources, kernels=kernels, options=options)\n\
           \n"
-        image: opship-tasks:0.1.0
+        image: opship-tasks:0.2.0
     exec-deploy-model:
       container:
         args:
@@ -1716,71 +1739,66 @@ deploymentSpec:
 
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
-          \ *\nfrom opship.components.deploy_model.artifacts import VertexModel\n\
-          from opship.components.deploy_model.artifacts import VertexEndpoint\n\n\
-          def deploy_model(\n    target: str,\n    endpoint: str,\n    release_root:\
-          \ str,\n    vertex_model: Output[VertexModel],\n    vertex_endpoint: Output[VertexEndpoint],\n\
-          \    bundle: Optional[Input[Model]] = None,\n    bundle_digest: str = \"\
-          \",\n    approved: bool = True,\n    reason: str = \"\",\n    metrics: str\
-          \ = \"{}\",\n    judged_against: str = \"any\",\n    project: str = \"\"\
-          ,\n    region: str = \"\",\n    serving_image: str = \"\",\n    machine_type:\
-          \ str = \"n1-standard-2\",\n    min_replicas: int = 1,\n    max_replicas:\
-          \ int = 1,\n    serving_account: str = \"\",\n    labels: str = \"{}\",\n\
-          \    encryption_key: str = \"\",\n    dedicated_endpoint: bool = False,\n\
-          \    canary_percent: int = 10,\n    allow_unproven: bool = False,\n) ->\
-          \ NamedTuple(\"Outputs\", status=str, version=str, bundle=str, reason=str,\
-          \ metrics=str):\n    \"\"\"Makes a bundle the live version of an endpoint,\
-          \ or leaves the live version as it was.\n\n    Switch caching off for this\
-          \ task: `.set_caching_options(False)`.\n\n    Args:\n        target: `local`\
-          \ or `vertex`. A remote run must not use `local`, whose disk vanishes with\
-          \ the task.\n        endpoint: The name of the endpoint, and on Vertex AI\
+          \ *\nfrom opship.components.runtime import VertexModel\nfrom opship.components.runtime\
+          \ import VertexEndpoint\n\ndef deploy_model(\n    target: str,\n    endpoint:\
+          \ str,\n    release_root: str,\n    vertex_model: Output[VertexModel],\n\
+          \    vertex_endpoint: Output[VertexEndpoint],\n    bundle: Optional[Input[Model]]\
+          \ = None,\n    bundle_digest: str = '',\n    approved: bool = True,\n  \
+          \  reason: str = '',\n    metrics: str = '{}',\n    judged_against: str\
+          \ = 'any',\n    project: str = '',\n    region: str = '',\n    serving_image:\
+          \ str = '',\n    machine_type: str = 'n1-standard-2',\n    min_replicas:\
+          \ int = 1,\n    max_replicas: int = 1,\n    serving_account: str = '',\n\
+          \    labels: str = '{}',\n    encryption_key: str = '',\n    dedicated_endpoint:\
+          \ bool = False,\n    canary_percent: int = 10,\n    allow_unproven: bool\
+          \ = False,\n) -> NamedTuple('Outputs', [('status', str), ('version', str),\
+          \ ('bundle', str), ('reason', str), ('metrics', str)]):\n    \"\"\"Makes\
+          \ a bundle the live version of an endpoint, or leaves the live version as\
+          \ it was.\n\n    Switch caching off for this task: `.set_caching_options(False)`.\n\
+          \n    Args:\n        endpoint: The name of the endpoint, and on Vertex AI\
           \ of the model too.\n        release_root: The local registry's folder,\
           \ or for `vertex` a gs:// folder that keeps the released bundles.\n    \
           \    bundle: The bundle to release. Without one, the live bundle is released\
           \ again if the image or machines differ.\n        bundle_digest: The bundle's\
-          \ digest, from `validate_model`. Required with a bundle.\n        approved:\
-          \ The verdict of `evaluate_model`. When false, nothing changes and the status\
-          \ is `rejected`.\n        reason: The reason for the verdict, which is passed\
-          \ on.\n        metrics: A JSON object of scores, which is kept with the\
-          \ version.\n        judged_against: The version that was live when the verdict\
-          \ was given, empty for none, or `any`. When another\n            is live\
-          \ by now, the model is rejected.\n        project: The Google Cloud project.\n\
-          \        region: The Vertex AI region, such as us-central1.\n        serving_image:\
-          \ The serving image, in that region's Artifact Registry. Pin it by digest.\n\
-          \        machine_type: The machine type of each replica.\n        min_replicas:\
-          \ The fewest replicas.\n        max_replicas: The most replicas.\n     \
-          \   serving_account: The service account that the server runs as. Empty\
-          \ for Vertex AI's own.\n        labels: A JSON object of labels for the\
-          \ endpoint and for new versions.\n        encryption_key: The Cloud KMS\
-          \ key of the endpoint and the model. It cannot be changed later.\n     \
-          \   dedicated_endpoint: Whether to create a dedicated endpoint, which takes\
-          \ requests of up to 10 MB.\n        canary_percent: The share of traffic,\
-          \ 1 to 100, that the new version gets while it is checked.\n        allow_unproven:\
-          \ Whether to release a bundle that could not be shown to answer as its original\
-          \ does.\n\n    Returns:\n        vertex_model: The live model version on\
-          \ Vertex AI.\n        vertex_endpoint: Its endpoint.\n        status: `released`,\
-          \ `rejected` or `unchanged`.\n        version: The version that is live\
-          \ after this step, or empty.\n        bundle: Where that version's bundle\
-          \ is.\n        reason: Why the status is what it is.\n        metrics: The\
-          \ scores of the model that was offered, or with no bundle of the live one,\
-          \ as JSON.\n    \"\"\"\n    from opship.components.deploy_model.releasing\
-          \ import deploy, describe_artifacts\n    from opship.components.deploy_model.settings\
-          \ import Machines, Serving, parse_object\n    from opship.components.deploy_model.target\
-          \ import open_target\n    from opship.components.step import location, step\n\
-          \n    with step(\"deploy_model\") as scratch:\n        serving = Serving(\n\
-          \            image=serving_image,\n            machines=Machines(machine_type,\
-          \ min_replicas, max_replicas, serving_account),\n            labels=parse_object(\"\
-          labels\", labels),\n            encryption_key=encryption_key,\n       \
-          \     dedicated_endpoint=dedicated_endpoint,\n            canary_percent=canary_percent,\n\
-          \        )\n        report, resources = deploy(\n            open_target(target,\
-          \ endpoint, release_root, project, region),\n            serving,\n    \
-          \        scratch,\n            bundle=location(bundle),\n            bundle_digest=bundle_digest,\n\
-          \            approved=approved,\n            reason=reason,\n          \
-          \  metrics=metrics,\n            judged_against=judged_against,\n      \
-          \      allow_unproven=allow_unproven,\n        )\n        describe_artifacts(resources,\
-          \ model=vertex_model, endpoint=vertex_endpoint)\n        return report\n\
-          \n"
-        image: opship-tasks:0.1.0
+          \ digest, from `validate_model`. Required with a bundle.\n        judged_against:\
+          \ The version that was live when the verdict was given, empty for none,\
+          \ or `any`. When another\n            is live by now, the model is rejected.\n\
+          \        target: `local` or `vertex`. `opship run` passes `local`. `submit`\
+          \ and `schedule` pass `vertex`, because a remote task's disk vanishes with\
+          \ it.\n        project: The Google Cloud project. opship's commands pass\
+          \ the one under [vertex].\n        region: The Vertex AI region, such as\
+          \ us-central1. opship's commands pass the one under [vertex].\n        serving_image:\
+          \ The serving image, in the region's Artifact Registry and best pinned by\
+          \ digest. opship's commands pass the one that `opship images build --push`\
+          \ recorded.\n        machine_type: The machine that each replica runs on.\n\
+          \        min_replicas: The fewest replicas.\n        max_replicas: The most\
+          \ replicas.\n        serving_account: The service account that replicas\
+          \ run as. Empty for Vertex AI's own.\n        labels: Labels for the endpoint\
+          \ and for new versions. It is the text of a JSON object.\n        encryption_key:\
+          \ A Cloud KMS key for the model and the endpoint. It cannot be changed later.\n\
+          \        dedicated_endpoint: Create the endpoint with a DNS name of its\
+          \ own, which raises the request limit to 10 MB.\n        canary_percent:\
+          \ The share of traffic, 1 to 100, that a new version gets while its answers\
+          \ are checked.\n        allow_unproven: Release an imported model that could\
+          \ not be shown to answer as its original does.\n        approved: The verdict\
+          \ on the model. When false, nothing is released and the status is `rejected`.\n\
+          \        reason: Why, in words that the run's result repeats.\n        metrics:\
+          \ Scores to keep with the version. It is the text of a JSON object.\n\n\
+          \    Returns:\n        vertex_model: The live model version on Vertex AI.\n\
+          \        vertex_endpoint: Its endpoint.\n        status: `released`, `rejected`\
+          \ or `unchanged`.\n        version: The version that is live after this\
+          \ step, or empty.\n        bundle: Where that version's bundle is.\n   \
+          \     reason: Why the status is what it is.\n        metrics: The scores\
+          \ of the model that was offered, or with no bundle of the live one, as JSON.\n\
+          \    \"\"\"\n    from opship.components.runtime import run_task\n\n    return\
+          \ run_task('deploy_model', endpoint=endpoint, release_root=release_root,\
+          \ vertex_model=vertex_model, vertex_endpoint=vertex_endpoint, bundle=bundle,\
+          \ bundle_digest=bundle_digest, judged_against=judged_against, target=target,\
+          \ project=project, region=region, serving_image=serving_image, machine_type=machine_type,\
+          \ min_replicas=min_replicas, max_replicas=max_replicas, serving_account=serving_account,\
+          \ labels=labels, encryption_key=encryption_key, dedicated_endpoint=dedicated_endpoint,\
+          \ canary_percent=canary_percent, allow_unproven=allow_unproven, approved=approved,\
+          \ reason=reason, metrics=metrics)\n\n"
+        image: opship-tasks:0.2.0
     exec-deploy-model-2:
       container:
         args:
@@ -1800,71 +1818,66 @@ deploymentSpec:
 
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
-          \ *\nfrom opship.components.deploy_model.artifacts import VertexModel\n\
-          from opship.components.deploy_model.artifacts import VertexEndpoint\n\n\
-          def deploy_model(\n    target: str,\n    endpoint: str,\n    release_root:\
-          \ str,\n    vertex_model: Output[VertexModel],\n    vertex_endpoint: Output[VertexEndpoint],\n\
-          \    bundle: Optional[Input[Model]] = None,\n    bundle_digest: str = \"\
-          \",\n    approved: bool = True,\n    reason: str = \"\",\n    metrics: str\
-          \ = \"{}\",\n    judged_against: str = \"any\",\n    project: str = \"\"\
-          ,\n    region: str = \"\",\n    serving_image: str = \"\",\n    machine_type:\
-          \ str = \"n1-standard-2\",\n    min_replicas: int = 1,\n    max_replicas:\
-          \ int = 1,\n    serving_account: str = \"\",\n    labels: str = \"{}\",\n\
-          \    encryption_key: str = \"\",\n    dedicated_endpoint: bool = False,\n\
-          \    canary_percent: int = 10,\n    allow_unproven: bool = False,\n) ->\
-          \ NamedTuple(\"Outputs\", status=str, version=str, bundle=str, reason=str,\
-          \ metrics=str):\n    \"\"\"Makes a bundle the live version of an endpoint,\
-          \ or leaves the live version as it was.\n\n    Switch caching off for this\
-          \ task: `.set_caching_options(False)`.\n\n    Args:\n        target: `local`\
-          \ or `vertex`. A remote run must not use `local`, whose disk vanishes with\
-          \ the task.\n        endpoint: The name of the endpoint, and on Vertex AI\
+          \ *\nfrom opship.components.runtime import VertexModel\nfrom opship.components.runtime\
+          \ import VertexEndpoint\n\ndef deploy_model(\n    target: str,\n    endpoint:\
+          \ str,\n    release_root: str,\n    vertex_model: Output[VertexModel],\n\
+          \    vertex_endpoint: Output[VertexEndpoint],\n    bundle: Optional[Input[Model]]\
+          \ = None,\n    bundle_digest: str = '',\n    approved: bool = True,\n  \
+          \  reason: str = '',\n    metrics: str = '{}',\n    judged_against: str\
+          \ = 'any',\n    project: str = '',\n    region: str = '',\n    serving_image:\
+          \ str = '',\n    machine_type: str = 'n1-standard-2',\n    min_replicas:\
+          \ int = 1,\n    max_replicas: int = 1,\n    serving_account: str = '',\n\
+          \    labels: str = '{}',\n    encryption_key: str = '',\n    dedicated_endpoint:\
+          \ bool = False,\n    canary_percent: int = 10,\n    allow_unproven: bool\
+          \ = False,\n) -> NamedTuple('Outputs', [('status', str), ('version', str),\
+          \ ('bundle', str), ('reason', str), ('metrics', str)]):\n    \"\"\"Makes\
+          \ a bundle the live version of an endpoint, or leaves the live version as\
+          \ it was.\n\n    Switch caching off for this task: `.set_caching_options(False)`.\n\
+          \n    Args:\n        endpoint: The name of the endpoint, and on Vertex AI\
           \ of the model too.\n        release_root: The local registry's folder,\
           \ or for `vertex` a gs:// folder that keeps the released bundles.\n    \
           \    bundle: The bundle to release. Without one, the live bundle is released\
           \ again if the image or machines differ.\n        bundle_digest: The bundle's\
-          \ digest, from `validate_model`. Required with a bundle.\n        approved:\
-          \ The verdict of `evaluate_model`. When false, nothing changes and the status\
-          \ is `rejected`.\n        reason: The reason for the verdict, which is passed\
-          \ on.\n        metrics: A JSON object of scores, which is kept with the\
-          \ version.\n        judged_against: The version that was live when the verdict\
-          \ was given, empty for none, or `any`. When another\n            is live\
-          \ by now, the model is rejected.\n        project: The Google Cloud project.\n\
-          \        region: The Vertex AI region, such as us-central1.\n        serving_image:\
-          \ The serving image, in that region's Artifact Registry. Pin it by digest.\n\
-          \        machine_type: The machine type of each replica.\n        min_replicas:\
-          \ The fewest replicas.\n        max_replicas: The most replicas.\n     \
-          \   serving_account: The service account that the server runs as. Empty\
-          \ for Vertex AI's own.\n        labels: A JSON object of labels for the\
-          \ endpoint and for new versions.\n        encryption_key: The Cloud KMS\
-          \ key of the endpoint and the model. It cannot be changed later.\n     \
-          \   dedicated_endpoint: Whether to create a dedicated endpoint, which takes\
-          \ requests of up to 10 MB.\n        canary_percent: The share of traffic,\
-          \ 1 to 100, that the new version gets while it is checked.\n        allow_unproven:\
-          \ Whether to release a bundle that could not be shown to answer as its original\
-          \ does.\n\n    Returns:\n        vertex_model: The live model version on\
-          \ Vertex AI.\n        vertex_endpoint: Its endpoint.\n        status: `released`,\
-          \ `rejected` or `unchanged`.\n        version: The version that is live\
-          \ after this step, or empty.\n        bundle: Where that version's bundle\
-          \ is.\n        reason: Why the status is what it is.\n        metrics: The\
-          \ scores of the model that was offered, or with no bundle of the live one,\
-          \ as JSON.\n    \"\"\"\n    from opship.components.deploy_model.releasing\
-          \ import deploy, describe_artifacts\n    from opship.components.deploy_model.settings\
-          \ import Machines, Serving, parse_object\n    from opship.components.deploy_model.target\
-          \ import open_target\n    from opship.components.step import location, step\n\
-          \n    with step(\"deploy_model\") as scratch:\n        serving = Serving(\n\
-          \            image=serving_image,\n            machines=Machines(machine_type,\
-          \ min_replicas, max_replicas, serving_account),\n            labels=parse_object(\"\
-          labels\", labels),\n            encryption_key=encryption_key,\n       \
-          \     dedicated_endpoint=dedicated_endpoint,\n            canary_percent=canary_percent,\n\
-          \        )\n        report, resources = deploy(\n            open_target(target,\
-          \ endpoint, release_root, project, region),\n            serving,\n    \
-          \        scratch,\n            bundle=location(bundle),\n            bundle_digest=bundle_digest,\n\
-          \            approved=approved,\n            reason=reason,\n          \
-          \  metrics=metrics,\n            judged_against=judged_against,\n      \
-          \      allow_unproven=allow_unproven,\n        )\n        describe_artifacts(resources,\
-          \ model=vertex_model, endpoint=vertex_endpoint)\n        return report\n\
-          \n"
-        image: opship-tasks:0.1.0
+          \ digest, from `validate_model`. Required with a bundle.\n        judged_against:\
+          \ The version that was live when the verdict was given, empty for none,\
+          \ or `any`. When another\n            is live by now, the model is rejected.\n\
+          \        target: `local` or `vertex`. `opship run` passes `local`. `submit`\
+          \ and `schedule` pass `vertex`, because a remote task's disk vanishes with\
+          \ it.\n        project: The Google Cloud project. opship's commands pass\
+          \ the one under [vertex].\n        region: The Vertex AI region, such as\
+          \ us-central1. opship's commands pass the one under [vertex].\n        serving_image:\
+          \ The serving image, in the region's Artifact Registry and best pinned by\
+          \ digest. opship's commands pass the one that `opship images build --push`\
+          \ recorded.\n        machine_type: The machine that each replica runs on.\n\
+          \        min_replicas: The fewest replicas.\n        max_replicas: The most\
+          \ replicas.\n        serving_account: The service account that replicas\
+          \ run as. Empty for Vertex AI's own.\n        labels: Labels for the endpoint\
+          \ and for new versions. It is the text of a JSON object.\n        encryption_key:\
+          \ A Cloud KMS key for the model and the endpoint. It cannot be changed later.\n\
+          \        dedicated_endpoint: Create the endpoint with a DNS name of its\
+          \ own, which raises the request limit to 10 MB.\n        canary_percent:\
+          \ The share of traffic, 1 to 100, that a new version gets while its answers\
+          \ are checked.\n        allow_unproven: Release an imported model that could\
+          \ not be shown to answer as its original does.\n        approved: The verdict\
+          \ on the model. When false, nothing is released and the status is `rejected`.\n\
+          \        reason: Why, in words that the run's result repeats.\n        metrics:\
+          \ Scores to keep with the version. It is the text of a JSON object.\n\n\
+          \    Returns:\n        vertex_model: The live model version on Vertex AI.\n\
+          \        vertex_endpoint: Its endpoint.\n        status: `released`, `rejected`\
+          \ or `unchanged`.\n        version: The version that is live after this\
+          \ step, or empty.\n        bundle: Where that version's bundle is.\n   \
+          \     reason: Why the status is what it is.\n        metrics: The scores\
+          \ of the model that was offered, or with no bundle of the live one, as JSON.\n\
+          \    \"\"\"\n    from opship.components.runtime import run_task\n\n    return\
+          \ run_task('deploy_model', endpoint=endpoint, release_root=release_root,\
+          \ vertex_model=vertex_model, vertex_endpoint=vertex_endpoint, bundle=bundle,\
+          \ bundle_digest=bundle_digest, judged_against=judged_against, target=target,\
+          \ project=project, region=region, serving_image=serving_image, machine_type=machine_type,\
+          \ min_replicas=min_replicas, max_replicas=max_replicas, serving_account=serving_account,\
+          \ labels=labels, encryption_key=encryption_key, dedicated_endpoint=dedicated_endpoint,\
+          \ canary_percent=canary_percent, allow_unproven=allow_unproven, approved=approved,\
+          \ reason=reason, metrics=metrics)\n\n"
+        image: opship-tasks:0.2.0
     exec-evaluate-model:
       container:
         args:
@@ -1887,55 +1900,43 @@ deploymentSpec:
           \ *\n\ndef evaluate_model(\n    bundle: Input[Model],\n    bundle_digest:\
           \ str,\n    data_digest: str,\n    trainer_digest: str,\n    metrics: Output[Metrics],\n\
           \    confusion_matrix: Output[ClassificationMetrics],\n    report: Output[HTML],\n\
-          \    data: str = \"builtin:digits\",\n    trainer: str = \"builtin:digits\"\
-          ,\n    eval_data: str = \"\",\n    eval_data_digest: str = \"\",\n    metric:\
-          \ str = \"\",\n    threshold: str = \"\",\n    tolerance: float = 0.0,\n\
-          \    baseline: str = \"live\",\n    live_bundle: str = \"\",\n    live_digest:\
-          \ str = \"\",\n    dataset: Optional[Input[Dataset]] = None,\n) -> NamedTuple(\"\
-          Outputs\", [(\"approved\", bool), (\"reason\", str), (\"scores\", str)]):\n\
-          \    \"\"\"Score a bundle and the live one on the same held-out rows, and\
-          \ decide whether to release it.\n\n    Args:\n        bundle: The bundle\
-          \ from `export_model`.\n        bundle_digest: Its digest, from `validate_model`.\n\
-          \        data_digest: The data's digest from `fingerprint`. Pass an empty\
-          \ one with `dataset`.\n        trainer_digest: The trainer's digest from\
-          \ `fingerprint`.\n        metrics: Every metric of the bundle, and the live\
-          \ model's with the prefix `live_`.\n        confusion_matrix: Rows by true\
-          \ and predicted class. Empty for a regression.\n        report: One self-contained\
-          \ page with the verdict, training curves and per-class results.\n      \
-          \  data: The data that `train` was given. Its held-out rows are scored.\n\
-          \        trainer: The trainer that `train` was given. It is read only if\
-          \ it defines `load_data`.\n        eval_data: An explicit set to score whole,\
-          \ instead of held-out rows.\n        eval_data_digest: Its digest from `fingerprint`.\n\
-          \        metric: The metric that decides. By default `accuracy`, or `rmse`\
-          \ for a regression.\n        threshold: The worst value of `metric` that\
-          \ may be released, as text. Empty for no limit.\n        tolerance: How\
-          \ much worse than the live model a release may be, in the metric's units.\n\
-          \        baseline: `live` to compare with the live model, or `none`.\n \
-          \       live_bundle: The live model's bundle from `resolve_live`. Empty\
+          \    data: str = 'builtin:digits',\n    trainer: str = 'builtin:digits',\n\
+          \    eval_data: str = '',\n    eval_data_digest: str = '',\n    metric:\
+          \ str = '',\n    threshold: str = '',\n    tolerance: float = 0.0,\n   \
+          \ baseline: str = 'live',\n    live_bundle: str = '',\n    live_digest:\
+          \ str = '',\n    dataset: Optional[Input[Dataset]] = None,\n) -> NamedTuple('Outputs',\
+          \ [('approved', bool), ('reason', str), ('scores', str)]):\n    \"\"\"Score\
+          \ a bundle and the live one on the same held-out rows, and decide whether\
+          \ to release it.\n\n    Args:\n        bundle: The bundle from `export_model`.\n\
+          \        bundle_digest: Its digest, from `validate_model`.\n        data_digest:\
+          \ The data's digest from `fingerprint`. Pass an empty one with `dataset`.\n\
+          \        trainer_digest: The trainer's digest from `fingerprint`.\n    \
+          \    metrics: Every metric of the bundle, and the live model's with the\
+          \ prefix `live_`.\n        confusion_matrix: Rows by true and predicted\
+          \ class. Empty for a regression.\n        report: One self-contained page\
+          \ with the verdict, training curves and per-class results.\n        data:\
+          \ The data that `train` was given. Its held-out rows are scored.\n     \
+          \   trainer: The trainer that `train` was given. It is read only if it defines\
+          \ `load_data`.\n        eval_data: An explicit set to score whole, instead\
+          \ of held-out rows.\n        eval_data_digest: Its digest from `fingerprint`.\n\
+          \        live_bundle: The live model's bundle from `resolve_live`. Empty\
           \ for a first release.\n        live_digest: That bundle's digest.\n   \
-          \     dataset: An earlier step's output, to read instead of `data`.\n\n\
-          \    Returns:\n        approved: Whether the bundle should be released.\n\
-          \        reason: Why, or why not.\n        scores: The bundle's metrics\
-          \ as a JSON object.\n    \"\"\"\n    import json\n\n    from opship import\
-          \ storage\n    from opship.components.evaluate_model.artifacts import describe_confusion,\
-          \ flat_metrics\n    from opship.components.evaluate_model.evaluation import\
-          \ Request, evaluate\n    from opship.components.evaluate_model.report import\
-          \ render_report\n    from opship.components.step import location, step\n\
-          \n    with step(\"evaluate_model\") as scratch:\n        request = Request(\n\
-          \            bundle=location(bundle),\n            bundle_digest=bundle_digest,\n\
-          \            data=location(dataset) or data,\n            data_digest=\"\
-          \" if dataset else data_digest,\n            trainer=trainer,\n        \
-          \    trainer_digest=trainer_digest,\n            eval_data=eval_data,\n\
-          \            eval_data_digest=eval_data_digest,\n            metric=metric,\n\
-          \            threshold=threshold,\n            tolerance=tolerance,\n  \
-          \          baseline=baseline,\n            live_bundle=live_bundle,\n  \
-          \          live_digest=live_digest,\n        )\n        result = evaluate(request,\
-          \ scratch)\n        metrics.metadata.update(flat_metrics(result))\n    \
-          \    if confusion := describe_confusion(result.candidate):\n           \
-          \ confusion_matrix.log_confusion_matrix(*confusion)\n        storage.write_bytes(location(report),\
-          \ render_report(result).encode())\n        return result.verdict.approved,\
-          \ result.verdict.reason, json.dumps(result.candidate.metrics)\n\n"
-        image: opship-tasks:0.1.0
+          \     dataset: An earlier step's output, to read instead of `data`.\n  \
+          \      baseline: `live` holds a new model to the live one's score, features\
+          \ and classes; `none` does not.\n        metric: The metric that decides.\
+          \ By default `accuracy`, or `rmse` for a regression.\n        threshold:\
+          \ The worst value of `metric` that may be released. Empty for no limit.\n\
+          \        tolerance: How much worse than the live model a release may be,\
+          \ in the metric's units.\n\n    Returns:\n        approved: Whether the\
+          \ bundle should be released.\n        reason: Why, or why not.\n       \
+          \ scores: The bundle's metrics as a JSON object.\n    \"\"\"\n    from opship.components.runtime\
+          \ import run_task\n\n    return run_task('evaluate_model', bundle=bundle,\
+          \ bundle_digest=bundle_digest, data_digest=data_digest, trainer_digest=trainer_digest,\
+          \ metrics=metrics, confusion_matrix=confusion_matrix, report=report, eval_data_digest=eval_data_digest,\
+          \ live_bundle=live_bundle, live_digest=live_digest, dataset=dataset, trainer=trainer,\
+          \ data=data, eval_data=eval_data, baseline=baseline, metric=metric, threshold=threshold,\
+          \ tolerance=tolerance)\n\n"
+        image: opship-tasks:0.2.0
     exec-export-model:
       container:
         args:
@@ -1958,8 +1959,8 @@ deploymentSpec:
           \ *\n\ndef export_model(\n    model: Input[Model],\n    inputs_digest: str,\n\
           \    bundle: Output[Model],\n    libraries: Optional[Input[Artifact]] =\
           \ None,\n    examples: Optional[Input[Artifact]] = None,\n    include_sources:\
-          \ bool = True,\n    include_examples: bool = True,\n) -> NamedTuple(\"Outputs\"\
-          , [(\"bundle_digest\", str)]):\n    \"\"\"Turns any SavedModel into a bundle,\
+          \ bool = True,\n    include_examples: bool = True,\n) -> NamedTuple('Outputs',\
+          \ [('bundle_digest', str)]):\n    \"\"\"Turns any SavedModel into a bundle,\
           \ proven in a fresh process through both of TensorFlow's loaders.\n\n  \
           \  May be cached.\n\n    Args:\n        model: A SavedModel folder, from\
           \ `train` or from anywhere else.\n        inputs_digest: From `fingerprint`.\
@@ -1970,18 +1971,15 @@ deploymentSpec:
           \ built-in ops need none.\n        examples: An .npz of inputs by name,\
           \ with known answers as `out:NAME`. By default, those that `train` left\n\
           \            in the model, or generated ones.\n        include_sources:\
-          \ Carry the C++ sources, which rebuilding for a newer TensorFlow needs.\n\
-          \        include_examples: Record answers for real rows. When false, generated\
-          \ inputs are recorded instead.\n\n    Returns:\n        bundle_digest: The\
-          \ SHA-256 of the bundle's manifest.\n    \"\"\"\n    from opship.components.export_model.exporting\
-          \ import bundle_from, publish_bundle\n    from opship.components.step import\
-          \ location, step\n\n    with step(\"export_model\") as scratch:\n      \
-          \  made = bundle_from(\n            location(model),\n            [location(libraries)],\n\
-          \            scratch / \"bundle\",\n            inputs_digest=inputs_digest,\n\
-          \            examples=location(examples),\n            include_sources=include_sources,\n\
-          \            include_examples=include_examples,\n        )\n        publish_bundle(made,\
-          \ location(bundle))\n    return (made.digest,)\n\n"
-        image: opship-tasks:0.1.0
+          \ Whether the bundle carries the C++ sources, which rebuilding it for a\
+          \ newer TensorFlow needs.\n        include_examples: Whether the bundle's\
+          \ recorded answers are for real rows. When false, they are for generated\
+          \ ones.\n\n    Returns:\n        bundle_digest: The SHA-256 of the bundle's\
+          \ manifest.\n    \"\"\"\n    from opship.components.runtime import run_task\n\
+          \n    return run_task('export_model', model=model, inputs_digest=inputs_digest,\
+          \ bundle=bundle, libraries=libraries, examples=examples, include_sources=include_sources,\
+          \ include_examples=include_examples)\n\n"
+        image: opship-tasks:0.2.0
     exec-fingerprint:
       container:
         args:
@@ -2001,63 +1999,74 @@ deploymentSpec:
 
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
-          \ *\n\ndef fingerprint(\n    kernels: str = \"\",\n    kernel_options: str\
-          \ = \"{}\",\n    trainer: str = \"\",\n    data: str = \"\",\n    eval_data:\
-          \ str = \"\",\n    label: str = \"\",\n    task: str = \"auto\",\n    epochs:\
-          \ int = 20,\n    batch_size: int = 32,\n    seed: int = 0,\n    params:\
-          \ str = \"{}\",\n    holdout: float = 0.2,\n    graph: str = \"\",\n   \
-          \ examples: str = \"\",\n    inputs: list[str] = [],\n    outputs: list[str]\
-          \ = [],\n    feeds: str = \"{}\",\n    freeze: bool = False,\n    tags:\
-          \ list[str] = [],\n    include_sources: bool = True,\n    include_examples:\
-          \ bool = True,\n    extra: str = \"\",\n    pipeline_root: str = \"\",\n\
-          \    sources: Optional[Input[Artifact]] = None,\n    dataset: Optional[Input[Dataset]]\
+          \ *\n\ndef fingerprint(\n    kernels: str = '',\n    kernel_options: str\
+          \ = '{}',\n    trainer: str = '',\n    data: str = '',\n    eval_data: str\
+          \ = '',\n    label: str = '',\n    task: str = 'auto',\n    epochs: int\
+          \ = 20,\n    batch_size: int = 32,\n    seed: int = 0,\n    params: str\
+          \ = '{}',\n    holdout: float = 0.2,\n    graph: str = '',\n    examples:\
+          \ str = '',\n    inputs: list[str] = [],\n    outputs: list[str] = [],\n\
+          \    feeds: str = '{}',\n    freeze: bool = False,\n    tags: list[str]\
+          \ = [],\n    include_sources: bool = True,\n    include_examples: bool =\
+          \ True,\n    extra: str = '',\n    pipeline_root: str = '',\n    sources:\
+          \ Optional[Input[Artifact]] = None,\n    dataset: Optional[Input[Dataset]]\
           \ = None,\n    source: Optional[Input[Artifact]] = None,\n    model: Optional[Input[Model]]\
-          \ = None,\n    bundle: Optional[Input[Model]] = None,\n) -> NamedTuple(\n\
-          \    \"Outputs\",\n    kernels_digest=str,\n    trainer_digest=str,\n  \
-          \  data_digest=str,\n    eval_data_digest=str,\n    graph_digest=str,\n\
-          \    bundle_digest=str,\n    inputs_digest=str,\n):\n    \"\"\"Digests the\
-          \ contents of a run's inputs, because KFP's cache never looks inside a file.\n\
-          \n    Switch caching off for this task: `.set_caching_options(False)`. Give\
-          \ it what you give the later steps. The\n    digests also cover opship's\
-          \ own code, the compiler and every installed package.\n\n    Args:\n   \
-          \     kernels: As for `build_kernels`.\n        kernel_options: The `options`\
-          \ of `build_kernels`.\n        trainer: As for `train`.\n        data: As\
-          \ for `train`.\n        eval_data: As for `evaluate_model`.\n        label:\
-          \ As for `train`.\n        task: As for `train`.\n        epochs: As for\
-          \ `train`.\n        batch_size: As for `train`.\n        seed: As for `train`.\n\
-          \        params: As for `train`.\n        holdout: As for `train`.\n   \
-          \     graph: As for `import_graph`.\n        examples: As for `import_graph`.\n\
-          \        inputs: As for `import_graph`.\n        outputs: As for `import_graph`.\n\
-          \        feeds: As for `import_graph`.\n        freeze: As for `import_graph`.\n\
-          \        tags: As for `import_graph`.\n        include_sources: As for `export_model`.\n\
-          \        include_examples: As for `export_model`.\n        extra: Any other\
-          \ text that shapes the model, such as the settings of a training step of\
-          \ your own.\n        pipeline_root: Pass `dsl.PIPELINE_ROOT_PLACEHOLDER`,\
+          \ = None,\n    bundle: Optional[Input[Model]] = None,\n) -> NamedTuple('Outputs',\
+          \ [('kernels_digest', str), ('trainer_digest', str), ('data_digest', str),\
+          \ ('eval_data_digest', str), ('graph_digest', str), ('bundle_digest', str),\
+          \ ('inputs_digest', str)]):\n    \"\"\"Digests the contents of a run's inputs,\
+          \ because KFP's cache never looks inside a file.\n\n    Switch caching off\
+          \ for this task: `.set_caching_options(False)`. Give it what you give the\
+          \ later steps. The\n    digests also cover opship's own code, the compiler\
+          \ and every installed package.\n\n    Args:\n        trainer: As for `train`.\
+          \ Empty for none.\n        data: As for `train`. Empty for none.\n     \
+          \   extra: Any other text that shapes the model, such as the settings of\
+          \ a training step of your own.\n        pipeline_root: Pass `dsl.PIPELINE_ROOT_PLACEHOLDER`,\
           \ and steps run again once their cached artifacts in Cloud\n           \
           \ Storage may have expired.\n        sources: An artifact in place of `kernels`.\n\
           \        dataset: An artifact in place of `data`.\n        source: An artifact\
           \ in place of `graph`.\n        model: A SavedModel made elsewhere, on its\
           \ way to `export_model`.\n        bundle: A bundle made elsewhere, on its\
-          \ way to `validate_model`.\n\n    Returns:\n        kernels_digest: For\
-          \ `build_kernels`.\n        trainer_digest: For `train` and `evaluate_model`.\n\
+          \ way to `validate_model`.\n        kernels: Your C++ ops: a file, a folder,\
+          \ an archive or a bare .so. The built-in ops are always there.\n       \
+          \ kernel_options: What to add to kernels.toml: `include_dirs`, `defines`,\
+          \ `flags`, `libraries` and `excludes`, each a list. It is the text of a\
+          \ JSON object.\n        eval_data: Rows to evaluate on. With them, no rows\
+          \ are held out of `data`.\n        label: The column to predict. By default\
+          \ the live model's, or else the one named `label`.\n        task: `classification`,\
+          \ `regression`, or `auto` to tell from the labels and the model's loss.\n\
+          \        epochs: Passes over the training rows.\n        batch_size: Rows\
+          \ in each training step.\n        seed: Seeds the weights and the order\
+          \ of the rows. It has no say in which rows are held out.\n        params:\
+          \ Your own settings, which reach `build_model` and `fit` as a dict. It is\
+          \ the text of a JSON object.\n        holdout: The share of rows kept back\
+          \ for evaluation. A live model's share carries over instead.\n        include_sources:\
+          \ Whether the bundle carries the C++ sources, which rebuilding it for a\
+          \ newer TensorFlow needs.\n        include_examples: Whether the bundle's\
+          \ recorded answers are for real rows. When false, they are for generated\
+          \ ones.\n        graph: A TensorFlow 1 frozen graph, checkpoint or SavedModel,\
+          \ perhaps in an archive.\n        examples: An .npz of inputs to prove the\
+          \ import with. Inputs are generated when it is empty.\n        inputs: The\
+          \ tensors that callers feed. Found from the graph when empty.\n        outputs:\
+          \ The tensors that callers get. Found from the graph when empty.\n     \
+          \   feeds: Tensors to fix, and their values. Text is read as JSON unless\
+          \ the tensor holds strings. It is the text of a JSON object.\n        freeze:\
+          \ Fold variables into constants.\n        tags: The tags of the graph to\
+          \ import, for a SavedModel that has several.\n\n    Returns:\n        kernels_digest:\
+          \ For `build_kernels`.\n        trainer_digest: For `train` and `evaluate_model`.\n\
           \        data_digest: For `train` and `evaluate_model`.\n        eval_data_digest:\
           \ For `evaluate_model`. Empty without `eval_data`.\n        graph_digest:\
           \ For `import_graph`.\n        bundle_digest: The digest of `bundle`. Empty\
           \ without one.\n        inputs_digest: Of all that the model is made from;\
           \ for `resolve_live`, `export_model` and `import_graph`.\n    \"\"\"\n \
-          \   from opship.components.fingerprint.fingerprinting import take_fingerprints\n\
-          \    from opship.components.step import location, step\n\n    with step(\"\
-          fingerprint\"):\n        return take_fingerprints(\n            {\n    \
-          \            \"train\": [label, task, epochs, batch_size, seed, params,\
-          \ holdout],\n                \"import\": [inputs, outputs, feeds, freeze,\
-          \ tags],\n                \"export\": [include_sources, include_examples],\n\
-          \                \"extra\": extra,\n            },\n            kernels=location(sources)\
-          \ or kernels,\n            kernel_options=kernel_options,\n            trainer=trainer,\n\
-          \            data=location(dataset) or data,\n            eval_data=eval_data,\n\
-          \            graph=location(source) or graph,\n            examples=examples,\n\
-          \            model=location(model),\n            bundle=location(bundle),\n\
-          \            pipeline_root=pipeline_root,\n        )\n\n"
-        image: opship-tasks:0.1.0
+          \   from opship.components.runtime import run_task\n\n    return run_task('fingerprint',\
+          \ trainer=trainer, data=data, extra=extra, pipeline_root=pipeline_root,\
+          \ sources=sources, dataset=dataset, source=source, model=model, bundle=bundle,\
+          \ kernels=kernels, kernel_options=kernel_options, eval_data=eval_data, label=label,\
+          \ task=task, epochs=epochs, batch_size=batch_size, seed=seed, params=params,\
+          \ holdout=holdout, include_sources=include_sources, include_examples=include_examples,\
+          \ graph=graph, examples=examples, inputs=inputs, outputs=outputs, feeds=feeds,\
+          \ freeze=freeze, tags=tags)\n\n"
+        image: opship-tasks:0.2.0
     exec-resolve-live:
       container:
         args:
@@ -2078,21 +2087,24 @@ deploymentSpec:
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
           \ *\n\ndef resolve_live(\n    target: str,\n    endpoint: str,\n    release_root:\
-          \ str,\n    inputs_digest: str,\n    project: str = \"\",\n    region: str\
-          \ = \"\",\n    warm_start: bool = False,\n    baseline: str = \"live\",\n\
-          ) -> NamedTuple(\n    \"Outputs\",\n    is_new=bool,\n    version=str,\n\
-          \    bundle=str,\n    bundle_digest=str,\n    warm_start_bundle=str,\n \
-          \   warm_start_digest=str,\n    schema=str,\n):\n    \"\"\"Finds the live\
-          \ version of an endpoint, and whether these inputs have been released before.\n\
-          \n    Switch caching off for this task: `.set_caching_options(False)`.\n\
-          \n    Args:\n        target: `local` or `vertex`.\n        endpoint: The\
-          \ endpoint's name.\n        release_root: The local registry's folder, or\
-          \ for `vertex` the gs:// folder of the released bundles.\n        inputs_digest:\
-          \ The digest of everything that a model would be made from, from `fingerprint`.\n\
-          \        project: The Google Cloud project.\n        region: The Vertex\
-          \ AI region, such as us-central1.\n        warm_start: Whether training\
-          \ begins from the live version.\n        baseline: `live` to hold a new\
-          \ model to the live one's features and classes, or `none`.\n\n    Returns:\n\
+          \ str,\n    inputs_digest: str,\n    project: str = '',\n    region: str\
+          \ = '',\n    warm_start: bool = False,\n    baseline: str = 'live',\n) ->\
+          \ NamedTuple('Outputs', [('is_new', bool), ('version', str), ('bundle',\
+          \ str), ('bundle_digest', str), ('warm_start_bundle', str), ('warm_start_digest',\
+          \ str), ('schema', str)]):\n    \"\"\"Finds the live version of an endpoint,\
+          \ and whether these inputs have been released before.\n\n    Switch caching\
+          \ off for this task: `.set_caching_options(False)`.\n\n    Args:\n     \
+          \   endpoint: The endpoint's name.\n        release_root: The local registry's\
+          \ folder, or for `vertex` the gs:// folder of the released bundles.\n  \
+          \      inputs_digest: The digest of everything that a model would be made\
+          \ from, from `fingerprint`.\n        target: `local` or `vertex`. `opship\
+          \ run` passes `local`. `submit` and `schedule` pass `vertex`, because a\
+          \ remote task's disk vanishes with it.\n        project: The Google Cloud\
+          \ project. opship's commands pass the one under [vertex].\n        region:\
+          \ The Vertex AI region, such as us-central1. opship's commands pass the\
+          \ one under [vertex].\n        warm_start: Begin from the live model's weights\
+          \ and resource state.\n        baseline: `live` holds a new model to the\
+          \ live one's score, features and classes; `none` does not.\n\n    Returns:\n\
           \        is_new: False when the live version, or a withdrawn one, came from\
           \ these inputs.\n        version: The live version's id. This and the outputs\
           \ below are empty when nothing is live.\n        bundle: Where its bundle\
@@ -2101,13 +2113,11 @@ deploymentSpec:
           \ warm_start_digest: The same as `bundle_digest` with `warm_start`, and\
           \ otherwise empty.\n        schema: The live model's task, label, features,\
           \ classes and split rule as JSON. Empty with `baseline=none`.\n    \"\"\"\
-          \n    from opship.components.deploy_model.target import open_target\n  \
-          \  from opship.components.resolve_live.resolving import resolve\n    from\
-          \ opship.components.step import step\n\n    with step(\"resolve_live\"):\n\
-          \        opened = open_target(target, endpoint, release_root, project, region)\n\
-          \        return resolve(opened, inputs_digest, warm_start=warm_start, baseline=baseline)\n\
-          \n"
-        image: opship-tasks:0.1.0
+          \n    from opship.components.runtime import run_task\n\n    return run_task('resolve_live',\
+          \ endpoint=endpoint, release_root=release_root, inputs_digest=inputs_digest,\
+          \ target=target, project=project, region=region, warm_start=warm_start,\
+          \ baseline=baseline)\n\n"
+        image: opship-tasks:0.2.0
     exec-train:
       container:
         args:
@@ -2129,52 +2139,45 @@ deploymentSpec:
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
           \ *\n\ndef train(\n    libraries: Input[Artifact],\n    trainer_digest:\
           \ str,\n    data_digest: str,\n    model: Output[Model],\n    trainer: str\
-          \ = \"builtin:digits\",\n    data: str = \"builtin:digits\",\n    label:\
-          \ str = \"\",\n    task: str = \"auto\",\n    epochs: int = 20,\n    batch_size:\
-          \ int = 32,\n    seed: int = 0,\n    params: str = \"{}\",\n    holdout:\
-          \ float = 0.2,\n    eval_data: str = \"\",\n    schema: str = \"\",\n  \
-          \  warm_start_bundle: str = \"\",\n    warm_start_digest: str = \"\",\n\
-          \    checkpoint_root: str = \"\",\n    dataset: Optional[Input[Dataset]]\
-          \ = None,\n) -> None:\n    \"\"\"Fit a Keras model that may use custom ops,\
-          \ and write it as a SavedModel.\n\n    Args:\n        libraries: The op\
-          \ libraries from `build_kernels`. Their wrappers reach `build_model` as\
-          \ `ops`.\n        trainer_digest: The trainer's digest from `fingerprint`.\n\
-          \        data_digest: The data's digest from `fingerprint`. Pass an empty\
-          \ one with `dataset`.\n        model: The SavedModel, with its Keras weights,\
-          \ training history and example answers, for `export_model`.\n        trainer:\
-          \ A .py file that defines `build_model`, or a folder with a model.py.\n\
-          \        data: A file, folder or glob of CSV, TSV, Parquet, NPZ, TFRecord\
-          \ or images by class.\n        label: The column to predict. By default\
-          \ the live model's, or else the one named `label`.\n        task: `classification`,\
-          \ `regression`, or `auto` to tell from the labels and the model's loss.\n\
-          \        epochs: Passes over the training rows.\n        batch_size: Rows\
-          \ in each training step.\n        seed: Seeds the weights and the order\
-          \ of the rows. It has no say in which rows are held out.\n        params:\
-          \ A JSON object that reaches `build_model` and `fit` as a dict.\n      \
-          \  holdout: The share of rows kept back for `evaluate_model`. A live model's\
-          \ share carries over instead.\n        eval_data: The explicit evaluation\
-          \ set, if there is one. Then no rows are held out. It is not read here.\n\
-          \        schema: The live model's features, classes and split rule from\
-          \ `resolve_live`, which the new model keeps.\n        warm_start_bundle:\
-          \ A bundle whose weights and resource state training begins from.\n    \
-          \    warm_start_digest: That bundle's digest.\n        checkpoint_root:\
-          \ A folder that outlives this task, where a retry finds the last checkpoint.\
-          \ Empty for none.\n        dataset: An earlier step's output, to read instead\
-          \ of `data`.\n    \"\"\"\n    from opship import storage\n    from opship.bundle\
-          \ import Training\n    from opship.components.step import location, step\n\
-          \    from opship.components.train.job import Job\n    from opship.components.train.launching\
-          \ import train_in_child\n\n    with step(\"train\") as scratch:\n      \
-          \  job = Job.checked(\n            libraries=location(libraries),\n    \
-          \        trainer=trainer,\n            trainer_digest=trainer_digest,\n\
-          \            data=location(dataset) or data,\n            data_digest=\"\
-          \" if dataset else data_digest,\n            label=label,\n            task=task,\n\
-          \            epochs=epochs,\n            batch_size=batch_size,\n      \
-          \      seed=seed,\n            params=params,\n            holdout=0.0 if\
-          \ eval_data else holdout,\n            live=schema,\n            warm_start_bundle=warm_start_bundle,\n\
-          \            warm_start_digest=warm_start_digest,\n            checkpoint_root=checkpoint_root,\n\
-          \        )\n        storage.publish(train_in_child(job, scratch), location(model),\
-          \ last=Training.FILE)\n\n"
-        image: opship-tasks:0.1.0
+          \ = 'builtin:digits',\n    data: str = 'builtin:digits',\n    label: str\
+          \ = '',\n    task: str = 'auto',\n    epochs: int = 20,\n    batch_size:\
+          \ int = 32,\n    seed: int = 0,\n    params: str = '{}',\n    holdout: float\
+          \ = 0.2,\n    eval_data: str = '',\n    schema: str = '',\n    warm_start_bundle:\
+          \ str = '',\n    warm_start_digest: str = '',\n    checkpoint_root: str\
+          \ = '',\n    dataset: Optional[Input[Dataset]] = None,\n) -> None:\n   \
+          \ \"\"\"Fit a Keras model that may use custom ops, and write it as a SavedModel.\n\
+          \n    Args:\n        libraries: The op libraries from `build_kernels`. Their\
+          \ wrappers reach `build_model` as `ops`.\n        trainer_digest: The trainer's\
+          \ digest from `fingerprint`.\n        data_digest: The data's digest from\
+          \ `fingerprint`. Pass an empty one with `dataset`.\n        model: The SavedModel,\
+          \ with its Keras weights, training history and example answers, for `export_model`.\n\
+          \        eval_data: The explicit evaluation set, if there is one. Then no\
+          \ rows are held out. It is not read here.\n        schema: The live model's\
+          \ features, classes and split rule from `resolve_live`, which the new model\
+          \ keeps.\n        warm_start_bundle: A bundle whose weights and resource\
+          \ state training begins from.\n        warm_start_digest: That bundle's\
+          \ digest.\n        dataset: An earlier step's output, to read instead of\
+          \ `data`.\n        trainer: The .py file that defines `build_model`, or\
+          \ a folder with a model.py.\n        data: A file, folder or glob of CSV,\
+          \ TSV, Parquet, NPZ, TFRecord or images by class.\n        label: The column\
+          \ to predict. By default the live model's, or else the one named `label`.\n\
+          \        task: `classification`, `regression`, or `auto` to tell from the\
+          \ labels and the model's loss.\n        epochs: Passes over the training\
+          \ rows.\n        batch_size: Rows in each training step.\n        seed:\
+          \ Seeds the weights and the order of the rows. It has no say in which rows\
+          \ are held out.\n        params: Your own settings, which reach `build_model`\
+          \ and `fit` as a dict. It is the text of a JSON object.\n        holdout:\
+          \ The share of rows kept back for evaluation. A live model's share carries\
+          \ over instead.\n        checkpoint_root: A folder that outlives the task,\
+          \ where a retried `train` finds its last checkpoint. opship's commands choose\
+          \ one.\n    \"\"\"\n    from opship.components.runtime import run_task\n\
+          \n    return run_task('train', libraries=libraries, trainer_digest=trainer_digest,\
+          \ data_digest=data_digest, model=model, schema=schema, warm_start_bundle=warm_start_bundle,\
+          \ warm_start_digest=warm_start_digest, dataset=dataset, trainer=trainer,\
+          \ data=data, eval_data=eval_data, label=label, task=task, epochs=epochs,\
+          \ batch_size=batch_size, seed=seed, params=params, holdout=holdout, checkpoint_root=checkpoint_root)\n\
+          \n"
+        image: opship-tasks:0.2.0
     exec-validate-model:
       container:
         args:
@@ -2194,19 +2197,16 @@ deploymentSpec:
 
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
-          \ *\n\ndef validate_model(bundle: Input[Model], bundle_digest: str) -> NamedTuple(\"\
-          Outputs\", [(\"bundle_digest\", str)]):\n    \"\"\"Start the prediction\
-          \ server on a copy of a bundle, and check its recorded answers over HTTP.\n\
-          \n    Args:\n        bundle: The bundle to check.\n        bundle_digest:\
-          \ The digest that the bundle must have.\n\n    Returns:\n        bundle_digest:\
-          \ The same digest. A step that takes it from here runs only after the check\
-          \ has passed.\n    \"\"\"\n    from opship import storage\n    from opship.bundle\
-          \ import open_bundle\n    from opship.components.step import location, step\n\
-          \    from opship.components.validate_model.validation import validate\n\n\
-          \    with step(\"validate_model\") as scratch:\n        report = validate(open_bundle(storage.fetch(location(bundle),\
-          \ scratch / \"bundle\"), digest=bundle_digest))\n    return (report.digest,)\n\
-          \n"
-        image: opship-tasks:0.1.0
+          \ *\n\ndef validate_model(\n    bundle: Input[Model],\n    bundle_digest:\
+          \ str,\n) -> NamedTuple('Outputs', [('bundle_digest', str)]):\n    \"\"\"\
+          Start the prediction server on a copy of a bundle, and check its recorded\
+          \ answers over HTTP.\n\n    Args:\n        bundle: The bundle to check.\n\
+          \        bundle_digest: The digest that the bundle must have.\n\n    Returns:\n\
+          \        bundle_digest: The same digest. A step that takes it from here\
+          \ runs only after the check has passed.\n    \"\"\"\n    from opship.components.runtime\
+          \ import run_task\n\n    return run_task('validate_model', bundle=bundle,\
+          \ bundle_digest=bundle_digest)\n\n"
+        image: opship-tasks:0.2.0
 pipelineInfo:
   description: Builds custom ops, trains a model with them, and releases it if it
     is good enough.
@@ -2450,14 +2450,14 @@ root:
         parameterType: NUMBER_INTEGER
       canary_percent:
         defaultValue: 10.0
-        description: The share of traffic that a new version gets while its answers
-          are checked.
+        description: The share of traffic, 1 to 100, that a new version gets while
+          its answers are checked.
         isOptional: true
         parameterType: NUMBER_INTEGER
       checkpoint_root:
         defaultValue: ''
-        description: A folder where a retried `train` finds its last checkpoint. opship's
-          commands choose one.
+        description: A folder that outlives the task, where a retried `train` finds
+          its last checkpoint. opship's commands choose one.
         isOptional: true
         parameterType: STRING
       data:
@@ -2474,7 +2474,8 @@ root:
         parameterType: BOOLEAN
       encryption_key:
         defaultValue: ''
-        description: A Cloud KMS key for the model and the endpoint.
+        description: A Cloud KMS key for the model and the endpoint. It cannot be
+          changed later.
         isOptional: true
         parameterType: STRING
       endpoint:
@@ -2489,12 +2490,13 @@ root:
         parameterType: NUMBER_INTEGER
       eval_data:
         defaultValue: ''
-        description: Rows to evaluate on, in place of rows held out of `data`.
+        description: Rows to evaluate on. With them, no rows are held out of `data`.
         isOptional: true
         parameterType: STRING
       holdout:
         defaultValue: 0.2
-        description: The share of rows kept back for evaluation.
+        description: The share of rows kept back for evaluation. A live model's share
+          carries over instead.
         isOptional: true
         parameterType: NUMBER_DOUBLE
       include_examples:
@@ -2511,14 +2513,14 @@ root:
         parameterType: BOOLEAN
       kernel_options:
         defaultValue: '{}'
-        description: Extra `include_dirs`, `defines`, `flags`, `libraries` and `excludes`,
-          each a list.
+        description: 'What to add to kernels.toml: `include_dirs`, `defines`, `flags`,
+          `libraries` and `excludes`, each a list.'
         isOptional: true
         parameterType: STRING
       kernels:
         defaultValue: ''
-        description: 'Your C++ ops: a file, a folder or an archive. The built-in ops
-          are always there.'
+        description: 'Your C++ ops: a file, a folder, an archive or a bare .so. The
+          built-in ops are always there.'
         isOptional: true
         parameterType: STRING
       label:
@@ -2529,7 +2531,7 @@ root:
         parameterType: STRING
       labels:
         defaultValue: '{}'
-        description: Labels for the model version and the endpoint.
+        description: Labels for the endpoint and for new versions.
         isOptional: true
         parameterType: STRING
       machine_type:
@@ -2555,17 +2557,19 @@ root:
         parameterType: NUMBER_INTEGER
       params:
         defaultValue: '{}'
-        description: Your own settings, which reach `build_model` as a dict.
+        description: Your own settings, which reach `build_model` and `fit` as a dict.
         isOptional: true
         parameterType: STRING
       project:
         defaultValue: ''
-        description: The Google Cloud project. By default the one under [vertex].
+        description: The Google Cloud project. opship's commands pass the one under
+          [vertex].
         isOptional: true
         parameterType: STRING
       region:
         defaultValue: ''
-        description: The Vertex AI region. By default the one under [vertex].
+        description: The Vertex AI region, such as us-central1. opship's commands
+          pass the one under [vertex].
         isOptional: true
         parameterType: STRING
       release_root:
@@ -2576,23 +2580,26 @@ root:
         parameterType: STRING
       seed:
         defaultValue: 0.0
-        description: Seeds the weights and the order of the rows.
+        description: Seeds the weights and the order of the rows. It has no say in
+          which rows are held out.
         isOptional: true
         parameterType: NUMBER_INTEGER
       serving_account:
         defaultValue: ''
-        description: The service account that replicas run as.
+        description: The service account that replicas run as. Empty for Vertex AI's
+          own.
         isOptional: true
         parameterType: STRING
       serving_image:
         defaultValue: ''
-        description: The serving container. By default the one that `opship images
-          build --push` recorded.
+        description: The serving image, in the region's Artifact Registry and best
+          pinned by digest. opship's commands pass the one that `opship images build
+          --push` recorded.
         isOptional: true
         parameterType: STRING
       target:
-        description: '`local` or `vertex`. `opship run` passes `local`, and `submit`
-          and `schedule` pass `vertex`.'
+        description: '`local` or `vertex`. `opship run` passes `local`. `submit` and
+          `schedule` pass `vertex`, because a remote task''s disk vanishes with it.'
         parameterType: STRING
       task:
         defaultValue: auto
@@ -2608,7 +2615,8 @@ root:
         parameterType: STRING
       tolerance:
         defaultValue: 0.0
-        description: How much worse than the live model a release may be.
+        description: How much worse than the live model a release may be, in the metric's
+          units.
         isOptional: true
         parameterType: NUMBER_DOUBLE
       trainer:

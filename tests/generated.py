@@ -5,29 +5,19 @@ import inspect
 import docstring_parser
 import yaml
 
-from opship import components, pipelines
-from opship.pipelines import parameters
-from opship.pipelines.compiling import compile_pipeline, to_yaml
+from opship import components
+from opship.components import STEPS
+from opship.pipelines.compiler import compile_pipeline, to_yaml
+from opship.pipelines.parameters import PIPELINES, Resources
 from tests.support import ROOT
 
-STEPS = (
-    "fingerprint",
-    "resolve_live",
-    "build_kernels",
-    "train",
-    "export_model",
-    "import_graph",
-    "validate_model",
-    "evaluate_model",
-    "deploy_model",
-)
 _TYPES = {"STRING": "str", "NUMBER_INTEGER": "int", "NUMBER_DOUBLE": "float", "BOOLEAN": "bool", "LIST": "list"}
 _NOTICE = "<!-- Written by `make generate`. Edit the source, not this page. -->"
 
 
 def generated_files():
     files = {f"components/{step}/component.yaml": to_yaml(getattr(components, step)) for step in STEPS}
-    files |= {f"pipelines/{name}.yaml": compile_pipeline(name) for name in parameters.PIPELINES}
+    files |= {f"pipelines/{name}.yaml": compile_pipeline(name) for name in PIPELINES}
     files["docs/components.md"] = _component_reference(files)
     files["docs/parameters.md"] = _parameter_reference()
     return files
@@ -83,12 +73,9 @@ def _component_reference(files):
 
 
 def _parameter_reference():
-    sections = {
-        "Both pipelines": (parameters.Destination, parameters.Kernels, parameters.Exporting, parameters.Serving),
-        "train-and-deploy": [one for one in parameters.TRAIN_AND_DEPLOY if one not in parameters.IMPORT_AND_DEPLOY],
-        "import-and-deploy": (parameters.Importing,),
-        "Fixed when compiling": (pipelines.Resources,),
-    }
+    shared = [group for group in PIPELINES["train-and-deploy"] if group in PIPELINES["import-and-deploy"]]
+    own = {name: [group for group in groups if group not in shared] for name, groups in PIPELINES.items()}
+    sections = {"Both pipelines": shared, **own, "Fixed when compiling": [Resources]}
     lines = [
         _NOTICE,
         "# Parameters",
@@ -120,7 +107,7 @@ def _default(declared):
 
 
 def _literal(value):
-    return "empty" if value in ("", "{}", []) else f"`{str(value).lower() if isinstance(value, bool) else value}`"
+    return "empty" if value in ("", "{}", {}, []) else f"`{str(value).lower() if isinstance(value, bool) else value}`"
 
 
 def _table(columns, rows):

@@ -8,7 +8,7 @@ import pytest
 import typer.main
 
 from opship.cli.main import application
-from opship.pipelines.parameters import Settings
+from opship.pipelines.parameters import PipelineSettings
 from tests.support import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")), *sorted((ROOT / "examples").rglob("README.md"))]
@@ -50,7 +50,7 @@ def test_every_command_has_the_flags_and_keys_that_are_shown(page):
             "--json",
             "--verbose",
         }, line
-        assert set(re.findall(r"--set '?([a-z_]+)", line)) <= Settings.model_fields.keys(), line
+        assert set(re.findall(r"--set '?([a-z_]+)", line)) <= PipelineSettings.model_fields.keys(), line
 
 
 def test_the_pipelines_of_the_reuse_page_compile(tmp_path):

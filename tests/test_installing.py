@@ -6,11 +6,11 @@ import zipfile
 
 import pytest
 
+from opship import layout
 from tests.environments import make_environment, outside_the_guard
 from tests.support import ROOT, run
 
 pytestmark = pytest.mark.slow
-PACKAGES = ("core", "cli", "components", "images", "kernels", "pipelines")
 
 
 @pytest.fixture(scope="module")
@@ -28,7 +28,7 @@ def wheel(checkout, tmp_path_factory):
 
 
 def add_folders_named_like_ours(folder):
-    for name in ("components", "kernels", "pipelines"):
+    for name in layout.folders():
         (folder / name).mkdir(exist_ok=True)
         (folder / name / "__init__.py").write_text("raise RuntimeError('This package is not opship.')")
 
@@ -40,7 +40,7 @@ def released(programs, folder):
 
 
 def test_the_wheel_has_every_file_of_the_package_under_one_name(checkout, wheel):
-    tracked = run(["git", "ls-files", *PACKAGES], cwd=checkout).stdout.splitlines()
+    tracked = run(["git", "ls-files", "core", *layout.folders()], cwd=checkout).stdout.splitlines()
     packed = {name for name in zipfile.ZipFile(wheel).namelist() if ".dist-info/" not in name}
     assert packed == {f"opship/{name.removeprefix('core/')}" for name in tracked}
 

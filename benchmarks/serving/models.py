@@ -4,7 +4,7 @@ from pathlib import Path
 
 from opship.bundle import Bundle, open_bundle
 from opship.child import call_in_child
-from opship.components.export_model.bundling import make_bundle
+from opship.export.bundler import make_bundle
 
 SHAPES = {"dense": (784,), "convolutional": (28, 28, 1)}
 

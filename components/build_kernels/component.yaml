@@ -22,8 +22,8 @@ components:
       parameters:
         kernels:
           defaultValue: ''
-          description: A source file, a folder, an archive or a bare .so; a local
-            path or a gs:// URI. Empty for none.
+          description: 'Your C++ ops: a file, a folder, an archive or a bare .so.
+            The built-in ops are always there.'
           isOptional: true
           parameterType: STRING
         kernels_digest:
@@ -32,10 +32,8 @@ components:
           parameterType: STRING
         options:
           defaultValue: '{}'
-          description: 'A JSON object that adds to the kernels.toml beside the sources:
-            lists named include_dirs, defines,
-
-            flags, libraries and excludes.'
+          description: 'What to add to kernels.toml: `include_dirs`, `defines`, `flags`,
+            `libraries` and `excludes`, each a list. It is the text of a JSON object.'
           isOptional: true
           parameterType: STRING
     outputDefinitions:
@@ -66,26 +64,21 @@ deploymentSpec:
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
           \ *\n\ndef build_kernels(\n    kernels_digest: str,\n    libraries: Output[Artifact],\n\
-          \    kernels: str = \"\",\n    options: str = \"{}\",\n    sources: Optional[Input[Artifact]]\
+          \    kernels: str = '',\n    options: str = '{}',\n    sources: Optional[Input[Artifact]]\
           \ = None,\n) -> None:\n    \"\"\"Compile C++ ops against the installed TensorFlow,\
           \ and check the result.\n\n    Args:\n        kernels_digest: What `fingerprint`\
           \ gave for the kernels and their options. Not checked for a `sources` artifact.\n\
           \        libraries: A set of op libraries: the one built here, if there\
-          \ are sources, and opship's built-in one.\n        kernels: A source file,\
-          \ a folder, an archive or a bare .so; a local path or a gs:// URI. Empty\
-          \ for none.\n        options: A JSON object that adds to the kernels.toml\
-          \ beside the sources: lists named include_dirs, defines,\n            flags,\
-          \ libraries and excludes.\n        sources: The kernels as an artifact,\
-          \ instead of `kernels`.\n    \"\"\"\n    from opship import storage\n  \
-          \  from opship.components.build_kernels.building import build_library_set\n\
-          \    from opship.components.digests import content_of\n    from opship.components.step\
-          \ import location, step\n    from opship.library import LibrarySet\n\n \
-          \   with step(\"build_kernels\") as scratch:\n        digest = \"\" if sources\
-          \ else content_of(kernels_digest)\n        build_library_set(scratch / \"\
-          set\", kernels=kernels, artifact=location(sources), options=options, digest=digest)\n\
-          \        storage.publish(scratch / \"set\", location(libraries), last=LibrarySet.FILE)\n\
+          \ are sources, and opship's built-in one.\n        sources: The kernels\
+          \ as an artifact, instead of `kernels`.\n        kernels: Your C++ ops:\
+          \ a file, a folder, an archive or a bare .so. The built-in ops are always\
+          \ there.\n        options: What to add to kernels.toml: `include_dirs`,\
+          \ `defines`, `flags`, `libraries` and `excludes`, each a list. It is the\
+          \ text of a JSON object.\n    \"\"\"\n    from opship.components.runtime\
+          \ import run_task\n\n    return run_task('build_kernels', kernels_digest=kernels_digest,\
+          \ libraries=libraries, sources=sources, kernels=kernels, options=options)\n\
           \n"
-        image: opship-tasks:0.1.0
+        image: opship-tasks:0.2.0
 pipelineInfo:
   name: build-kernels
 root:
@@ -126,8 +119,8 @@ root:
     parameters:
       kernels:
         defaultValue: ''
-        description: A source file, a folder, an archive or a bare .so; a local path
-          or a gs:// URI. Empty for none.
+        description: 'Your C++ ops: a file, a folder, an archive or a bare .so. The
+          built-in ops are always there.'
         isOptional: true
         parameterType: STRING
       kernels_digest:
@@ -136,10 +129,8 @@ root:
         parameterType: STRING
       options:
         defaultValue: '{}'
-        description: 'A JSON object that adds to the kernels.toml beside the sources:
-          lists named include_dirs, defines,
-
-          flags, libraries and excludes.'
+        description: 'What to add to kernels.toml: `include_dirs`, `defines`, `flags`,
+          `libraries` and `excludes`, each a list. It is the text of a JSON object.'
         isOptional: true
         parameterType: STRING
   outputDefinitions:

@@ -47,14 +47,14 @@ components:
       parameters:
         allow_unproven:
           defaultValue: false
-          description: Whether to release a bundle that could not be shown to answer
+          description: Release an imported model that could not be shown to answer
             as its original does.
           isOptional: true
           parameterType: BOOLEAN
         approved:
           defaultValue: true
-          description: The verdict of `evaluate_model`. When false, nothing changes
-            and the status is `rejected`.
+          description: The verdict on the model. When false, nothing is released and
+            the status is `rejected`.
           isOptional: true
           parameterType: BOOLEAN
         bundle_digest:
@@ -65,20 +65,20 @@ components:
           parameterType: STRING
         canary_percent:
           defaultValue: 10.0
-          description: The share of traffic, 1 to 100, that the new version gets while
-            it is checked.
+          description: The share of traffic, 1 to 100, that a new version gets while
+            its answers are checked.
           isOptional: true
           parameterType: NUMBER_INTEGER
         dedicated_endpoint:
           defaultValue: false
-          description: Whether to create a dedicated endpoint, which takes requests
-            of up to 10 MB.
+          description: Create the endpoint with a DNS name of its own, which raises
+            the request limit to 10 MB.
           isOptional: true
           parameterType: BOOLEAN
         encryption_key:
           defaultValue: ''
-          description: The Cloud KMS key of the endpoint and the model. It cannot
-            be changed later.
+          description: A Cloud KMS key for the model and the endpoint. It cannot be
+            changed later.
           isOptional: true
           parameterType: STRING
         endpoint:
@@ -94,12 +94,13 @@ components:
           parameterType: STRING
         labels:
           defaultValue: '{}'
-          description: A JSON object of labels for the endpoint and for new versions.
+          description: Labels for the endpoint and for new versions. It is the text
+            of a JSON object.
           isOptional: true
           parameterType: STRING
         machine_type:
           defaultValue: n1-standard-2
-          description: The machine type of each replica.
+          description: The machine that each replica runs on.
           isOptional: true
           parameterType: STRING
         max_replicas:
@@ -109,7 +110,7 @@ components:
           parameterType: NUMBER_INTEGER
         metrics:
           defaultValue: '{}'
-          description: A JSON object of scores, which is kept with the version.
+          description: Scores to keep with the version. It is the text of a JSON object.
           isOptional: true
           parameterType: STRING
         min_replicas:
@@ -119,17 +120,19 @@ components:
           parameterType: NUMBER_INTEGER
         project:
           defaultValue: ''
-          description: The Google Cloud project.
+          description: The Google Cloud project. opship's commands pass the one under
+            [vertex].
           isOptional: true
           parameterType: STRING
         reason:
           defaultValue: ''
-          description: The reason for the verdict, which is passed on.
+          description: Why, in words that the run's result repeats.
           isOptional: true
           parameterType: STRING
         region:
           defaultValue: ''
-          description: The Vertex AI region, such as us-central1.
+          description: The Vertex AI region, such as us-central1. opship's commands
+            pass the one under [vertex].
           isOptional: true
           parameterType: STRING
         release_root:
@@ -138,19 +141,21 @@ components:
           parameterType: STRING
         serving_account:
           defaultValue: ''
-          description: The service account that the server runs as. Empty for Vertex
+          description: The service account that replicas run as. Empty for Vertex
             AI's own.
           isOptional: true
           parameterType: STRING
         serving_image:
           defaultValue: ''
-          description: The serving image, in that region's Artifact Registry. Pin
-            it by digest.
+          description: The serving image, in the region's Artifact Registry and best
+            pinned by digest. opship's commands pass the one that `opship images build
+            --push` recorded.
           isOptional: true
           parameterType: STRING
         target:
-          description: '`local` or `vertex`. A remote run must not use `local`, whose
-            disk vanishes with the task.'
+          description: '`local` or `vertex`. `opship run` passes `local`. `submit`
+            and `schedule` pass `vertex`, because a remote task''s disk vanishes with
+            it.'
           parameterType: STRING
     outputDefinitions:
       artifacts:
@@ -202,71 +207,66 @@ deploymentSpec:
 
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
-          \ *\nfrom opship.components.deploy_model.artifacts import VertexModel\n\
-          from opship.components.deploy_model.artifacts import VertexEndpoint\n\n\
-          def deploy_model(\n    target: str,\n    endpoint: str,\n    release_root:\
-          \ str,\n    vertex_model: Output[VertexModel],\n    vertex_endpoint: Output[VertexEndpoint],\n\
-          \    bundle: Optional[Input[Model]] = None,\n    bundle_digest: str = \"\
-          \",\n    approved: bool = True,\n    reason: str = \"\",\n    metrics: str\
-          \ = \"{}\",\n    judged_against: str = \"any\",\n    project: str = \"\"\
-          ,\n    region: str = \"\",\n    serving_image: str = \"\",\n    machine_type:\
-          \ str = \"n1-standard-2\",\n    min_replicas: int = 1,\n    max_replicas:\
-          \ int = 1,\n    serving_account: str = \"\",\n    labels: str = \"{}\",\n\
-          \    encryption_key: str = \"\",\n    dedicated_endpoint: bool = False,\n\
-          \    canary_percent: int = 10,\n    allow_unproven: bool = False,\n) ->\
-          \ NamedTuple(\"Outputs\", status=str, version=str, bundle=str, reason=str,\
-          \ metrics=str):\n    \"\"\"Makes a bundle the live version of an endpoint,\
-          \ or leaves the live version as it was.\n\n    Switch caching off for this\
-          \ task: `.set_caching_options(False)`.\n\n    Args:\n        target: `local`\
-          \ or `vertex`. A remote run must not use `local`, whose disk vanishes with\
-          \ the task.\n        endpoint: The name of the endpoint, and on Vertex AI\
+          \ *\nfrom opship.components.runtime import VertexModel\nfrom opship.components.runtime\
+          \ import VertexEndpoint\n\ndef deploy_model(\n    target: str,\n    endpoint:\
+          \ str,\n    release_root: str,\n    vertex_model: Output[VertexModel],\n\
+          \    vertex_endpoint: Output[VertexEndpoint],\n    bundle: Optional[Input[Model]]\
+          \ = None,\n    bundle_digest: str = '',\n    approved: bool = True,\n  \
+          \  reason: str = '',\n    metrics: str = '{}',\n    judged_against: str\
+          \ = 'any',\n    project: str = '',\n    region: str = '',\n    serving_image:\
+          \ str = '',\n    machine_type: str = 'n1-standard-2',\n    min_replicas:\
+          \ int = 1,\n    max_replicas: int = 1,\n    serving_account: str = '',\n\
+          \    labels: str = '{}',\n    encryption_key: str = '',\n    dedicated_endpoint:\
+          \ bool = False,\n    canary_percent: int = 10,\n    allow_unproven: bool\
+          \ = False,\n) -> NamedTuple('Outputs', [('status', str), ('version', str),\
+          \ ('bundle', str), ('reason', str), ('metrics', str)]):\n    \"\"\"Makes\
+          \ a bundle the live version of an endpoint, or leaves the live version as\
+          \ it was.\n\n    Switch caching off for this task: `.set_caching_options(False)`.\n\
+          \n    Args:\n        endpoint: The name of the endpoint, and on Vertex AI\
           \ of the model too.\n        release_root: The local registry's folder,\
           \ or for `vertex` a gs:// folder that keeps the released bundles.\n    \
           \    bundle: The bundle to release. Without one, the live bundle is released\
           \ again if the image or machines differ.\n        bundle_digest: The bundle's\
-          \ digest, from `validate_model`. Required with a bundle.\n        approved:\
-          \ The verdict of `evaluate_model`. When false, nothing changes and the status\
-          \ is `rejected`.\n        reason: The reason for the verdict, which is passed\
-          \ on.\n        metrics: A JSON object of scores, which is kept with the\
-          \ version.\n        judged_against: The version that was live when the verdict\
-          \ was given, empty for none, or `any`. When another\n            is live\
-          \ by now, the model is rejected.\n        project: The Google Cloud project.\n\
-          \        region: The Vertex AI region, such as us-central1.\n        serving_image:\
-          \ The serving image, in that region's Artifact Registry. Pin it by digest.\n\
-          \        machine_type: The machine type of each replica.\n        min_replicas:\
-          \ The fewest replicas.\n        max_replicas: The most replicas.\n     \
-          \   serving_account: The service account that the server runs as. Empty\
-          \ for Vertex AI's own.\n        labels: A JSON object of labels for the\
-          \ endpoint and for new versions.\n        encryption_key: The Cloud KMS\
-          \ key of the endpoint and the model. It cannot be changed later.\n     \
-          \   dedicated_endpoint: Whether to create a dedicated endpoint, which takes\
-          \ requests of up to 10 MB.\n        canary_percent: The share of traffic,\
-          \ 1 to 100, that the new version gets while it is checked.\n        allow_unproven:\
-          \ Whether to release a bundle that could not be shown to answer as its original\
-          \ does.\n\n    Returns:\n        vertex_model: The live model version on\
-          \ Vertex AI.\n        vertex_endpoint: Its endpoint.\n        status: `released`,\
-          \ `rejected` or `unchanged`.\n        version: The version that is live\
-          \ after this step, or empty.\n        bundle: Where that version's bundle\
-          \ is.\n        reason: Why the status is what it is.\n        metrics: The\
-          \ scores of the model that was offered, or with no bundle of the live one,\
-          \ as JSON.\n    \"\"\"\n    from opship.components.deploy_model.releasing\
-          \ import deploy, describe_artifacts\n    from opship.components.deploy_model.settings\
-          \ import Machines, Serving, parse_object\n    from opship.components.deploy_model.target\
-          \ import open_target\n    from opship.components.step import location, step\n\
-          \n    with step(\"deploy_model\") as scratch:\n        serving = Serving(\n\
-          \            image=serving_image,\n            machines=Machines(machine_type,\
-          \ min_replicas, max_replicas, serving_account),\n            labels=parse_object(\"\
-          labels\", labels),\n            encryption_key=encryption_key,\n       \
-          \     dedicated_endpoint=dedicated_endpoint,\n            canary_percent=canary_percent,\n\
-          \        )\n        report, resources = deploy(\n            open_target(target,\
-          \ endpoint, release_root, project, region),\n            serving,\n    \
-          \        scratch,\n            bundle=location(bundle),\n            bundle_digest=bundle_digest,\n\
-          \            approved=approved,\n            reason=reason,\n          \
-          \  metrics=metrics,\n            judged_against=judged_against,\n      \
-          \      allow_unproven=allow_unproven,\n        )\n        describe_artifacts(resources,\
-          \ model=vertex_model, endpoint=vertex_endpoint)\n        return report\n\
-          \n"
-        image: opship-tasks:0.1.0
+          \ digest, from `validate_model`. Required with a bundle.\n        judged_against:\
+          \ The version that was live when the verdict was given, empty for none,\
+          \ or `any`. When another\n            is live by now, the model is rejected.\n\
+          \        target: `local` or `vertex`. `opship run` passes `local`. `submit`\
+          \ and `schedule` pass `vertex`, because a remote task's disk vanishes with\
+          \ it.\n        project: The Google Cloud project. opship's commands pass\
+          \ the one under [vertex].\n        region: The Vertex AI region, such as\
+          \ us-central1. opship's commands pass the one under [vertex].\n        serving_image:\
+          \ The serving image, in the region's Artifact Registry and best pinned by\
+          \ digest. opship's commands pass the one that `opship images build --push`\
+          \ recorded.\n        machine_type: The machine that each replica runs on.\n\
+          \        min_replicas: The fewest replicas.\n        max_replicas: The most\
+          \ replicas.\n        serving_account: The service account that replicas\
+          \ run as. Empty for Vertex AI's own.\n        labels: Labels for the endpoint\
+          \ and for new versions. It is the text of a JSON object.\n        encryption_key:\
+          \ A Cloud KMS key for the model and the endpoint. It cannot be changed later.\n\
+          \        dedicated_endpoint: Create the endpoint with a DNS name of its\
+          \ own, which raises the request limit to 10 MB.\n        canary_percent:\
+          \ The share of traffic, 1 to 100, that a new version gets while its answers\
+          \ are checked.\n        allow_unproven: Release an imported model that could\
+          \ not be shown to answer as its original does.\n        approved: The verdict\
+          \ on the model. When false, nothing is released and the status is `rejected`.\n\
+          \        reason: Why, in words that the run's result repeats.\n        metrics:\
+          \ Scores to keep with the version. It is the text of a JSON object.\n\n\
+          \    Returns:\n        vertex_model: The live model version on Vertex AI.\n\
+          \        vertex_endpoint: Its endpoint.\n        status: `released`, `rejected`\
+          \ or `unchanged`.\n        version: The version that is live after this\
+          \ step, or empty.\n        bundle: Where that version's bundle is.\n   \
+          \     reason: Why the status is what it is.\n        metrics: The scores\
+          \ of the model that was offered, or with no bundle of the live one, as JSON.\n\
+          \    \"\"\"\n    from opship.components.runtime import run_task\n\n    return\
+          \ run_task('deploy_model', endpoint=endpoint, release_root=release_root,\
+          \ vertex_model=vertex_model, vertex_endpoint=vertex_endpoint, bundle=bundle,\
+          \ bundle_digest=bundle_digest, judged_against=judged_against, target=target,\
+          \ project=project, region=region, serving_image=serving_image, machine_type=machine_type,\
+          \ min_replicas=min_replicas, max_replicas=max_replicas, serving_account=serving_account,\
+          \ labels=labels, encryption_key=encryption_key, dedicated_endpoint=dedicated_endpoint,\
+          \ canary_percent=canary_percent, allow_unproven=allow_unproven, approved=approved,\
+          \ reason=reason, metrics=metrics)\n\n"
+        image: opship-tasks:0.2.0
 pipelineInfo:
   name: deploy-model
 root:
@@ -367,14 +367,14 @@ root:
     parameters:
       allow_unproven:
         defaultValue: false
-        description: Whether to release a bundle that could not be shown to answer
-          as its original does.
+        description: Release an imported model that could not be shown to answer as
+          its original does.
         isOptional: true
         parameterType: BOOLEAN
       approved:
         defaultValue: true
-        description: The verdict of `evaluate_model`. When false, nothing changes
-          and the status is `rejected`.
+        description: The verdict on the model. When false, nothing is released and
+          the status is `rejected`.
         isOptional: true
         parameterType: BOOLEAN
       bundle_digest:
@@ -384,19 +384,19 @@ root:
         parameterType: STRING
       canary_percent:
         defaultValue: 10.0
-        description: The share of traffic, 1 to 100, that the new version gets while
-          it is checked.
+        description: The share of traffic, 1 to 100, that a new version gets while
+          its answers are checked.
         isOptional: true
         parameterType: NUMBER_INTEGER
       dedicated_endpoint:
         defaultValue: false
-        description: Whether to create a dedicated endpoint, which takes requests
-          of up to 10 MB.
+        description: Create the endpoint with a DNS name of its own, which raises
+          the request limit to 10 MB.
         isOptional: true
         parameterType: BOOLEAN
       encryption_key:
         defaultValue: ''
-        description: The Cloud KMS key of the endpoint and the model. It cannot be
+        description: A Cloud KMS key for the model and the endpoint. It cannot be
           changed later.
         isOptional: true
         parameterType: STRING
@@ -413,12 +413,13 @@ root:
         parameterType: STRING
       labels:
         defaultValue: '{}'
-        description: A JSON object of labels for the endpoint and for new versions.
+        description: Labels for the endpoint and for new versions. It is the text
+          of a JSON object.
         isOptional: true
         parameterType: STRING
       machine_type:
         defaultValue: n1-standard-2
-        description: The machine type of each replica.
+        description: The machine that each replica runs on.
         isOptional: true
         parameterType: STRING
       max_replicas:
@@ -428,7 +429,7 @@ root:
         parameterType: NUMBER_INTEGER
       metrics:
         defaultValue: '{}'
-        description: A JSON object of scores, which is kept with the version.
+        description: Scores to keep with the version. It is the text of a JSON object.
         isOptional: true
         parameterType: STRING
       min_replicas:
@@ -438,17 +439,19 @@ root:
         parameterType: NUMBER_INTEGER
       project:
         defaultValue: ''
-        description: The Google Cloud project.
+        description: The Google Cloud project. opship's commands pass the one under
+          [vertex].
         isOptional: true
         parameterType: STRING
       reason:
         defaultValue: ''
-        description: The reason for the verdict, which is passed on.
+        description: Why, in words that the run's result repeats.
         isOptional: true
         parameterType: STRING
       region:
         defaultValue: ''
-        description: The Vertex AI region, such as us-central1.
+        description: The Vertex AI region, such as us-central1. opship's commands
+          pass the one under [vertex].
         isOptional: true
         parameterType: STRING
       release_root:
@@ -457,19 +460,20 @@ root:
         parameterType: STRING
       serving_account:
         defaultValue: ''
-        description: The service account that the server runs as. Empty for Vertex
-          AI's own.
+        description: The service account that replicas run as. Empty for Vertex AI's
+          own.
         isOptional: true
         parameterType: STRING
       serving_image:
         defaultValue: ''
-        description: The serving image, in that region's Artifact Registry. Pin it
-          by digest.
+        description: The serving image, in the region's Artifact Registry and best
+          pinned by digest. opship's commands pass the one that `opship images build
+          --push` recorded.
         isOptional: true
         parameterType: STRING
       target:
-        description: '`local` or `vertex`. A remote run must not use `local`, whose
-          disk vanishes with the task.'
+        description: '`local` or `vertex`. `opship run` passes `local`. `submit` and
+          `schedule` pass `vertex`, because a remote task''s disk vanishes with it.'
         parameterType: STRING
   outputDefinitions:
     artifacts:

@@ -1,12 +1,22 @@
-from typing import NamedTuple, Optional
+import json
+from pathlib import Path
+from typing import Any, NamedTuple
 
 from kfp.dsl import HTML, ClassificationMetrics, Dataset, Input, Metrics, Model, Output
 
-from opship.components.definition import component
+from opship import storage, training
+from opship.components.runtime import location
 
 
-@component
+class Outputs(NamedTuple):
+    approved: bool
+    reason: str
+    scores: str
+
+
 def evaluate_model(
+    scratch: Path,
+    /,
     bundle: Input[Model],
     bundle_digest: str,
     data_digest: str,
@@ -14,18 +24,14 @@ def evaluate_model(
     metrics: Output[Metrics],
     confusion_matrix: Output[ClassificationMetrics],
     report: Output[HTML],
-    data: str = "builtin:digits",
-    trainer: str = "builtin:digits",
-    eval_data: str = "",
     eval_data_digest: str = "",
-    metric: str = "",
-    threshold: str = "",
-    tolerance: float = 0.0,
-    baseline: str = "live",
     live_bundle: str = "",
     live_digest: str = "",
-    dataset: Optional[Input[Dataset]] = None,
-) -> NamedTuple("Outputs", [("approved", bool), ("reason", str), ("scores", str)]):
+    dataset: Input[Dataset] | None = None,
+    *,
+    data: str,
+    **parameters: Any,
+) -> Outputs:
     """Score a bundle and the live one on the same held-out rows, and decide whether to release it.
 
     Args:
@@ -40,10 +46,6 @@ def evaluate_model(
         trainer: The trainer that `train` was given. It is read only if it defines `load_data`.
         eval_data: An explicit set to score whole, instead of held-out rows.
         eval_data_digest: Its digest from `fingerprint`.
-        metric: The metric that decides. By default `accuracy`, or `rmse` for a regression.
-        threshold: The worst value of `metric` that may be released, as text. Empty for no limit.
-        tolerance: How much worse than the live model a release may be, in the metric's units.
-        baseline: `live` to compare with the live model, or `none`.
         live_bundle: The live model's bundle from `resolve_live`. Empty for a first release.
         live_digest: That bundle's digest.
         dataset: An earlier step's output, to read instead of `data`.
@@ -53,34 +55,26 @@ def evaluate_model(
         reason: Why, or why not.
         scores: The bundle's metrics as a JSON object.
     """
-    import json
+    request = training.EvaluationRequest.checked(
+        bundle=location(bundle),
+        bundle_digest=bundle_digest,
+        data=location(dataset) or data,
+        data_digest="" if dataset else data_digest,
+        trainer_digest=trainer_digest,
+        eval_data_digest=eval_data_digest,
+        live_bundle=live_bundle,
+        live_digest=live_digest,
+        **parameters,
+    )
+    result = training.evaluate(request, scratch)
+    metrics.metadata.update(flat_metrics(result))
+    if confusion := training.describe_confusion(result.candidate):
+        confusion_matrix.log_confusion_matrix(*confusion)
+    storage.write_bytes(location(report), training.render_report(result).encode())
+    return Outputs(result.verdict.approved, result.verdict.reason, json.dumps(result.candidate.metrics))
 
-    from opship import storage
-    from opship.components.evaluate_model.artifacts import describe_confusion, flat_metrics
-    from opship.components.evaluate_model.evaluation import Request, evaluate
-    from opship.components.evaluate_model.report import render_report
-    from opship.components.step import location, step
 
-    with step("evaluate_model") as scratch:
-        request = Request(
-            bundle=location(bundle),
-            bundle_digest=bundle_digest,
-            data=location(dataset) or data,
-            data_digest="" if dataset else data_digest,
-            trainer=trainer,
-            trainer_digest=trainer_digest,
-            eval_data=eval_data,
-            eval_data_digest=eval_data_digest,
-            metric=metric,
-            threshold=threshold,
-            tolerance=tolerance,
-            baseline=baseline,
-            live_bundle=live_bundle,
-            live_digest=live_digest,
-        )
-        result = evaluate(request, scratch)
-        metrics.metadata.update(flat_metrics(result))
-        if confusion := describe_confusion(result.candidate):
-            confusion_matrix.log_confusion_matrix(*confusion)
-        storage.write_bytes(location(report), render_report(result).encode())
-        return result.verdict.approved, result.verdict.reason, json.dumps(result.candidate.metrics)
+def flat_metrics(evaluation: "training.Evaluation") -> dict[str, float]:
+    """The one table of numbers that a Metrics artifact holds."""
+    live = {f"live_{name}": value for name, value in evaluation.live.metrics.items()} if evaluation.live else {}
+    return {**evaluation.candidate.metrics, **live, "rows": evaluation.candidate.rows}

@@ -43,7 +43,8 @@ components:
       parameters:
         baseline:
           defaultValue: live
-          description: '`live` to compare with the live model, or `none`.'
+          description: '`live` holds a new model to the live one''s score, features
+            and classes; `none` does not.'
           isOptional: true
           parameterType: STRING
         bundle_digest:
@@ -87,8 +88,8 @@ components:
           parameterType: STRING
         threshold:
           defaultValue: ''
-          description: The worst value of `metric` that may be released, as text.
-            Empty for no limit.
+          description: The worst value of `metric` that may be released. Empty for
+            no limit.
           isOptional: true
           parameterType: STRING
         tolerance:
@@ -154,55 +155,43 @@ deploymentSpec:
           \ *\n\ndef evaluate_model(\n    bundle: Input[Model],\n    bundle_digest:\
           \ str,\n    data_digest: str,\n    trainer_digest: str,\n    metrics: Output[Metrics],\n\
           \    confusion_matrix: Output[ClassificationMetrics],\n    report: Output[HTML],\n\
-          \    data: str = \"builtin:digits\",\n    trainer: str = \"builtin:digits\"\
-          ,\n    eval_data: str = \"\",\n    eval_data_digest: str = \"\",\n    metric:\
-          \ str = \"\",\n    threshold: str = \"\",\n    tolerance: float = 0.0,\n\
-          \    baseline: str = \"live\",\n    live_bundle: str = \"\",\n    live_digest:\
-          \ str = \"\",\n    dataset: Optional[Input[Dataset]] = None,\n) -> NamedTuple(\"\
-          Outputs\", [(\"approved\", bool), (\"reason\", str), (\"scores\", str)]):\n\
-          \    \"\"\"Score a bundle and the live one on the same held-out rows, and\
-          \ decide whether to release it.\n\n    Args:\n        bundle: The bundle\
-          \ from `export_model`.\n        bundle_digest: Its digest, from `validate_model`.\n\
-          \        data_digest: The data's digest from `fingerprint`. Pass an empty\
-          \ one with `dataset`.\n        trainer_digest: The trainer's digest from\
-          \ `fingerprint`.\n        metrics: Every metric of the bundle, and the live\
-          \ model's with the prefix `live_`.\n        confusion_matrix: Rows by true\
-          \ and predicted class. Empty for a regression.\n        report: One self-contained\
-          \ page with the verdict, training curves and per-class results.\n      \
-          \  data: The data that `train` was given. Its held-out rows are scored.\n\
-          \        trainer: The trainer that `train` was given. It is read only if\
-          \ it defines `load_data`.\n        eval_data: An explicit set to score whole,\
-          \ instead of held-out rows.\n        eval_data_digest: Its digest from `fingerprint`.\n\
-          \        metric: The metric that decides. By default `accuracy`, or `rmse`\
-          \ for a regression.\n        threshold: The worst value of `metric` that\
-          \ may be released, as text. Empty for no limit.\n        tolerance: How\
-          \ much worse than the live model a release may be, in the metric's units.\n\
-          \        baseline: `live` to compare with the live model, or `none`.\n \
-          \       live_bundle: The live model's bundle from `resolve_live`. Empty\
+          \    data: str = 'builtin:digits',\n    trainer: str = 'builtin:digits',\n\
+          \    eval_data: str = '',\n    eval_data_digest: str = '',\n    metric:\
+          \ str = '',\n    threshold: str = '',\n    tolerance: float = 0.0,\n   \
+          \ baseline: str = 'live',\n    live_bundle: str = '',\n    live_digest:\
+          \ str = '',\n    dataset: Optional[Input[Dataset]] = None,\n) -> NamedTuple('Outputs',\
+          \ [('approved', bool), ('reason', str), ('scores', str)]):\n    \"\"\"Score\
+          \ a bundle and the live one on the same held-out rows, and decide whether\
+          \ to release it.\n\n    Args:\n        bundle: The bundle from `export_model`.\n\
+          \        bundle_digest: Its digest, from `validate_model`.\n        data_digest:\
+          \ The data's digest from `fingerprint`. Pass an empty one with `dataset`.\n\
+          \        trainer_digest: The trainer's digest from `fingerprint`.\n    \
+          \    metrics: Every metric of the bundle, and the live model's with the\
+          \ prefix `live_`.\n        confusion_matrix: Rows by true and predicted\
+          \ class. Empty for a regression.\n        report: One self-contained page\
+          \ with the verdict, training curves and per-class results.\n        data:\
+          \ The data that `train` was given. Its held-out rows are scored.\n     \
+          \   trainer: The trainer that `train` was given. It is read only if it defines\
+          \ `load_data`.\n        eval_data: An explicit set to score whole, instead\
+          \ of held-out rows.\n        eval_data_digest: Its digest from `fingerprint`.\n\
+          \        live_bundle: The live model's bundle from `resolve_live`. Empty\
           \ for a first release.\n        live_digest: That bundle's digest.\n   \
-          \     dataset: An earlier step's output, to read instead of `data`.\n\n\
-          \    Returns:\n        approved: Whether the bundle should be released.\n\
-          \        reason: Why, or why not.\n        scores: The bundle's metrics\
-          \ as a JSON object.\n    \"\"\"\n    import json\n\n    from opship import\
-          \ storage\n    from opship.components.evaluate_model.artifacts import describe_confusion,\
-          \ flat_metrics\n    from opship.components.evaluate_model.evaluation import\
-          \ Request, evaluate\n    from opship.components.evaluate_model.report import\
-          \ render_report\n    from opship.components.step import location, step\n\
-          \n    with step(\"evaluate_model\") as scratch:\n        request = Request(\n\
-          \            bundle=location(bundle),\n            bundle_digest=bundle_digest,\n\
-          \            data=location(dataset) or data,\n            data_digest=\"\
-          \" if dataset else data_digest,\n            trainer=trainer,\n        \
-          \    trainer_digest=trainer_digest,\n            eval_data=eval_data,\n\
-          \            eval_data_digest=eval_data_digest,\n            metric=metric,\n\
-          \            threshold=threshold,\n            tolerance=tolerance,\n  \
-          \          baseline=baseline,\n            live_bundle=live_bundle,\n  \
-          \          live_digest=live_digest,\n        )\n        result = evaluate(request,\
-          \ scratch)\n        metrics.metadata.update(flat_metrics(result))\n    \
-          \    if confusion := describe_confusion(result.candidate):\n           \
-          \ confusion_matrix.log_confusion_matrix(*confusion)\n        storage.write_bytes(location(report),\
-          \ render_report(result).encode())\n        return result.verdict.approved,\
-          \ result.verdict.reason, json.dumps(result.candidate.metrics)\n\n"
-        image: opship-tasks:0.1.0
+          \     dataset: An earlier step's output, to read instead of `data`.\n  \
+          \      baseline: `live` holds a new model to the live one's score, features\
+          \ and classes; `none` does not.\n        metric: The metric that decides.\
+          \ By default `accuracy`, or `rmse` for a regression.\n        threshold:\
+          \ The worst value of `metric` that may be released. Empty for no limit.\n\
+          \        tolerance: How much worse than the live model a release may be,\
+          \ in the metric's units.\n\n    Returns:\n        approved: Whether the\
+          \ bundle should be released.\n        reason: Why, or why not.\n       \
+          \ scores: The bundle's metrics as a JSON object.\n    \"\"\"\n    from opship.components.runtime\
+          \ import run_task\n\n    return run_task('evaluate_model', bundle=bundle,\
+          \ bundle_digest=bundle_digest, data_digest=data_digest, trainer_digest=trainer_digest,\
+          \ metrics=metrics, confusion_matrix=confusion_matrix, report=report, eval_data_digest=eval_data_digest,\
+          \ live_bundle=live_bundle, live_digest=live_digest, dataset=dataset, trainer=trainer,\
+          \ data=data, eval_data=eval_data, baseline=baseline, metric=metric, threshold=threshold,\
+          \ tolerance=tolerance)\n\n"
+        image: opship-tasks:0.2.0
 pipelineInfo:
   name: evaluate-model
 root:
@@ -291,7 +280,8 @@ root:
     parameters:
       baseline:
         defaultValue: live
-        description: '`live` to compare with the live model, or `none`.'
+        description: '`live` holds a new model to the live one''s score, features
+          and classes; `none` does not.'
         isOptional: true
         parameterType: STRING
       bundle_digest:
@@ -335,8 +325,8 @@ root:
         parameterType: STRING
       threshold:
         defaultValue: ''
-        description: The worst value of `metric` that may be released, as text. Empty
-          for no limit.
+        description: The worst value of `metric` that may be released. Empty for no
+          limit.
         isOptional: true
         parameterType: STRING
       tolerance:

@@ -41,14 +41,14 @@ components:
       parameters:
         include_examples:
           defaultValue: true
-          description: Record answers for real rows. When false, generated inputs
-            are recorded instead.
+          description: Whether the bundle's recorded answers are for real rows. When
+            false, they are for generated ones.
           isOptional: true
           parameterType: BOOLEAN
         include_sources:
           defaultValue: true
-          description: Carry the C++ sources, which rebuilding for a newer TensorFlow
-            needs.
+          description: Whether the bundle carries the C++ sources, which rebuilding
+            it for a newer TensorFlow needs.
           isOptional: true
           parameterType: BOOLEAN
         inputs_digest:
@@ -91,8 +91,8 @@ deploymentSpec:
           \ *\n\ndef export_model(\n    model: Input[Model],\n    inputs_digest: str,\n\
           \    bundle: Output[Model],\n    libraries: Optional[Input[Artifact]] =\
           \ None,\n    examples: Optional[Input[Artifact]] = None,\n    include_sources:\
-          \ bool = True,\n    include_examples: bool = True,\n) -> NamedTuple(\"Outputs\"\
-          , [(\"bundle_digest\", str)]):\n    \"\"\"Turns any SavedModel into a bundle,\
+          \ bool = True,\n    include_examples: bool = True,\n) -> NamedTuple('Outputs',\
+          \ [('bundle_digest', str)]):\n    \"\"\"Turns any SavedModel into a bundle,\
           \ proven in a fresh process through both of TensorFlow's loaders.\n\n  \
           \  May be cached.\n\n    Args:\n        model: A SavedModel folder, from\
           \ `train` or from anywhere else.\n        inputs_digest: From `fingerprint`.\
@@ -103,18 +103,15 @@ deploymentSpec:
           \ built-in ops need none.\n        examples: An .npz of inputs by name,\
           \ with known answers as `out:NAME`. By default, those that `train` left\n\
           \            in the model, or generated ones.\n        include_sources:\
-          \ Carry the C++ sources, which rebuilding for a newer TensorFlow needs.\n\
-          \        include_examples: Record answers for real rows. When false, generated\
-          \ inputs are recorded instead.\n\n    Returns:\n        bundle_digest: The\
-          \ SHA-256 of the bundle's manifest.\n    \"\"\"\n    from opship.components.export_model.exporting\
-          \ import bundle_from, publish_bundle\n    from opship.components.step import\
-          \ location, step\n\n    with step(\"export_model\") as scratch:\n      \
-          \  made = bundle_from(\n            location(model),\n            [location(libraries)],\n\
-          \            scratch / \"bundle\",\n            inputs_digest=inputs_digest,\n\
-          \            examples=location(examples),\n            include_sources=include_sources,\n\
-          \            include_examples=include_examples,\n        )\n        publish_bundle(made,\
-          \ location(bundle))\n    return (made.digest,)\n\n"
-        image: opship-tasks:0.1.0
+          \ Whether the bundle carries the C++ sources, which rebuilding it for a\
+          \ newer TensorFlow needs.\n        include_examples: Whether the bundle's\
+          \ recorded answers are for real rows. When false, they are for generated\
+          \ ones.\n\n    Returns:\n        bundle_digest: The SHA-256 of the bundle's\
+          \ manifest.\n    \"\"\"\n    from opship.components.runtime import run_task\n\
+          \n    return run_task('export_model', model=model, inputs_digest=inputs_digest,\
+          \ bundle=bundle, libraries=libraries, examples=examples, include_sources=include_sources,\
+          \ include_examples=include_examples)\n\n"
+        image: opship-tasks:0.2.0
 pipelineInfo:
   name: export-model
 root:
@@ -179,14 +176,14 @@ root:
     parameters:
       include_examples:
         defaultValue: true
-        description: Record answers for real rows. When false, generated inputs are
-          recorded instead.
+        description: Whether the bundle's recorded answers are for real rows. When
+          false, they are for generated ones.
         isOptional: true
         parameterType: BOOLEAN
       include_sources:
         defaultValue: true
-        description: Carry the C++ sources, which rebuilding for a newer TensorFlow
-          needs.
+        description: Whether the bundle carries the C++ sources, which rebuilding
+          it for a newer TensorFlow needs.
         isOptional: true
         parameterType: BOOLEAN
       inputs_digest:

@@ -78,27 +78,28 @@ components:
       parameters:
         batch_size:
           defaultValue: 32.0
-          description: As for `train`.
+          description: Rows in each training step.
           isOptional: true
           parameterType: NUMBER_INTEGER
         data:
           defaultValue: ''
-          description: As for `train`.
+          description: As for `train`. Empty for none.
           isOptional: true
           parameterType: STRING
         epochs:
           defaultValue: 20.0
-          description: As for `train`.
+          description: Passes over the training rows.
           isOptional: true
           parameterType: NUMBER_INTEGER
         eval_data:
           defaultValue: ''
-          description: As for `evaluate_model`.
+          description: Rows to evaluate on. With them, no rows are held out of `data`.
           isOptional: true
           parameterType: STRING
         examples:
           defaultValue: ''
-          description: As for `import_graph`.
+          description: An .npz of inputs to prove the import with. Inputs are generated
+            when it is empty.
           isOptional: true
           parameterType: STRING
         extra:
@@ -109,62 +110,71 @@ components:
           parameterType: STRING
         feeds:
           defaultValue: '{}'
-          description: As for `import_graph`.
+          description: Tensors to fix, and their values. Text is read as JSON unless
+            the tensor holds strings. It is the text of a JSON object.
           isOptional: true
           parameterType: STRING
         freeze:
           defaultValue: false
-          description: As for `import_graph`.
+          description: Fold variables into constants.
           isOptional: true
           parameterType: BOOLEAN
         graph:
           defaultValue: ''
-          description: As for `import_graph`.
+          description: A TensorFlow 1 frozen graph, checkpoint or SavedModel, perhaps
+            in an archive.
           isOptional: true
           parameterType: STRING
         holdout:
           defaultValue: 0.2
-          description: As for `train`.
+          description: The share of rows kept back for evaluation. A live model's
+            share carries over instead.
           isOptional: true
           parameterType: NUMBER_DOUBLE
         include_examples:
           defaultValue: true
-          description: As for `export_model`.
+          description: Whether the bundle's recorded answers are for real rows. When
+            false, they are for generated ones.
           isOptional: true
           parameterType: BOOLEAN
         include_sources:
           defaultValue: true
-          description: As for `export_model`.
+          description: Whether the bundle carries the C++ sources, which rebuilding
+            it for a newer TensorFlow needs.
           isOptional: true
           parameterType: BOOLEAN
         inputs:
           defaultValue: []
-          description: As for `import_graph`.
+          description: The tensors that callers feed. Found from the graph when empty.
           isOptional: true
           parameterType: LIST
         kernel_options:
           defaultValue: '{}'
-          description: The `options` of `build_kernels`.
+          description: 'What to add to kernels.toml: `include_dirs`, `defines`, `flags`,
+            `libraries` and `excludes`, each a list. It is the text of a JSON object.'
           isOptional: true
           parameterType: STRING
         kernels:
           defaultValue: ''
-          description: As for `build_kernels`.
+          description: 'Your C++ ops: a file, a folder, an archive or a bare .so.
+            The built-in ops are always there.'
           isOptional: true
           parameterType: STRING
         label:
           defaultValue: ''
-          description: As for `train`.
+          description: The column to predict. By default the live model's, or else
+            the one named `label`.
           isOptional: true
           parameterType: STRING
         outputs:
           defaultValue: []
-          description: As for `import_graph`.
+          description: The tensors that callers get. Found from the graph when empty.
           isOptional: true
           parameterType: LIST
         params:
           defaultValue: '{}'
-          description: As for `train`.
+          description: Your own settings, which reach `build_model` and `fit` as a
+            dict. It is the text of a JSON object.
           isOptional: true
           parameterType: STRING
         pipeline_root:
@@ -177,22 +187,25 @@ components:
           parameterType: STRING
         seed:
           defaultValue: 0.0
-          description: As for `train`.
+          description: Seeds the weights and the order of the rows. It has no say
+            in which rows are held out.
           isOptional: true
           parameterType: NUMBER_INTEGER
         tags:
           defaultValue: []
-          description: As for `import_graph`.
+          description: The tags of the graph to import, for a SavedModel that has
+            several.
           isOptional: true
           parameterType: LIST
         task:
           defaultValue: auto
-          description: As for `train`.
+          description: '`classification`, `regression`, or `auto` to tell from the
+            labels and the model''s loss.'
           isOptional: true
           parameterType: STRING
         trainer:
           defaultValue: ''
-          description: As for `train`.
+          description: As for `train`. Empty for none.
           isOptional: true
           parameterType: STRING
     outputDefinitions:
@@ -240,63 +253,74 @@ deploymentSpec:
 
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
-          \ *\n\ndef fingerprint(\n    kernels: str = \"\",\n    kernel_options: str\
-          \ = \"{}\",\n    trainer: str = \"\",\n    data: str = \"\",\n    eval_data:\
-          \ str = \"\",\n    label: str = \"\",\n    task: str = \"auto\",\n    epochs:\
-          \ int = 20,\n    batch_size: int = 32,\n    seed: int = 0,\n    params:\
-          \ str = \"{}\",\n    holdout: float = 0.2,\n    graph: str = \"\",\n   \
-          \ examples: str = \"\",\n    inputs: list[str] = [],\n    outputs: list[str]\
-          \ = [],\n    feeds: str = \"{}\",\n    freeze: bool = False,\n    tags:\
-          \ list[str] = [],\n    include_sources: bool = True,\n    include_examples:\
-          \ bool = True,\n    extra: str = \"\",\n    pipeline_root: str = \"\",\n\
-          \    sources: Optional[Input[Artifact]] = None,\n    dataset: Optional[Input[Dataset]]\
+          \ *\n\ndef fingerprint(\n    kernels: str = '',\n    kernel_options: str\
+          \ = '{}',\n    trainer: str = '',\n    data: str = '',\n    eval_data: str\
+          \ = '',\n    label: str = '',\n    task: str = 'auto',\n    epochs: int\
+          \ = 20,\n    batch_size: int = 32,\n    seed: int = 0,\n    params: str\
+          \ = '{}',\n    holdout: float = 0.2,\n    graph: str = '',\n    examples:\
+          \ str = '',\n    inputs: list[str] = [],\n    outputs: list[str] = [],\n\
+          \    feeds: str = '{}',\n    freeze: bool = False,\n    tags: list[str]\
+          \ = [],\n    include_sources: bool = True,\n    include_examples: bool =\
+          \ True,\n    extra: str = '',\n    pipeline_root: str = '',\n    sources:\
+          \ Optional[Input[Artifact]] = None,\n    dataset: Optional[Input[Dataset]]\
           \ = None,\n    source: Optional[Input[Artifact]] = None,\n    model: Optional[Input[Model]]\
-          \ = None,\n    bundle: Optional[Input[Model]] = None,\n) -> NamedTuple(\n\
-          \    \"Outputs\",\n    kernels_digest=str,\n    trainer_digest=str,\n  \
-          \  data_digest=str,\n    eval_data_digest=str,\n    graph_digest=str,\n\
-          \    bundle_digest=str,\n    inputs_digest=str,\n):\n    \"\"\"Digests the\
-          \ contents of a run's inputs, because KFP's cache never looks inside a file.\n\
-          \n    Switch caching off for this task: `.set_caching_options(False)`. Give\
-          \ it what you give the later steps. The\n    digests also cover opship's\
-          \ own code, the compiler and every installed package.\n\n    Args:\n   \
-          \     kernels: As for `build_kernels`.\n        kernel_options: The `options`\
-          \ of `build_kernels`.\n        trainer: As for `train`.\n        data: As\
-          \ for `train`.\n        eval_data: As for `evaluate_model`.\n        label:\
-          \ As for `train`.\n        task: As for `train`.\n        epochs: As for\
-          \ `train`.\n        batch_size: As for `train`.\n        seed: As for `train`.\n\
-          \        params: As for `train`.\n        holdout: As for `train`.\n   \
-          \     graph: As for `import_graph`.\n        examples: As for `import_graph`.\n\
-          \        inputs: As for `import_graph`.\n        outputs: As for `import_graph`.\n\
-          \        feeds: As for `import_graph`.\n        freeze: As for `import_graph`.\n\
-          \        tags: As for `import_graph`.\n        include_sources: As for `export_model`.\n\
-          \        include_examples: As for `export_model`.\n        extra: Any other\
-          \ text that shapes the model, such as the settings of a training step of\
-          \ your own.\n        pipeline_root: Pass `dsl.PIPELINE_ROOT_PLACEHOLDER`,\
+          \ = None,\n    bundle: Optional[Input[Model]] = None,\n) -> NamedTuple('Outputs',\
+          \ [('kernels_digest', str), ('trainer_digest', str), ('data_digest', str),\
+          \ ('eval_data_digest', str), ('graph_digest', str), ('bundle_digest', str),\
+          \ ('inputs_digest', str)]):\n    \"\"\"Digests the contents of a run's inputs,\
+          \ because KFP's cache never looks inside a file.\n\n    Switch caching off\
+          \ for this task: `.set_caching_options(False)`. Give it what you give the\
+          \ later steps. The\n    digests also cover opship's own code, the compiler\
+          \ and every installed package.\n\n    Args:\n        trainer: As for `train`.\
+          \ Empty for none.\n        data: As for `train`. Empty for none.\n     \
+          \   extra: Any other text that shapes the model, such as the settings of\
+          \ a training step of your own.\n        pipeline_root: Pass `dsl.PIPELINE_ROOT_PLACEHOLDER`,\
           \ and steps run again once their cached artifacts in Cloud\n           \
           \ Storage may have expired.\n        sources: An artifact in place of `kernels`.\n\
           \        dataset: An artifact in place of `data`.\n        source: An artifact\
           \ in place of `graph`.\n        model: A SavedModel made elsewhere, on its\
           \ way to `export_model`.\n        bundle: A bundle made elsewhere, on its\
-          \ way to `validate_model`.\n\n    Returns:\n        kernels_digest: For\
-          \ `build_kernels`.\n        trainer_digest: For `train` and `evaluate_model`.\n\
+          \ way to `validate_model`.\n        kernels: Your C++ ops: a file, a folder,\
+          \ an archive or a bare .so. The built-in ops are always there.\n       \
+          \ kernel_options: What to add to kernels.toml: `include_dirs`, `defines`,\
+          \ `flags`, `libraries` and `excludes`, each a list. It is the text of a\
+          \ JSON object.\n        eval_data: Rows to evaluate on. With them, no rows\
+          \ are held out of `data`.\n        label: The column to predict. By default\
+          \ the live model's, or else the one named `label`.\n        task: `classification`,\
+          \ `regression`, or `auto` to tell from the labels and the model's loss.\n\
+          \        epochs: Passes over the training rows.\n        batch_size: Rows\
+          \ in each training step.\n        seed: Seeds the weights and the order\
+          \ of the rows. It has no say in which rows are held out.\n        params:\
+          \ Your own settings, which reach `build_model` and `fit` as a dict. It is\
+          \ the text of a JSON object.\n        holdout: The share of rows kept back\
+          \ for evaluation. A live model's share carries over instead.\n        include_sources:\
+          \ Whether the bundle carries the C++ sources, which rebuilding it for a\
+          \ newer TensorFlow needs.\n        include_examples: Whether the bundle's\
+          \ recorded answers are for real rows. When false, they are for generated\
+          \ ones.\n        graph: A TensorFlow 1 frozen graph, checkpoint or SavedModel,\
+          \ perhaps in an archive.\n        examples: An .npz of inputs to prove the\
+          \ import with. Inputs are generated when it is empty.\n        inputs: The\
+          \ tensors that callers feed. Found from the graph when empty.\n        outputs:\
+          \ The tensors that callers get. Found from the graph when empty.\n     \
+          \   feeds: Tensors to fix, and their values. Text is read as JSON unless\
+          \ the tensor holds strings. It is the text of a JSON object.\n        freeze:\
+          \ Fold variables into constants.\n        tags: The tags of the graph to\
+          \ import, for a SavedModel that has several.\n\n    Returns:\n        kernels_digest:\
+          \ For `build_kernels`.\n        trainer_digest: For `train` and `evaluate_model`.\n\
           \        data_digest: For `train` and `evaluate_model`.\n        eval_data_digest:\
           \ For `evaluate_model`. Empty without `eval_data`.\n        graph_digest:\
           \ For `import_graph`.\n        bundle_digest: The digest of `bundle`. Empty\
           \ without one.\n        inputs_digest: Of all that the model is made from;\
           \ for `resolve_live`, `export_model` and `import_graph`.\n    \"\"\"\n \
-          \   from opship.components.fingerprint.fingerprinting import take_fingerprints\n\
-          \    from opship.components.step import location, step\n\n    with step(\"\
-          fingerprint\"):\n        return take_fingerprints(\n            {\n    \
-          \            \"train\": [label, task, epochs, batch_size, seed, params,\
-          \ holdout],\n                \"import\": [inputs, outputs, feeds, freeze,\
-          \ tags],\n                \"export\": [include_sources, include_examples],\n\
-          \                \"extra\": extra,\n            },\n            kernels=location(sources)\
-          \ or kernels,\n            kernel_options=kernel_options,\n            trainer=trainer,\n\
-          \            data=location(dataset) or data,\n            eval_data=eval_data,\n\
-          \            graph=location(source) or graph,\n            examples=examples,\n\
-          \            model=location(model),\n            bundle=location(bundle),\n\
-          \            pipeline_root=pipeline_root,\n        )\n\n"
-        image: opship-tasks:0.1.0
+          \   from opship.components.runtime import run_task\n\n    return run_task('fingerprint',\
+          \ trainer=trainer, data=data, extra=extra, pipeline_root=pipeline_root,\
+          \ sources=sources, dataset=dataset, source=source, model=model, bundle=bundle,\
+          \ kernels=kernels, kernel_options=kernel_options, eval_data=eval_data, label=label,\
+          \ task=task, epochs=epochs, batch_size=batch_size, seed=seed, params=params,\
+          \ holdout=holdout, include_sources=include_sources, include_examples=include_examples,\
+          \ graph=graph, examples=examples, inputs=inputs, outputs=outputs, feeds=feeds,\
+          \ freeze=freeze, tags=tags)\n\n"
+        image: opship-tasks:0.2.0
 pipelineInfo:
   name: fingerprint
 root:
@@ -433,27 +457,28 @@ root:
     parameters:
       batch_size:
         defaultValue: 32.0
-        description: As for `train`.
+        description: Rows in each training step.
         isOptional: true
         parameterType: NUMBER_INTEGER
       data:
         defaultValue: ''
-        description: As for `train`.
+        description: As for `train`. Empty for none.
         isOptional: true
         parameterType: STRING
       epochs:
         defaultValue: 20.0
-        description: As for `train`.
+        description: Passes over the training rows.
         isOptional: true
         parameterType: NUMBER_INTEGER
       eval_data:
         defaultValue: ''
-        description: As for `evaluate_model`.
+        description: Rows to evaluate on. With them, no rows are held out of `data`.
         isOptional: true
         parameterType: STRING
       examples:
         defaultValue: ''
-        description: As for `import_graph`.
+        description: An .npz of inputs to prove the import with. Inputs are generated
+          when it is empty.
         isOptional: true
         parameterType: STRING
       extra:
@@ -464,62 +489,71 @@ root:
         parameterType: STRING
       feeds:
         defaultValue: '{}'
-        description: As for `import_graph`.
+        description: Tensors to fix, and their values. Text is read as JSON unless
+          the tensor holds strings. It is the text of a JSON object.
         isOptional: true
         parameterType: STRING
       freeze:
         defaultValue: false
-        description: As for `import_graph`.
+        description: Fold variables into constants.
         isOptional: true
         parameterType: BOOLEAN
       graph:
         defaultValue: ''
-        description: As for `import_graph`.
+        description: A TensorFlow 1 frozen graph, checkpoint or SavedModel, perhaps
+          in an archive.
         isOptional: true
         parameterType: STRING
       holdout:
         defaultValue: 0.2
-        description: As for `train`.
+        description: The share of rows kept back for evaluation. A live model's share
+          carries over instead.
         isOptional: true
         parameterType: NUMBER_DOUBLE
       include_examples:
         defaultValue: true
-        description: As for `export_model`.
+        description: Whether the bundle's recorded answers are for real rows. When
+          false, they are for generated ones.
         isOptional: true
         parameterType: BOOLEAN
       include_sources:
         defaultValue: true
-        description: As for `export_model`.
+        description: Whether the bundle carries the C++ sources, which rebuilding
+          it for a newer TensorFlow needs.
         isOptional: true
         parameterType: BOOLEAN
       inputs:
         defaultValue: []
-        description: As for `import_graph`.
+        description: The tensors that callers feed. Found from the graph when empty.
         isOptional: true
         parameterType: LIST
       kernel_options:
         defaultValue: '{}'
-        description: The `options` of `build_kernels`.
+        description: 'What to add to kernels.toml: `include_dirs`, `defines`, `flags`,
+          `libraries` and `excludes`, each a list. It is the text of a JSON object.'
         isOptional: true
         parameterType: STRING
       kernels:
         defaultValue: ''
-        description: As for `build_kernels`.
+        description: 'Your C++ ops: a file, a folder, an archive or a bare .so. The
+          built-in ops are always there.'
         isOptional: true
         parameterType: STRING
       label:
         defaultValue: ''
-        description: As for `train`.
+        description: The column to predict. By default the live model's, or else the
+          one named `label`.
         isOptional: true
         parameterType: STRING
       outputs:
         defaultValue: []
-        description: As for `import_graph`.
+        description: The tensors that callers get. Found from the graph when empty.
         isOptional: true
         parameterType: LIST
       params:
         defaultValue: '{}'
-        description: As for `train`.
+        description: Your own settings, which reach `build_model` and `fit` as a dict.
+          It is the text of a JSON object.
         isOptional: true
         parameterType: STRING
       pipeline_root:
@@ -532,22 +566,24 @@ root:
         parameterType: STRING
       seed:
         defaultValue: 0.0
-        description: As for `train`.
+        description: Seeds the weights and the order of the rows. It has no say in
+          which rows are held out.
         isOptional: true
         parameterType: NUMBER_INTEGER
       tags:
         defaultValue: []
-        description: As for `import_graph`.
+        description: The tags of the graph to import, for a SavedModel that has several.
         isOptional: true
         parameterType: LIST
       task:
         defaultValue: auto
-        description: As for `train`.
+        description: '`classification`, `regression`, or `auto` to tell from the labels
+          and the model''s loss.'
         isOptional: true
         parameterType: STRING
       trainer:
         defaultValue: ''
-        description: As for `train`.
+        description: As for `train`. Empty for none.
         isOptional: true
         parameterType: STRING
   outputDefinitions:

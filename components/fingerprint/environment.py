@@ -3,12 +3,13 @@
 import sys
 from pathlib import Path
 
-import opship
-from opship import components, images, kernels
-from opship.files import file_digest, value_digest
+from opship import layout
+from opship.digests import file_digest, value_digest
 from opship.kernels.toolchain import compiler_identity
 
 _CODE_SUFFIXES = (".py", ".cc", ".h", ".html", ".jinja")
+_NO_SAY_IN_A_MODEL = {"cli", "images", "pipelines", "release", "serving"}
+"""A new folder counts until it is named here, since a needless retraining is the smaller harm."""
 
 
 def environment_digest() -> str:
@@ -16,14 +17,15 @@ def environment_digest() -> str:
 
 
 def _own_code() -> dict[str, str]:
-    """The command line and the pipeline definitions are left out: they do not run inside a step."""
-    files = {path.name: path for path in Path(opship.__path__[0]).glob("*.py")}
-    for package in (components, images, kernels):
-        folder = Path(package.__path__[0])
-        files |= {f"{package.__name__}/{path.relative_to(folder)}": path for path in folder.rglob("*")}
+    # The package's `__init__.py` has the version number, which changes with every release.
+    files = {path.name: path for path in layout.CORE.glob("*.py") if path.name != "__init__.py"}
+    for name, folder in layout.folders().items():
+        if name not in _NO_SAY_IN_A_MODEL:
+            files |= {f"{name}/{path.relative_to(folder)}": path for path in folder.rglob("*")}
     return {name: file_digest(path) for name, path in files.items() if path.suffix in _CODE_SUFFIXES}
 
 
 def _installed() -> list[str]:
-    """Every distribution's name and version, which its folder's name holds: reading their metadata is far slower."""
-    return sorted({path.name.lower() for folder in sys.path for path in Path(folder).glob("*.dist-info")})
+    """Every other distribution's name and version, which its folder's name holds: reading metadata is far slower."""
+    names = {path.name.lower() for folder in sys.path for path in Path(folder).glob("*.dist-info")}
+    return sorted(name for name in names if not name.startswith("opship-"))

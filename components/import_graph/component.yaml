@@ -38,13 +38,14 @@ components:
       parameters:
         examples:
           defaultValue: ''
-          description: An .npz file of inputs for the proof. Inputs are generated
-            when empty.
+          description: An .npz of inputs to prove the import with. Inputs are generated
+            when it is empty.
           isOptional: true
           parameterType: STRING
         feeds:
           defaultValue: '{}'
-          description: A JSON object of tensors to fix, and their values.
+          description: Tensors to fix, and their values. Text is read as JSON unless
+            the tensor holds strings. It is the text of a JSON object.
           isOptional: true
           parameterType: STRING
         freeze:
@@ -54,8 +55,8 @@ components:
           parameterType: BOOLEAN
         graph:
           defaultValue: ''
-          description: A frozen graph, a checkpoint or a SavedModel, perhaps in an
-            archive; a local path or a gs:// URI.
+          description: A TensorFlow 1 frozen graph, checkpoint or SavedModel, perhaps
+            in an archive.
           isOptional: true
           parameterType: STRING
         graph_digest:
@@ -64,12 +65,14 @@ components:
           parameterType: STRING
         include_examples:
           defaultValue: true
-          description: As for `export_model`.
+          description: Whether the bundle's recorded answers are for real rows. When
+            false, they are for generated ones.
           isOptional: true
           parameterType: BOOLEAN
         include_sources:
           defaultValue: true
-          description: As for `export_model`.
+          description: Whether the bundle carries the C++ sources, which rebuilding
+            it for a newer TensorFlow needs.
           isOptional: true
           parameterType: BOOLEAN
         inputs:
@@ -88,8 +91,8 @@ components:
           parameterType: LIST
         tags:
           defaultValue: []
-          description: The tags of the meta graph to import, for a SavedModel that
-            has several.
+          description: The tags of the graph to import, for a SavedModel that has
+            several.
           isOptional: true
           parameterType: LIST
     outputDefinitions:
@@ -125,42 +128,37 @@ deploymentSpec:
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
           \ *\n\ndef import_graph(\n    libraries: Input[Artifact],\n    graph_digest:\
           \ str,\n    inputs_digest: str,\n    bundle: Output[Model],\n    graph:\
-          \ str = \"\",\n    inputs: list[str] = [],\n    outputs: list[str] = [],\n\
-          \    feeds: str = \"{}\",\n    examples: str = \"\",\n    freeze: bool =\
-          \ False,\n    tags: list[str] = [],\n    include_sources: bool = True,\n\
-          \    include_examples: bool = True,\n    source: Optional[Input[Artifact]]\
-          \ = None,\n) -> NamedTuple(\"Outputs\", [(\"bundle_digest\", str)]):\n \
-          \   \"\"\"Turn a TensorFlow 1 model into a bundle, and prove that it answers\
-          \ as the original does.\n\n    Args:\n        libraries: The op libraries\
-          \ from `build_kernels`. Those that the graph uses travel in the bundle.\n\
-          \        graph_digest: What `fingerprint` gave for the model and the examples.\
-          \ Not checked for a `source` artifact.\n        inputs_digest: What `fingerprint`\
-          \ gave for all inputs; recorded as the bundle's provenance.\n        bundle:\
-          \ The bundle.\n        graph: A frozen graph, a checkpoint or a SavedModel,\
-          \ perhaps in an archive; a local path or a gs:// URI.\n        inputs: The\
+          \ str = '',\n    inputs: list[str] = [],\n    outputs: list[str] = [],\n\
+          \    feeds: str = '{}',\n    examples: str = '',\n    freeze: bool = False,\n\
+          \    tags: list[str] = [],\n    include_sources: bool = True,\n    include_examples:\
+          \ bool = True,\n    source: Optional[Input[Artifact]] = None,\n) -> NamedTuple('Outputs',\
+          \ [('bundle_digest', str)]):\n    \"\"\"Turn a TensorFlow 1 model into a\
+          \ bundle, and prove that it answers as the original does.\n\n    Args:\n\
+          \        libraries: The op libraries from `build_kernels`. Those that the\
+          \ graph uses travel in the bundle.\n        graph_digest: What `fingerprint`\
+          \ gave for the model and the examples. Not checked for a `source` artifact.\n\
+          \        inputs_digest: What `fingerprint` gave for all inputs; recorded\
+          \ as the bundle's provenance.\n        bundle: The bundle.\n        source:\
+          \ The model as an artifact, instead of `graph`.\n        include_sources:\
+          \ Whether the bundle carries the C++ sources, which rebuilding it for a\
+          \ newer TensorFlow needs.\n        include_examples: Whether the bundle's\
+          \ recorded answers are for real rows. When false, they are for generated\
+          \ ones.\n        graph: A TensorFlow 1 frozen graph, checkpoint or SavedModel,\
+          \ perhaps in an archive.\n        examples: An .npz of inputs to prove the\
+          \ import with. Inputs are generated when it is empty.\n        inputs: The\
           \ tensors that callers feed. Found from the graph when empty.\n        outputs:\
           \ The tensors that callers get. Found from the graph when empty.\n     \
-          \   feeds: A JSON object of tensors to fix, and their values.\n        examples:\
-          \ An .npz file of inputs for the proof. Inputs are generated when empty.\n\
-          \        freeze: Fold variables into constants.\n        tags: The tags\
-          \ of the meta graph to import, for a SavedModel that has several.\n    \
-          \    include_sources: As for `export_model`.\n        include_examples:\
-          \ As for `export_model`.\n        source: The model as an artifact, instead\
-          \ of `graph`.\n\n    Returns:\n        bundle_digest: The digest of the\
-          \ bundle.\n    \"\"\"\n    from opship.components.digests import content_of\n\
-          \    from opship.components.import_graph.importing import import_model,\
-          \ log_findings\n    from opship.components.import_graph.request import Request,\
-          \ feeds_from_json\n    from opship.components.step import location, step\n\
-          \n    with step(\"import_graph\"):\n        report = import_model(\n   \
-          \         location(source) or graph,\n            location(bundle),\n  \
-          \          Request(inputs=inputs, outputs=outputs, feeds=feeds_from_json(feeds),\
-          \ tags=tags, freeze=freeze),\n            libraries=[location(libraries)],\n\
-          \            examples=examples,\n            digest=\"\" if source else\
-          \ content_of(graph_digest),\n            inputs_digest=inputs_digest,\n\
-          \            include_sources=include_sources,\n            include_examples=include_examples,\n\
-          \        )\n        log_findings(report)\n        bundle.metadata.update(kind=report[\"\
-          kind\"], proven=report[\"proven\"])\n    return (report[\"digest\"],)\n\n"
-        image: opship-tasks:0.1.0
+          \   feeds: Tensors to fix, and their values. Text is read as JSON unless\
+          \ the tensor holds strings. It is the text of a JSON object.\n        freeze:\
+          \ Fold variables into constants.\n        tags: The tags of the graph to\
+          \ import, for a SavedModel that has several.\n\n    Returns:\n        bundle_digest:\
+          \ The digest of the bundle.\n    \"\"\"\n    from opship.components.runtime\
+          \ import run_task\n\n    return run_task('import_graph', libraries=libraries,\
+          \ graph_digest=graph_digest, inputs_digest=inputs_digest, bundle=bundle,\
+          \ source=source, include_sources=include_sources, include_examples=include_examples,\
+          \ graph=graph, examples=examples, inputs=inputs, outputs=outputs, feeds=feeds,\
+          \ freeze=freeze, tags=tags)\n\n"
+        image: opship-tasks:0.2.0
 pipelineInfo:
   name: import-graph
 root:
@@ -230,13 +228,14 @@ root:
     parameters:
       examples:
         defaultValue: ''
-        description: An .npz file of inputs for the proof. Inputs are generated when
-          empty.
+        description: An .npz of inputs to prove the import with. Inputs are generated
+          when it is empty.
         isOptional: true
         parameterType: STRING
       feeds:
         defaultValue: '{}'
-        description: A JSON object of tensors to fix, and their values.
+        description: Tensors to fix, and their values. Text is read as JSON unless
+          the tensor holds strings. It is the text of a JSON object.
         isOptional: true
         parameterType: STRING
       freeze:
@@ -246,8 +245,8 @@ root:
         parameterType: BOOLEAN
       graph:
         defaultValue: ''
-        description: A frozen graph, a checkpoint or a SavedModel, perhaps in an archive;
-          a local path or a gs:// URI.
+        description: A TensorFlow 1 frozen graph, checkpoint or SavedModel, perhaps
+          in an archive.
         isOptional: true
         parameterType: STRING
       graph_digest:
@@ -256,12 +255,14 @@ root:
         parameterType: STRING
       include_examples:
         defaultValue: true
-        description: As for `export_model`.
+        description: Whether the bundle's recorded answers are for real rows. When
+          false, they are for generated ones.
         isOptional: true
         parameterType: BOOLEAN
       include_sources:
         defaultValue: true
-        description: As for `export_model`.
+        description: Whether the bundle carries the C++ sources, which rebuilding
+          it for a newer TensorFlow needs.
         isOptional: true
         parameterType: BOOLEAN
       inputs:
@@ -280,8 +281,7 @@ root:
         parameterType: LIST
       tags:
         defaultValue: []
-        description: The tags of the meta graph to import, for a SavedModel that has
-          several.
+        description: The tags of the graph to import, for a SavedModel that has several.
         isOptional: true
         parameterType: LIST
   outputDefinitions:

@@ -1,41 +1,28 @@
-from typing import NamedTuple
+from pathlib import Path
+from typing import Any
 
-from opship.components.definition import component
+from opship import release
 
 
-@component
 def resolve_live(
-    target: str,
+    _: Path,
+    /,
     endpoint: str,
     release_root: str,
     inputs_digest: str,
-    project: str = "",
-    region: str = "",
-    warm_start: bool = False,
-    baseline: str = "live",
-) -> NamedTuple(
-    "Outputs",
-    is_new=bool,
-    version=str,
-    bundle=str,
-    bundle_digest=str,
-    warm_start_bundle=str,
-    warm_start_digest=str,
-    schema=str,
-):
+    *,
+    warm_start: bool,
+    baseline: str,
+    **destination: Any,
+) -> release.LiveVersion:
     """Finds the live version of an endpoint, and whether these inputs have been released before.
 
     Switch caching off for this task: `.set_caching_options(False)`.
 
     Args:
-        target: `local` or `vertex`.
         endpoint: The endpoint's name.
         release_root: The local registry's folder, or for `vertex` the gs:// folder of the released bundles.
         inputs_digest: The digest of everything that a model would be made from, from `fingerprint`.
-        project: The Google Cloud project.
-        region: The Vertex AI region, such as us-central1.
-        warm_start: Whether training begins from the live version.
-        baseline: `live` to hold a new model to the live one's features and classes, or `none`.
 
     Returns:
         is_new: False when the live version, or a withdrawn one, came from these inputs.
@@ -46,10 +33,5 @@ def resolve_live(
         warm_start_digest: The same as `bundle_digest` with `warm_start`, and otherwise empty.
         schema: The live model's task, label, features, classes and split rule as JSON. Empty with `baseline=none`.
     """
-    from opship.components.deploy_model.target import open_target
-    from opship.components.resolve_live.resolving import resolve
-    from opship.components.step import step
-
-    with step("resolve_live"):
-        opened = open_target(target, endpoint, release_root, project, region)
-        return resolve(opened, inputs_digest, warm_start=warm_start, baseline=baseline)
+    target = release.open_target(endpoint=endpoint, release_root=release_root, **destination)
+    return release.resolve_live(target, inputs_digest, warm_start=warm_start, baseline=baseline)

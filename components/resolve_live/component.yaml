@@ -26,8 +26,8 @@ components:
       parameters:
         baseline:
           defaultValue: live
-          description: '`live` to hold a new model to the live one''s features and
-            classes, or `none`.'
+          description: '`live` holds a new model to the live one''s score, features
+            and classes; `none` does not.'
           isOptional: true
           parameterType: STRING
         endpoint:
@@ -39,12 +39,14 @@ components:
           parameterType: STRING
         project:
           defaultValue: ''
-          description: The Google Cloud project.
+          description: The Google Cloud project. opship's commands pass the one under
+            [vertex].
           isOptional: true
           parameterType: STRING
         region:
           defaultValue: ''
-          description: The Vertex AI region, such as us-central1.
+          description: The Vertex AI region, such as us-central1. opship's commands
+            pass the one under [vertex].
           isOptional: true
           parameterType: STRING
         release_root:
@@ -52,11 +54,13 @@ components:
             of the released bundles.
           parameterType: STRING
         target:
-          description: '`local` or `vertex`.'
+          description: '`local` or `vertex`. `opship run` passes `local`. `submit`
+            and `schedule` pass `vertex`, because a remote task''s disk vanishes with
+            it.'
           parameterType: STRING
         warm_start:
           defaultValue: false
-          description: Whether training begins from the live version.
+          description: Begin from the live model's weights and resource state.
           isOptional: true
           parameterType: BOOLEAN
     outputDefinitions:
@@ -108,21 +112,24 @@ deploymentSpec:
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
           \ *\n\ndef resolve_live(\n    target: str,\n    endpoint: str,\n    release_root:\
-          \ str,\n    inputs_digest: str,\n    project: str = \"\",\n    region: str\
-          \ = \"\",\n    warm_start: bool = False,\n    baseline: str = \"live\",\n\
-          ) -> NamedTuple(\n    \"Outputs\",\n    is_new=bool,\n    version=str,\n\
-          \    bundle=str,\n    bundle_digest=str,\n    warm_start_bundle=str,\n \
-          \   warm_start_digest=str,\n    schema=str,\n):\n    \"\"\"Finds the live\
-          \ version of an endpoint, and whether these inputs have been released before.\n\
-          \n    Switch caching off for this task: `.set_caching_options(False)`.\n\
-          \n    Args:\n        target: `local` or `vertex`.\n        endpoint: The\
-          \ endpoint's name.\n        release_root: The local registry's folder, or\
-          \ for `vertex` the gs:// folder of the released bundles.\n        inputs_digest:\
-          \ The digest of everything that a model would be made from, from `fingerprint`.\n\
-          \        project: The Google Cloud project.\n        region: The Vertex\
-          \ AI region, such as us-central1.\n        warm_start: Whether training\
-          \ begins from the live version.\n        baseline: `live` to hold a new\
-          \ model to the live one's features and classes, or `none`.\n\n    Returns:\n\
+          \ str,\n    inputs_digest: str,\n    project: str = '',\n    region: str\
+          \ = '',\n    warm_start: bool = False,\n    baseline: str = 'live',\n) ->\
+          \ NamedTuple('Outputs', [('is_new', bool), ('version', str), ('bundle',\
+          \ str), ('bundle_digest', str), ('warm_start_bundle', str), ('warm_start_digest',\
+          \ str), ('schema', str)]):\n    \"\"\"Finds the live version of an endpoint,\
+          \ and whether these inputs have been released before.\n\n    Switch caching\
+          \ off for this task: `.set_caching_options(False)`.\n\n    Args:\n     \
+          \   endpoint: The endpoint's name.\n        release_root: The local registry's\
+          \ folder, or for `vertex` the gs:// folder of the released bundles.\n  \
+          \      inputs_digest: The digest of everything that a model would be made\
+          \ from, from `fingerprint`.\n        target: `local` or `vertex`. `opship\
+          \ run` passes `local`. `submit` and `schedule` pass `vertex`, because a\
+          \ remote task's disk vanishes with it.\n        project: The Google Cloud\
+          \ project. opship's commands pass the one under [vertex].\n        region:\
+          \ The Vertex AI region, such as us-central1. opship's commands pass the\
+          \ one under [vertex].\n        warm_start: Begin from the live model's weights\
+          \ and resource state.\n        baseline: `live` holds a new model to the\
+          \ live one's score, features and classes; `none` does not.\n\n    Returns:\n\
           \        is_new: False when the live version, or a withdrawn one, came from\
           \ these inputs.\n        version: The live version's id. This and the outputs\
           \ below are empty when nothing is live.\n        bundle: Where its bundle\
@@ -131,13 +138,11 @@ deploymentSpec:
           \ warm_start_digest: The same as `bundle_digest` with `warm_start`, and\
           \ otherwise empty.\n        schema: The live model's task, label, features,\
           \ classes and split rule as JSON. Empty with `baseline=none`.\n    \"\"\"\
-          \n    from opship.components.deploy_model.target import open_target\n  \
-          \  from opship.components.resolve_live.resolving import resolve\n    from\
-          \ opship.components.step import step\n\n    with step(\"resolve_live\"):\n\
-          \        opened = open_target(target, endpoint, release_root, project, region)\n\
-          \        return resolve(opened, inputs_digest, warm_start=warm_start, baseline=baseline)\n\
-          \n"
-        image: opship-tasks:0.1.0
+          \n    from opship.components.runtime import run_task\n\n    return run_task('resolve_live',\
+          \ endpoint=endpoint, release_root=release_root, inputs_digest=inputs_digest,\
+          \ target=target, project=project, region=region, warm_start=warm_start,\
+          \ baseline=baseline)\n\n"
+        image: opship-tasks:0.2.0
 pipelineInfo:
   name: resolve-live
 root:
@@ -202,8 +207,8 @@ root:
     parameters:
       baseline:
         defaultValue: live
-        description: '`live` to hold a new model to the live one''s features and classes,
-          or `none`.'
+        description: '`live` holds a new model to the live one''s score, features
+          and classes; `none` does not.'
         isOptional: true
         parameterType: STRING
       endpoint:
@@ -215,12 +220,14 @@ root:
         parameterType: STRING
       project:
         defaultValue: ''
-        description: The Google Cloud project.
+        description: The Google Cloud project. opship's commands pass the one under
+          [vertex].
         isOptional: true
         parameterType: STRING
       region:
         defaultValue: ''
-        description: The Vertex AI region, such as us-central1.
+        description: The Vertex AI region, such as us-central1. opship's commands
+          pass the one under [vertex].
         isOptional: true
         parameterType: STRING
       release_root:
@@ -228,11 +235,12 @@ root:
           of the released bundles.
         parameterType: STRING
       target:
-        description: '`local` or `vertex`.'
+        description: '`local` or `vertex`. `opship run` passes `local`. `submit` and
+          `schedule` pass `vertex`, because a remote task''s disk vanishes with it.'
         parameterType: STRING
       warm_start:
         defaultValue: false
-        description: Whether training begins from the live version.
+        description: Begin from the live model's weights and resource state.
         isOptional: true
         parameterType: BOOLEAN
   outputDefinitions:

@@ -47,8 +47,8 @@ components:
           parameterType: NUMBER_INTEGER
         checkpoint_root:
           defaultValue: ''
-          description: A folder that outlives this task, where a retry finds the last
-            checkpoint. Empty for none.
+          description: A folder that outlives the task, where a retried `train` finds
+            its last checkpoint. opship's commands choose one.
           isOptional: true
           parameterType: STRING
         data:
@@ -74,7 +74,7 @@ components:
           parameterType: STRING
         holdout:
           defaultValue: 0.2
-          description: The share of rows kept back for `evaluate_model`. A live model's
+          description: The share of rows kept back for evaluation. A live model's
             share carries over instead.
           isOptional: true
           parameterType: NUMBER_DOUBLE
@@ -86,7 +86,8 @@ components:
           parameterType: STRING
         params:
           defaultValue: '{}'
-          description: A JSON object that reaches `build_model` and `fit` as a dict.
+          description: Your own settings, which reach `build_model` and `fit` as a
+            dict. It is the text of a JSON object.
           isOptional: true
           parameterType: STRING
         schema:
@@ -109,7 +110,8 @@ components:
           parameterType: STRING
         trainer:
           defaultValue: builtin:digits
-          description: A .py file that defines `build_model`, or a folder with a model.py.
+          description: The .py file that defines `build_model`, or a folder with a
+            model.py.
           isOptional: true
           parameterType: STRING
         trainer_digest:
@@ -154,52 +156,45 @@ deploymentSpec:
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
           \ *\n\ndef train(\n    libraries: Input[Artifact],\n    trainer_digest:\
           \ str,\n    data_digest: str,\n    model: Output[Model],\n    trainer: str\
-          \ = \"builtin:digits\",\n    data: str = \"builtin:digits\",\n    label:\
-          \ str = \"\",\n    task: str = \"auto\",\n    epochs: int = 20,\n    batch_size:\
-          \ int = 32,\n    seed: int = 0,\n    params: str = \"{}\",\n    holdout:\
-          \ float = 0.2,\n    eval_data: str = \"\",\n    schema: str = \"\",\n  \
-          \  warm_start_bundle: str = \"\",\n    warm_start_digest: str = \"\",\n\
-          \    checkpoint_root: str = \"\",\n    dataset: Optional[Input[Dataset]]\
-          \ = None,\n) -> None:\n    \"\"\"Fit a Keras model that may use custom ops,\
-          \ and write it as a SavedModel.\n\n    Args:\n        libraries: The op\
-          \ libraries from `build_kernels`. Their wrappers reach `build_model` as\
-          \ `ops`.\n        trainer_digest: The trainer's digest from `fingerprint`.\n\
-          \        data_digest: The data's digest from `fingerprint`. Pass an empty\
-          \ one with `dataset`.\n        model: The SavedModel, with its Keras weights,\
-          \ training history and example answers, for `export_model`.\n        trainer:\
-          \ A .py file that defines `build_model`, or a folder with a model.py.\n\
-          \        data: A file, folder or glob of CSV, TSV, Parquet, NPZ, TFRecord\
-          \ or images by class.\n        label: The column to predict. By default\
-          \ the live model's, or else the one named `label`.\n        task: `classification`,\
-          \ `regression`, or `auto` to tell from the labels and the model's loss.\n\
-          \        epochs: Passes over the training rows.\n        batch_size: Rows\
-          \ in each training step.\n        seed: Seeds the weights and the order\
-          \ of the rows. It has no say in which rows are held out.\n        params:\
-          \ A JSON object that reaches `build_model` and `fit` as a dict.\n      \
-          \  holdout: The share of rows kept back for `evaluate_model`. A live model's\
-          \ share carries over instead.\n        eval_data: The explicit evaluation\
-          \ set, if there is one. Then no rows are held out. It is not read here.\n\
-          \        schema: The live model's features, classes and split rule from\
-          \ `resolve_live`, which the new model keeps.\n        warm_start_bundle:\
-          \ A bundle whose weights and resource state training begins from.\n    \
-          \    warm_start_digest: That bundle's digest.\n        checkpoint_root:\
-          \ A folder that outlives this task, where a retry finds the last checkpoint.\
-          \ Empty for none.\n        dataset: An earlier step's output, to read instead\
-          \ of `data`.\n    \"\"\"\n    from opship import storage\n    from opship.bundle\
-          \ import Training\n    from opship.components.step import location, step\n\
-          \    from opship.components.train.job import Job\n    from opship.components.train.launching\
-          \ import train_in_child\n\n    with step(\"train\") as scratch:\n      \
-          \  job = Job.checked(\n            libraries=location(libraries),\n    \
-          \        trainer=trainer,\n            trainer_digest=trainer_digest,\n\
-          \            data=location(dataset) or data,\n            data_digest=\"\
-          \" if dataset else data_digest,\n            label=label,\n            task=task,\n\
-          \            epochs=epochs,\n            batch_size=batch_size,\n      \
-          \      seed=seed,\n            params=params,\n            holdout=0.0 if\
-          \ eval_data else holdout,\n            live=schema,\n            warm_start_bundle=warm_start_bundle,\n\
-          \            warm_start_digest=warm_start_digest,\n            checkpoint_root=checkpoint_root,\n\
-          \        )\n        storage.publish(train_in_child(job, scratch), location(model),\
-          \ last=Training.FILE)\n\n"
-        image: opship-tasks:0.1.0
+          \ = 'builtin:digits',\n    data: str = 'builtin:digits',\n    label: str\
+          \ = '',\n    task: str = 'auto',\n    epochs: int = 20,\n    batch_size:\
+          \ int = 32,\n    seed: int = 0,\n    params: str = '{}',\n    holdout: float\
+          \ = 0.2,\n    eval_data: str = '',\n    schema: str = '',\n    warm_start_bundle:\
+          \ str = '',\n    warm_start_digest: str = '',\n    checkpoint_root: str\
+          \ = '',\n    dataset: Optional[Input[Dataset]] = None,\n) -> None:\n   \
+          \ \"\"\"Fit a Keras model that may use custom ops, and write it as a SavedModel.\n\
+          \n    Args:\n        libraries: The op libraries from `build_kernels`. Their\
+          \ wrappers reach `build_model` as `ops`.\n        trainer_digest: The trainer's\
+          \ digest from `fingerprint`.\n        data_digest: The data's digest from\
+          \ `fingerprint`. Pass an empty one with `dataset`.\n        model: The SavedModel,\
+          \ with its Keras weights, training history and example answers, for `export_model`.\n\
+          \        eval_data: The explicit evaluation set, if there is one. Then no\
+          \ rows are held out. It is not read here.\n        schema: The live model's\
+          \ features, classes and split rule from `resolve_live`, which the new model\
+          \ keeps.\n        warm_start_bundle: A bundle whose weights and resource\
+          \ state training begins from.\n        warm_start_digest: That bundle's\
+          \ digest.\n        dataset: An earlier step's output, to read instead of\
+          \ `data`.\n        trainer: The .py file that defines `build_model`, or\
+          \ a folder with a model.py.\n        data: A file, folder or glob of CSV,\
+          \ TSV, Parquet, NPZ, TFRecord or images by class.\n        label: The column\
+          \ to predict. By default the live model's, or else the one named `label`.\n\
+          \        task: `classification`, `regression`, or `auto` to tell from the\
+          \ labels and the model's loss.\n        epochs: Passes over the training\
+          \ rows.\n        batch_size: Rows in each training step.\n        seed:\
+          \ Seeds the weights and the order of the rows. It has no say in which rows\
+          \ are held out.\n        params: Your own settings, which reach `build_model`\
+          \ and `fit` as a dict. It is the text of a JSON object.\n        holdout:\
+          \ The share of rows kept back for evaluation. A live model's share carries\
+          \ over instead.\n        checkpoint_root: A folder that outlives the task,\
+          \ where a retried `train` finds its last checkpoint. opship's commands choose\
+          \ one.\n    \"\"\"\n    from opship.components.runtime import run_task\n\
+          \n    return run_task('train', libraries=libraries, trainer_digest=trainer_digest,\
+          \ data_digest=data_digest, model=model, schema=schema, warm_start_bundle=warm_start_bundle,\
+          \ warm_start_digest=warm_start_digest, dataset=dataset, trainer=trainer,\
+          \ data=data, eval_data=eval_data, label=label, task=task, epochs=epochs,\
+          \ batch_size=batch_size, seed=seed, params=params, holdout=holdout, checkpoint_root=checkpoint_root)\n\
+          \n"
+        image: opship-tasks:0.2.0
 pipelineInfo:
   name: train
 root:
@@ -279,8 +274,8 @@ root:
         parameterType: NUMBER_INTEGER
       checkpoint_root:
         defaultValue: ''
-        description: A folder that outlives this task, where a retry finds the last
-          checkpoint. Empty for none.
+        description: A folder that outlives the task, where a retried `train` finds
+          its last checkpoint. opship's commands choose one.
         isOptional: true
         parameterType: STRING
       data:
@@ -306,8 +301,8 @@ root:
         parameterType: STRING
       holdout:
         defaultValue: 0.2
-        description: The share of rows kept back for `evaluate_model`. A live model's
-          share carries over instead.
+        description: The share of rows kept back for evaluation. A live model's share
+          carries over instead.
         isOptional: true
         parameterType: NUMBER_DOUBLE
       label:
@@ -318,7 +313,8 @@ root:
         parameterType: STRING
       params:
         defaultValue: '{}'
-        description: A JSON object that reaches `build_model` and `fit` as a dict.
+        description: Your own settings, which reach `build_model` and `fit` as a dict.
+          It is the text of a JSON object.
         isOptional: true
         parameterType: STRING
       schema:
@@ -341,7 +337,7 @@ root:
         parameterType: STRING
       trainer:
         defaultValue: builtin:digits
-        description: A .py file that defines `build_model`, or a folder with a model.py.
+        description: The .py file that defines `build_model`, or a folder with a model.py.
         isOptional: true
         parameterType: STRING
       trainer_digest:

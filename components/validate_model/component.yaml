@@ -47,19 +47,16 @@ deploymentSpec:
 
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
-          \ *\n\ndef validate_model(bundle: Input[Model], bundle_digest: str) -> NamedTuple(\"\
-          Outputs\", [(\"bundle_digest\", str)]):\n    \"\"\"Start the prediction\
-          \ server on a copy of a bundle, and check its recorded answers over HTTP.\n\
-          \n    Args:\n        bundle: The bundle to check.\n        bundle_digest:\
-          \ The digest that the bundle must have.\n\n    Returns:\n        bundle_digest:\
-          \ The same digest. A step that takes it from here runs only after the check\
-          \ has passed.\n    \"\"\"\n    from opship import storage\n    from opship.bundle\
-          \ import open_bundle\n    from opship.components.step import location, step\n\
-          \    from opship.components.validate_model.validation import validate\n\n\
-          \    with step(\"validate_model\") as scratch:\n        report = validate(open_bundle(storage.fetch(location(bundle),\
-          \ scratch / \"bundle\"), digest=bundle_digest))\n    return (report.digest,)\n\
-          \n"
-        image: opship-tasks:0.1.0
+          \ *\n\ndef validate_model(\n    bundle: Input[Model],\n    bundle_digest:\
+          \ str,\n) -> NamedTuple('Outputs', [('bundle_digest', str)]):\n    \"\"\"\
+          Start the prediction server on a copy of a bundle, and check its recorded\
+          \ answers over HTTP.\n\n    Args:\n        bundle: The bundle to check.\n\
+          \        bundle_digest: The digest that the bundle must have.\n\n    Returns:\n\
+          \        bundle_digest: The same digest. A step that takes it from here\
+          \ runs only after the check has passed.\n    \"\"\"\n    from opship.components.runtime\
+          \ import run_task\n\n    return run_task('validate_model', bundle=bundle,\
+          \ bundle_digest=bundle_digest)\n\n"
+        image: opship-tasks:0.2.0
 pipelineInfo:
   name: validate-model
 root:

@@ -6,9 +6,7 @@ import os
 import sys
 
 from opship.errors import OpshipError, UsageError, as_opship_error
-from opship.images.serving.logs import event, log_as_json
-from opship.images.serving.server import serve
-from opship.images.serving.settings import LOOPBACK, Settings
+from opship.serving import LOOPBACK, ServerSettings, event, log_as_json, serve
 
 
 def main() -> int:
@@ -20,7 +18,10 @@ def main() -> int:
     given = parser.parse_args()
     log_as_json()
     try:
-        serve(Settings.read(os.environ, location=given.location, host=given.host, port=given.port), parent=given.parent)
+        serve(
+            ServerSettings.read(os.environ, location=given.location, host=given.host, port=given.port),
+            parent=given.parent,
+        )
     except Exception as error:
         unforeseen = not isinstance(error, OpshipError)
         logging.getLogger("opship").critical("%s", as_opship_error(error), exc_info=unforeseen, extra=event("fatal"))

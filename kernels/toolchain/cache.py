@@ -12,8 +12,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TextIO
 
+from opship.digests import file_digest
 from opship.errors import OpshipError, UsageError
-from opship.files import cache_folder, file_digest
+from opship.files import cache_folder
 
 DEFAULT_SIZE = "4G"
 _INDEX = "entry.json"
@@ -21,7 +22,7 @@ _TOO_LARGE_TO_HASH = 64 << 20  # A precompiled header. Hashing one would take as
 
 
 @dataclass(frozen=True)
-class Entry:
+class CacheEntry:
     path: Path
     notes: dict[str, Any]
     outside: list[str]
@@ -33,7 +34,7 @@ class Cache:
         self._folder = folder
         self.used: set[Path] = set()
 
-    def find(self, key: str) -> Entry | None:
+    def find(self, key: str) -> CacheEntry | None:
         """The entry, unless it is missing, damaged, or made from outside files that have changed since."""
         path = self._folder / "entries" / key
         try:
@@ -42,13 +43,13 @@ class Cache:
                 return None
             os.utime(path)
             self.used.add(path)
-            return Entry(path, index["notes"], list(index["outside"]))
+            return CacheEntry(path, index["notes"], list(index["outside"]))
         except (OSError, ValueError, KeyError, TypeError):
             return None
 
     def keep(
         self, key: str, draft: Path, *, notes: Mapping[str, Any] | None = None, outside: Iterable[str] = ()
-    ) -> Entry:
+    ) -> CacheEntry:
         """Move `draft`, which stands in a `workspace`, into the cache."""
         names = [str(path.relative_to(draft)) for path in draft.rglob("*") if path.is_file()]
         stamps = _stamps(sorted(set(outside)))
@@ -63,7 +64,7 @@ class Cache:
                 path.rename(draft.with_name(f"{draft.name}.stale"))
             draft.rename(path)
         self.used.add(path)
-        return Entry(path, dict(notes or {}), list(stamps))
+        return CacheEntry(path, dict(notes or {}), list(stamps))
 
     @contextmanager
     def lock(self, name: str) -> Iterator[None]:

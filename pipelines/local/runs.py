@@ -12,7 +12,8 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from opship.files import file_digest, write_atomically
+from opship.digests import file_digest
+from opship.files import write_atomically
 
 log = logging.getLogger(__name__)
 _INVENTORY = "inventory.json"

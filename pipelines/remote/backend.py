@@ -16,7 +16,7 @@ SCHEDULE_PREFIX = "opship-"
 
 
 @dataclass(frozen=True)
-class Job:
+class PipelineJob:
     """A compiled pipeline and its arguments, with nothing left that is on this machine only."""
 
     pipeline: str
@@ -30,13 +30,13 @@ class Job:
 
 
 @dataclass(frozen=True)
-class Submitted:
+class SubmittedRun:
     id: str
     link: str
 
 
 @dataclass(frozen=True)
-class Step:
+class RemoteStep:
     name: str
     state: State
     seconds: float | None = None
@@ -47,7 +47,7 @@ class Step:
 @dataclass(frozen=True)
 class Progress:
     state: State
-    steps: Sequence[Step]
+    steps: Sequence[RemoteStep]
     error: str = ""
 
 
@@ -70,17 +70,17 @@ class Schedule:
 
 
 class Backend(Protocol):
-    def request(self, job: Job) -> dict[str, Any]:
+    def request(self, job: PipelineJob) -> dict[str, Any]:
         """What `submit` would send. It contacts nothing and needs no credentials."""
 
-    def submit(self, job: Job) -> Submitted: ...
+    def submit(self, job: PipelineJob) -> SubmittedRun: ...
 
     def progress(self, run_id: str) -> Progress: ...
 
     def schedules(self) -> list[Schedule]:
         """opship's own. A name may occur twice after a replacement that was cut short."""
 
-    def create_schedule(self, name: str, cron: Cron, job: Job) -> Schedule: ...
+    def create_schedule(self, name: str, cron: Cron, job: PipelineJob) -> Schedule: ...
 
     def set_paused(self, schedule: Schedule, paused: bool) -> None: ...
 

@@ -1,7 +1,7 @@
 """A project's place in the cloud, from the [vertex] section of its opship.toml."""
 
 from opship.errors import UsageError
-from opship.images.record import repository_address
+from opship.images import repository_address
 from opship.pipelines.project import Project, VertexSettings
 from opship.pipelines.remote.backend import Backend
 
@@ -33,7 +33,7 @@ def open_backend(project: Project, host: str = "", namespace: str = "") -> Backe
     if namespace:
         raise UsageError("--namespace is for a Kubeflow cluster, and no --host was given.")
     settings = vertex_settings(project)
-    from opship.components.deploy_model.vertex.clients import Vertex
     from opship.pipelines.remote.vertex import VertexBackend
+    from opship.release.vertex import Vertex
 
     return VertexBackend(Vertex(settings.project, settings.region), project.in_bucket("runs"), settings.service_account)

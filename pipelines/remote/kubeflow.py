@@ -23,12 +23,12 @@ from kfp_server_api import ApiException
 from opship.errors import OpshipError, UsageError
 from opship.pipelines.remote.backend import (
     SCHEDULE_PREFIX,
-    Job,
+    PipelineJob,
     Progress,
+    RemoteStep,
     Schedule,
     State,
-    Step,
-    Submitted,
+    SubmittedRun,
     seconds_between,
 )
 from opship.pipelines.remote.cron import Cron
@@ -67,22 +67,22 @@ class KubeflowBackend:
             raise UsageError(f"--host should be a URL such as https://kubeflow.example.com/pipeline, and is {host!r}.")
         self._host, self._namespace = host.rstrip("/"), namespace or None
 
-    def request(self, job: Job) -> dict[str, Any]:
+    def request(self, job: PipelineJob) -> dict[str, Any]:
         return {
             "display_name": job.pipeline,
             "pipeline_spec": job.spec,
             "runtime_config": {"parameters": job.arguments},
         }
 
-    def submit(self, job: Job) -> Submitted:
+    def submit(self, job: PipelineJob) -> SubmittedRun:
         with self._job_options(job) as options:
             run = self._call("submitting the run", lambda: self._client.run_pipeline(job_name=job.pipeline, **options))
-        return Submitted(run.run_id, f"{self._host}/#/runs/details/{run.run_id}")
+        return SubmittedRun(run.run_id, f"{self._host}/#/runs/details/{run.run_id}")
 
     def progress(self, run_id: str) -> Progress:
         run = self._call(f"reading the run {run_id}", _retried(lambda: self._client.get_run(run_id)))
         steps = [
-            Step(
+            RemoteStep(
                 name=task.display_name,
                 state=_STATES.get(task.state, "pending"),
                 seconds=seconds_between(task.start_time, task.end_time),
@@ -106,7 +106,7 @@ class KubeflowBackend:
         listed = self._call("listing recurring runs", _retried(list_all))
         return [self._schedule(found) for found in listed if _is_ours(found)]
 
-    def create_schedule(self, name: str, cron: Cron, job: Job) -> Schedule:
+    def create_schedule(self, name: str, cron: Cron, job: PipelineJob) -> Schedule:
         if cron.timezone != "UTC":
             log.warning(
                 "Kubeflow has one time zone for all schedules, UTC unless the cluster sets CRON_SCHEDULE_TIMEZONE. "
@@ -146,7 +146,7 @@ class KubeflowBackend:
             return kfp.Client(host=self._host, existing_token=os.environ.get("OPSHIP_KUBEFLOW_TOKEN"))
 
     @contextmanager
-    def _job_options(self, job: Job) -> Iterator[dict[str, Any]]:
+    def _job_options(self, job: PipelineJob) -> Iterator[dict[str, Any]]:
         find_or_create = _retried(lambda: self._client.create_experiment(EXPERIMENT, namespace=self._namespace))
         experiment = self._call(f"finding the experiment {EXPERIMENT}", find_or_create)
         with tempfile.TemporaryDirectory() as folder:

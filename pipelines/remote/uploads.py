@@ -6,12 +6,14 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from opship import storage
-from opship.components.build_kernels.inputs import pack_kernels, parse_options
-from opship.components.import_graph.inputs import graph_files
-from opship.components.train.inputs import trainer_files
 from opship.errors import OpshipError
+from opship.kernels import pack_kernels, parse_options
 from opship.locations import is_hidden
-from opship.pipelines.parameters import LOCATION_PARAMETERS
+from opship.parameters import PARAMETERS
+from opship.tf1 import graph_files
+from opship.training import trainer_files
+
+LOCATION_PARAMETERS = [name for name, one in PARAMETERS.items() if one.is_location]
 
 
 class Files(NamedTuple):

@@ -14,18 +14,18 @@ from google.api_core import exceptions
 from google.cloud import aiplatform_v1
 from google.protobuf import json_format
 
-from opship.components.deploy_model.vertex.clients import CALL_SECONDS, Vertex, explained
 from opship.pipelines.remote.backend import (
     SCHEDULE_PREFIX,
-    Job,
+    PipelineJob,
     Progress,
+    RemoteStep,
     Schedule,
     State,
-    Step,
-    Submitted,
+    SubmittedRun,
     seconds_between,
 )
 from opship.pipelines.remote.cron import Cron
+from opship.release.vertex import CALL_SECONDS, Vertex, explained
 
 _STATES: dict[str, State] = {
     "RUNNING": "running",
@@ -43,14 +43,14 @@ class VertexBackend:
     def __init__(self, vertex: Vertex, pipeline_root: str, service_account: str) -> None:
         self._vertex, self._pipeline_root, self._service_account = vertex, pipeline_root, service_account
 
-    def request(self, job: Job) -> dict[str, Any]:
+    def request(self, job: PipelineJob) -> dict[str, Any]:
         request = self._job_request(job, job.pipeline, _new_job_id(job))
         document: dict[str, Any] = type(request).to_dict(
             request, preserving_proto_field_name=False, always_print_fields_with_no_presence=False
         )
         return document
 
-    def submit(self, job: Job) -> Submitted:
+    def submit(self, job: PipelineJob) -> SubmittedRun:
         job_id, jobs = _new_job_id(job), self._vertex.client("Pipeline")
         request, name = self._job_request(job, job.pipeline, job_id), self._job_name(job_id)
         repeating = False
@@ -68,7 +68,7 @@ class VertexBackend:
 
         with explained(f"submitting {job_id}"):
             self._vertex.retrying(create)
-        return Submitted(job_id, self._link(f"runs/{job_id}"))
+        return SubmittedRun(job_id, self._link(f"runs/{job_id}"))
 
     def progress(self, run_id: str) -> Progress:
         with explained(f"reading the run {run_id}"):
@@ -82,7 +82,7 @@ class VertexBackend:
             listed = list(self._vertex.pages(method, "schedules", parent=self._vertex.parent))
         return [self._schedule(found) for found in listed if found.display_name.startswith(SCHEDULE_PREFIX)]
 
-    def create_schedule(self, name: str, cron: Cron, job: Job) -> Schedule:
+    def create_schedule(self, name: str, cron: Cron, job: PipelineJob) -> Schedule:
         request = self._job_request(job, name, "")
         request.pipeline_job.labels["opship-schedule"] = name
         schedule = aiplatform_v1.Schedule(
@@ -116,7 +116,7 @@ class VertexBackend:
             if started is not None:
                 self._vertex.wait("Schedule", started, doing=doing, seconds=600)
 
-    def _job_request(self, job: Job, display_name: str, job_id: str) -> Any:
+    def _job_request(self, job: PipelineJob, display_name: str, job_id: str) -> Any:
         pipeline_job = aiplatform_v1.PipelineJob(
             display_name=display_name,
             pipeline_spec=job.spec,
@@ -156,7 +156,7 @@ class VertexBackend:
         return f"{console}/pipelines/{page}?project={self._vertex.project}"
 
 
-def _new_job_id(job: Job) -> str:
+def _new_job_id(job: PipelineJob) -> str:
     return f"{job.pipeline}-{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(3)}"
 
 
@@ -164,9 +164,9 @@ def _state(state: Any) -> State:
     return _STATES.get(getattr(state, "name", "").removeprefix("PIPELINE_STATE_"), "pending")
 
 
-def _step(task: Any) -> Step:
+def _step(task: Any) -> RemoteStep:
     recorded = json_format.MessageToDict(type(task).pb(task).execution.metadata)
-    return Step(
+    return RemoteStep(
         name=task.task_name,
         state=_state(task.state),
         seconds=seconds_between(task.start_time, task.end_time),

@@ -6,10 +6,10 @@ import subprocess
 
 import pytest
 
-from opship.components.deploy_model.target import open_target
-from opship.images.serving.process import running_server
+from opship.release.destination import open_target
+from opship.serving.process import running_server
 from tests.bundles import scaling_bundle
-from tests.components.deploy_model.toys import NAME, SERVING, fake_cloud, release, toy_bundle, vertex_target
+from tests.release.toys import NAME, SERVING, fake_cloud, release, toy_bundle, vertex_target
 from tests.support import opship, opship_json
 
 NO_INPUT = {"stdin": subprocess.DEVNULL}

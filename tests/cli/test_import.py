@@ -5,20 +5,11 @@ import pytest
 import tensorflow as tf
 
 from opship.bundle import open_bundle
-from opship.components.import_graph import graphs
 from opship.kernels.builtin import builtin_library
-from tests.components.import_graph.old_models import (
-    W,
-    X,
-    features,
-    old_graph,
-    v1,
-    weights,
-    write_checkpoint,
-    write_graph,
-)
+from opship.tf1.graph import graphs
 from tests.fakes.storage import FakeStorage
 from tests.support import fresh_python, opship, opship_json
+from tests.tf1.old_models import W, X, features, old_graph, v1, weights, write_checkpoint, write_graph
 
 
 def chain(*ops):

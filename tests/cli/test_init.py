@@ -1,8 +1,8 @@
 import pytest
 
 from opship.errors import OpshipError
+from opship.pipelines.new_project import write_project
 from opship.pipelines.project import load_project
-from opship.pipelines.scaffolding import write_project
 
 
 def test_a_new_project_has_valid_settings_that_point_at_its_files(tmp_path):

@@ -30,19 +30,23 @@ def test_importing_opship_and_asking_for_help_load_nothing_heavy():
 
 
 @pytest.mark.parametrize(
-    "module",
+    "name",
     [
-        "fingerprint.fingerprinting",
-        "resolve_live.resolving",
-        "build_kernels.building",
-        "export_model.exporting",
-        "validate_model.validation",
-        "evaluate_model.evaluation",
-        "deploy_model.releasing",
+        "components.fingerprint.digests:take_fingerprints",
+        "release:resolve_live",
+        "kernels:build_library_set",
+        "export:bundle_from",
+        "export:validate_bundle",
+        "training:evaluate",
+        "release:deploy",
     ],
 )
-def test_a_step_that_needs_no_tensorflow_of_its_own_imports_none(module):
-    code = f"import sys; __import__('opship.components.{module}'); print([m for m in {HEAVY} if m in sys.modules])"
+def test_a_step_that_needs_no_tensorflow_of_its_own_imports_none(name):
+    code = f"""
+        import pkgutil, sys
+        pkgutil.resolve_name("opship.{name}")
+        print([module for module in {HEAVY} if module in sys.modules])
+    """
     assert fresh_python(code) == "[]\n"
 
 

@@ -5,8 +5,8 @@ import signal
 import subprocess
 
 from tests.bundles import scaling_bundle
-from tests.images.serving.models import bundle, with_other_recording
-from tests.images.serving.support import PATIENCE, post
+from tests.serving.models import bundle, with_other_recording
+from tests.serving.support import PATIENCE, post
 from tests.support import OPSHIP, opship, opship_json
 
 

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from opship.bundle import open_bundle
-from opship.pipelines.scaffolding import write_project
+from opship.pipelines.new_project import write_project
 from tests.support import ROOT, run
 
 pytestmark = pytest.mark.slow

@@ -1,7 +1,8 @@
 import pytest
 
+from opship.digests import find_damage, folder_digests, value_digest
 from opship.errors import OpshipError
-from opship.files import find_damage, folder_digests, staged_folder, value_digest
+from opship.files import staged_folder
 
 
 def stage(destination, content, *, fail=False):

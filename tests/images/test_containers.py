@@ -11,8 +11,8 @@ import requests
 from opship.bundle import open_bundle
 from opship.errors import OpshipError
 from opship.images.engine import find_engine
-from opship.images.serving.client import replay
 from opship.pipelines.project import load_project
+from opship.serving.client import replay
 from tests.fakes.storage import FakeStorage
 from tests.images import containers
 from tests.pipelines.remote.projects import ANSWERS, POINTS, VERTEX, write_project

@@ -1,14 +1,13 @@
 import pytest
 import yaml
 from google.protobuf import json_format
-from kfp import components as loading
-from kfp import dsl
+from kfp import components as loading, dsl
 from kfp.pipeline_spec.pipeline_spec_pb2 import PipelineSpec
 
 from opship import pipelines
 from opship.errors import UsageError
-from opship.pipelines.compiling import compile_pipeline, to_yaml
-from opship.pipelines.parameters import PIPELINES, Resources, Settings
+from opship.pipelines.compiler import compile_pipeline, to_yaml
+from opship.pipelines.parameters import PIPELINES, PipelineSettings, Resources
 from tests.generated import STEPS, generated_files, interface, meanings
 from tests.support import ROOT, opship
 
@@ -78,9 +77,9 @@ def test_a_component_has_the_pipelines_defaults(step):
     inputs, _ = interface((ROOT / "components" / step / "component.yaml").read_text())
     # Left out of `fingerprint`, a location is not digested at all.
     own = {"release_root", "target", "endpoint"} | ({"trainer", "data"} if step == "fingerprint" else set())
-    for name in inputs.keys() & Settings.model_fields.keys() - own:
+    for name in inputs.keys() & PipelineSettings.model_fields.keys() - own:
         if "parameterType" in inputs[name]:
-            assert inputs[name]["defaultValue"] == Settings.model_fields[name].default, name
+            assert inputs[name]["defaultValue"] == PipelineSettings.model_fields[name].default, name
 
 
 def test_compile_takes_the_image_and_the_projects_settings_but_no_local_path(tmp_path):

@@ -6,7 +6,7 @@ import pytest
 
 from opship.components.journal import Event
 from opship.pipelines.local import Observer, runs
-from opship.pipelines.local.tracking import Tracker
+from opship.pipelines.local.tracker import Tracker
 
 
 def finish_task(run, name="train"):

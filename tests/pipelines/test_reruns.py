@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from opship.pipelines.scaffolding import write_project
+from opship.pipelines.new_project import write_project
 from tests.fakes.storage import FakeStorage
 from tests.fakes.vertex import FakeVertex
 from tests.support import opship, opship_json

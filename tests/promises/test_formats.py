@@ -7,11 +7,11 @@ from pathlib import Path
 import pytest
 
 from opship.bundle import BundleManifest, Training
-from opship.components.deploy_model.registry import Index
-from opship.components.train.history import History
 from opship.images.record import Images
 from opship.library import LibraryManifest, LibrarySet
 from opship.pipelines.project import load_project
+from opship.release.local.registry import Index
+from opship.training.history import History
 
 FORMAT_1 = Path(__file__).with_name("format-1")
 

@@ -2,8 +2,8 @@
 
 import json
 
-from opship.images.serving.settings import Settings
 from opship.pipelines.project import load_project
+from opship.serving import ServerSettings
 from tests.promises.releases import CURRENT
 
 
@@ -55,10 +55,10 @@ def test_the_keys_of_kernels_toml_are_taken(released_settings, tmp_path):
 
 def test_the_servers_variables_are_read_and_keep_their_defaults(released_settings):
     least = {"AIP_STORAGE_URI": "bundle"}
-    unset = Settings.read(least)
+    unset = ServerSettings.read(least)
     for variable, default in released_settings["variables"].items():
         other = f"{default}/other" if isinstance(default, str) else str(default + 1)
-        assert Settings.read(least | {variable: other}) != unset, variable
+        assert ServerSettings.read(least | {variable: other}) != unset, variable
         if variable not in least:
             # An empty variable is an unset one, and a default of 0 cannot be written.
-            assert Settings.read(least | {variable: str(default or "")}) == unset, variable
+            assert ServerSettings.read(least | {variable: str(default or "")}) == unset, variable

@@ -4,7 +4,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from opship.kernels.ops.binding import without_gradient, wrappers
+from opship.kernels.ops.wrappers import without_gradient, wrappers
 from opship.kernels.resource import Resource
 
 

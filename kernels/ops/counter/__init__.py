@@ -4,7 +4,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from opship.kernels.ops.binding import wrappers
+from opship.kernels.ops.wrappers import wrappers
 from opship.kernels.resource import Resource
 
 

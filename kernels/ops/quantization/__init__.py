@@ -6,7 +6,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from opship.kernels.ops.binding import wrappers
+from opship.kernels.ops.wrappers import wrappers
 
 
 def quantize(values: Any) -> tf.Tensor:

@@ -13,7 +13,7 @@ import requests
 
 from opship.answers import recorded_examples
 from opship.bundle import open_bundle
-from opship.images.serving.client import request_body
+from opship.serving.client import request_body
 from tests.fakes.vertex.api import ApiError, Reply
 
 _START_SECONDS = 600

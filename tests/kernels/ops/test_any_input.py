@@ -6,12 +6,11 @@ import re
 import numpy as np
 import pytest
 import tensorflow as tf
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 from hypothesis.extra import numpy as arrays
 
 from opship.kernels import ops
-from opship.kernels.ops.binding import wrappers
+from opship.kernels.ops.wrappers import wrappers
 
 # Saved models depend on these. Add to them; never edit one.
 SIGNATURES = {

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from sklearn.datasets import load_digits
 
-from opship.images.serving.process import running_server
+from opship.serving.process import running_server
 from tests.support import ROOT, opship_json
 
 GUIDE = (ROOT / "docs" / "ops.md").read_text()

@@ -4,12 +4,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 import tensorflow as tf
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from hypothesis.extra import numpy as arrays
 
 from opship.kernels import ops
-from opship.kernels.ops.binding import wrappers
+from opship.kernels.ops.wrappers import wrappers
 from tests.support import ROOT, run
 
 INT32 = np.iinfo(np.int32)

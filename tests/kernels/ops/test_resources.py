@@ -7,13 +7,12 @@ import numpy as np
 import psutil
 import pytest
 import tensorflow as tf
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from hypothesis.extra import numpy as arrays
 
 from opship.errors import OpshipError
 from opship.kernels import Resource, ops
-from opship.kernels.ops.binding import wrappers
+from opship.kernels.ops.wrappers import wrappers
 
 MEGA = 2**20
 FLOATS = st.floats(-1e6, 1e6, width=32, allow_subnormal=False)

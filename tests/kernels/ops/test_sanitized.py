@@ -16,7 +16,7 @@ RUN_TESTS = """
     loaded = opship.load_library(sys.argv[1])
     status = pytest.main(sys.argv[2:])
 
-    from opship.kernels.ops.binding import wrappers
+    from opship.kernels.ops.wrappers import wrappers
 
     assert wrappers() is loaded
     sys.exit(status)

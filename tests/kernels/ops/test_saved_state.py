@@ -10,7 +10,7 @@ import psutil
 import pytest
 import tensorflow as tf
 
-from opship.components.export_model.bundling import make_bundle
+from opship.export.bundler import make_bundle
 from opship.kernels import ops
 from opship.kernels.builtin import builtin_library
 from opship.kernels.ops import layers

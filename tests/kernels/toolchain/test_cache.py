@@ -8,14 +8,14 @@ import time
 
 import pytest
 
+from opship.digests import folder_digests
 from opship.errors import OpshipError, UsageError
-from opship.files import folder_digests
 from opship.kernels import build
 from opship.kernels.toolchain import clear_cache
-from opship.kernels.toolchain.building import build_sources
+from opship.kernels.toolchain.builder import build_sources
 from opship.kernels.toolchain.cache import open_cache
-from opship.kernels.toolchain.locating import read_sources
-from opship.kernels.toolchain.settings import Settings
+from opship.kernels.toolchain.sources.locator import read_sources
+from opship.kernels.toolchain.sources.settings import BuildSettings
 from opship.library import open_library
 from tests.kernels.toolchain.support import HEADERS, c_op, use_private_cache, write
 from tests.support import OPSHIP, fresh_python
@@ -40,7 +40,7 @@ def sources(tmp_path, monkeypatch):
 
 
 def compiled(**options):
-    return build_sources(read_sources(".", Settings.parse(options, "the test"))).compiled
+    return build_sources(read_sources(".", BuildSettings.parse(options, "the test"))).compiled
 
 
 def compiler_wrapper(folder, script):
@@ -77,7 +77,7 @@ def test_a_changed_system_header_or_static_library_is_noticed(cache, sources, tm
 
 def test_the_key_covers_the_compiler_and_the_tensorflow_build(sources, tmp_path):
     code = """
-        from opship.kernels.toolchain.compiler import toolchain_digest
+        from opship.kernels.toolchain.compiler.gcc import toolchain_digest
         print(toolchain_digest())
     """
 

@@ -8,7 +8,7 @@ import pytest
 from opship.errors import OpshipError, UsageError
 from opship.kernels import build
 from opship.kernels.toolchain import build_instrumented
-from opship.kernels.toolchain.differences import find_disagreement
+from opship.kernels.toolchain.checks.finite_differences import find_disagreement
 from opship.library_loader import load_library
 from tests.kernels.toolchain.support import HEADERS, c_op, write
 from tests.support import fresh_python, opship, opship_json
@@ -84,7 +84,7 @@ def test_examples_run_and_gradients_are_checked_in_the_build(tmp_path):
     code = """
         import json, sys
         from opship import OpshipError
-        from opship.kernels.toolchain.example_calls import run_examples
+        from opship.kernels.toolchain.checks.example_calls import run_examples
         for op, inputs, surrogates, _ in json.loads(sys.argv[2]):
             example = {"op": op, "inputs": inputs, "attributes": {"scale": 1} if op == "Total" else {}}
             try:

@@ -3,9 +3,9 @@
 import pytest
 
 from opship.errors import OpshipError
-from opship.kernels.toolchain.cxx import Code
-from opship.kernels.toolchain.diagnostics import explain
-from opship.kernels.toolchain.verdict import refuse_bad_registrations
+from opship.kernels.toolchain.checks.rules import refuse_bad_registrations
+from opship.kernels.toolchain.compiler.diagnostics import explain
+from opship.kernels.toolchain.sources.cxx import Code
 
 
 @pytest.mark.parametrize(("kind", "is_shown"), [("warning", False), ("error", True)])

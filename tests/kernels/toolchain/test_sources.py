@@ -5,15 +5,15 @@ import shutil
 import pytest
 
 from opship.errors import OpshipError, UsageError
-from opship.kernels.toolchain import includes
-from opship.kernels.toolchain.locating import pack_sources, read_sources
-from opship.kernels.toolchain.settings import Settings
+from opship.kernels.toolchain.sources.locator import pack_sources, read_sources
+from opship.kernels.toolchain.sources.settings import BuildSettings
+from opship.kernels.toolchain.sources.tree import includes
 from tests.fakes.storage import FakeStorage
 from tests.kernels.toolchain.support import write
 
 
 def read(path, **options):
-    return read_sources(str(path), Settings.parse(options, "the test"))
+    return read_sources(str(path), BuildSettings.parse(options, "the test"))
 
 
 def test_tests_programs_and_cuda_are_left_out_with_a_reason(tmp_path, monkeypatch):
@@ -138,7 +138,7 @@ def test_links_are_followed_and_a_loop_ends(tmp_path):
 
 
 def test_flags_pasted_from_a_makefile_go_where_they_belong():
-    settings = Settings.parse({"flags": ["-O3 -I inc -DX=1", "-lm", "-isystem", "sys"]}, "the test")
+    settings = BuildSettings.parse({"flags": ["-O3 -I inc -DX=1", "-lm", "-isystem", "sys"]}, "the test")
     assert (settings.flags, settings.include_dirs) == (["-O3"], ["inc", "sys"])
     assert (settings.defines, settings.libraries) == (["X=1"], ["m"])
 

@@ -2,7 +2,7 @@
 
 import random
 
-from opship.images.building import sources_digest
+from opship.images.builder import sources_digest
 from opship.images.pins import installed_pins
 from opship.images.record import Images
 

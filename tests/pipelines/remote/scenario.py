@@ -8,13 +8,13 @@ import sys
 import time
 
 from opship import storage
-from opship.components.deploy_model.vertex.clients import Vertex
-from opship.pipelines.compiling import compile_pipeline
+from opship.pipelines.compiler import compile_pipeline
 from opship.pipelines.project import load_project
-from opship.pipelines.remote import scheduling
-from opship.pipelines.remote.backend import Job, Submitted
+from opship.pipelines.remote import schedules
+from opship.pipelines.remote.backend import PipelineJob, SubmittedRun
 from opship.pipelines.remote.cloud import open_backend
-from opship.pipelines.remote.following import follow, summarize
+from opship.pipelines.remote.monitor import follow, summarize
+from opship.release.vertex.clients import Vertex
 from tests.pipelines.remote.projects import ANSWERS, POINTS, points_csv
 from tests.support import opship_json
 
@@ -41,13 +41,13 @@ def tick(project, name):
         return {job.name.rpartition("/")[2] for job in jobs if job.labels.get("opship-schedule") == name}
 
     before, deadline = runs(), time.monotonic() + 900
-    scheduling.set_paused(backend, name, False)
+    schedules.set_paused(backend, name, False)
     while not (started := runs() - before):
         assert time.monotonic() < deadline, "The schedule started no run."
         time.sleep(5)
-    scheduling.set_paused(backend, name, True)
-    job = Job("train-and-deploy", compile_pipeline("train-and-deploy"), {})
-    return summarize(follow(backend, job, Submitted(started.pop(), ""), hours=3))
+    schedules.set_paused(backend, name, True)
+    job = PipelineJob("train-and-deploy", compile_pipeline("train-and-deploy"), {})
+    return summarize(follow(backend, job, SubmittedRun(started.pop(), ""), hours=3))
 
 
 def four_ticks(name):

@@ -10,13 +10,13 @@ import pytest
 from google.cloud import aiplatform_v1
 from kfp import compiler, dsl
 
-from opship.components.deploy_model.vertex.clients import Vertex
 from opship.errors import OpshipError, UsageError
-from opship.pipelines.remote import kubeflow, scheduling
-from opship.pipelines.remote.backend import Job, Schedule
+from opship.pipelines.remote import kubeflow, schedules
+from opship.pipelines.remote.backend import PipelineJob, Schedule
 from opship.pipelines.remote.cron import Cron
-from opship.pipelines.remote.following import follow, summarize
+from opship.pipelines.remote.monitor import follow, summarize
 from opship.pipelines.remote.vertex import VertexBackend
+from opship.release.vertex.clients import Vertex
 from tests.fakes.kubeflow import FakeKubeflow
 from tests.fakes.storage import FakeStorage
 from tests.fakes.vertex import FakeVertex
@@ -44,7 +44,7 @@ def two_steps(text: str, count: int = 1, names: list = [], encryption_key: str =
 def job(tmp_path_factory):
     path = tmp_path_factory.mktemp("compiled") / "pipeline.yaml"
     compiler.Compiler().compile(two_steps, str(path))
-    return Job("two-steps", path.read_text(), {"text": 'a "b" $c é', "count": 3, "names": ["x"]})
+    return PipelineJob("two-steps", path.read_text(), {"text": 'a "b" $c é', "count": 3, "names": ["x"]})
 
 
 class OnVertex:
@@ -187,43 +187,43 @@ def test_schedules_are_set_replaced_paused_resumed_and_deleted_by_name(either, j
     backend = either.backend
     either.add_foreign("b")
     for name in "abc":
-        scheduling.set_schedule(backend, name, NIGHTLY, job)
-    assert scheduling.set_schedule(backend, "b", WEEKLY, job).cron == WEEKLY
+        schedules.set_schedule(backend, name, NIGHTLY, job)
+    assert schedules.set_schedule(backend, "b", WEEKLY, job).cron == WEEKLY
     for _ in range(2):
-        scheduling.set_paused(backend, "a", True)
-    scheduling.delete_schedule(backend, "c")
+        schedules.set_paused(backend, "a", True)
+    schedules.delete_schedule(backend, "c")
     assert crons(backend) == [("a", "0 3 * * *", "paused"), ("b", "0 4 * * MON", "active")]
 
-    scheduling.set_schedule(backend, "a", WEEKLY, job)
+    schedules.set_schedule(backend, "a", WEEKLY, job)
     assert crons(backend)[0] == ("a", "0 4 * * MON", "paused")
-    scheduling.set_paused(backend, "a", False)
+    schedules.set_paused(backend, "a", False)
     assert crons(backend)[0] == ("a", "0 4 * * MON", "active")
     assert len(either.stored()) == 3
     with pytest.raises(OpshipError, match="no schedule named 'c'"):
-        scheduling.delete_schedule(backend, "c")
+        schedules.delete_schedule(backend, "c")
 
 
 @pytest.mark.parametrize(("refused", "left"), [("create", [NIGHTLY]), ("delete", [NIGHTLY, WEEKLY])])
 def test_a_replacement_that_fails_half_way_leaves_a_schedule_and_can_be_repeated(either, job, refused, left):
-    scheduling.set_schedule(either.backend, "a", NIGHTLY, job)
+    schedules.set_schedule(either.backend, "a", NIGHTLY, job)
     either.refuse(refused)
     with pytest.raises(OpshipError, match="Injected"):
-        scheduling.set_schedule(either.backend, "a", WEEKLY, job)
+        schedules.set_schedule(either.backend, "a", WEEKLY, job)
     assert crons(either.backend) == [("a", cron.expression, "active") for cron in left]
-    scheduling.set_schedule(either.backend, "a", WEEKLY, job)
+    schedules.set_schedule(either.backend, "a", WEEKLY, job)
     assert crons(either.backend) == [("a", WEEKLY.expression, "active")]
 
 
 @pytest.mark.parametrize("fault", [429, 503, "lose reply"])
 def test_a_passing_fault_at_any_call_of_a_replacement_ends_with_one_schedule(vertex, job, fault):
-    scheduling.set_schedule(vertex.backend, "a", NIGHTLY, job)
-    scheduling.set_paused(vertex.backend, "a", True)
+    schedules.set_schedule(vertex.backend, "a", NIGHTLY, job)
+    schedules.set_paused(vertex.backend, "a", True)
     counts = []
     vertex.fake.after_each_call = lambda: counts.append(len(vertex.stored()))
-    scheduling.set_schedule(vertex.backend, "a", NIGHTLY, job)
+    schedules.set_schedule(vertex.backend, "a", NIGHTLY, job)
     for call in range(len(counts)):
         vertex.fake.fail(fault, after=call)
-        scheduling.set_schedule(vertex.backend, "a", Cron(f"{call} * * * *", "UTC"), job)
+        schedules.set_schedule(vertex.backend, "a", Cron(f"{call} * * * *", "UTC"), job)
         assert crons(vertex.backend) == [("a", f"{call} * * * *", "paused")]
     assert min(counts) == 1
 
@@ -232,12 +232,12 @@ def test_a_passing_fault_at_any_call_of_a_replacement_ends_with_one_schedule(ver
 def test_two_replacements_at_once_never_delete_each_other(seconds):
     first = Schedule("1", "a", NIGHTLY, "active", datetime.now(UTC), "")
     second = replace(first, id="2", created=first.created + timedelta(seconds=seconds))
-    assert scheduling.superseded(first, [], [first, second]) == []
-    assert scheduling.superseded(second, [first], [first, second]) == [first]
+    assert schedules.superseded(first, [], [first, second]) == []
+    assert schedules.superseded(second, [first], [first, second]) == [first]
 
 
 def test_a_schedule_starts_no_run_while_its_last_is_active_and_its_runs_bear_its_name(vertex, job):
-    scheduling.set_schedule(vertex.backend, "weekly", WEEKLY, job)
+    schedules.set_schedule(vertex.backend, "weekly", WEEKLY, job)
     assert vertex.stored()[0].cron == "TZ=Europe/Paris 0 4 * * MON"
     [first] = vertex.pipelines.tick()
     assert (first.display_name, first.labels["opship-schedule"], spec_of(first)) == ("weekly", "weekly", job.spec)
@@ -247,7 +247,7 @@ def test_a_schedule_starts_no_run_while_its_last_is_active_and_its_runs_bear_its
 
 
 def test_a_recurring_run_never_overlaps_and_warns_that_the_zone_is_the_clusters(cluster, job, caplog):
-    scheduling.set_schedule(cluster.backend, "a", WEEKLY, job)
+    schedules.set_schedule(cluster.backend, "a", WEEKLY, job)
     [sent] = cluster.stored()
     assert (sent["trigger"]["cron_schedule"]["cron"], sent["max_concurrency"]) == ("0 0 4 * * MON", 1)
     assert (sent["no_catchup"], sent["pipeline_spec"]) == (True, job.spec)
@@ -257,7 +257,7 @@ def test_a_recurring_run_never_overlaps_and_warns_that_the_zone_is_the_clusters(
 @pytest.mark.parametrize("name", ["", "Nightly", "a b", 'a" OR "b', "a-", "a" * 51])
 def test_a_name_that_cannot_be_a_label_is_refused(name):
     with pytest.raises(UsageError, match="cannot name a schedule"):
-        scheduling.check_schedule_name(name)
+        schedules.check_schedule_name(name)
 
 
 def test_a_cluster_with_sign_in_takes_a_token_and_a_namespace(job, monkeypatch):
@@ -266,7 +266,7 @@ def test_a_cluster_with_sign_in_takes_a_token_and_a_namespace(job, monkeypatch):
             kubeflow.KubeflowBackend(fake.url, "team").submit(job)
         monkeypatch.setenv("OPSHIP_KUBEFLOW_TOKEN", "secret")
         backend = kubeflow.KubeflowBackend(fake.url, "team")
-        scheduling.set_schedule(backend, "a", NIGHTLY, job)
+        schedules.set_schedule(backend, "a", NIGHTLY, job)
         assert fake.runs[backend.submit(job).id]["namespace"] == "team"
         assert crons(backend) == [("a", "0 3 * * *", "active")]
 

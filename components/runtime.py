@@ -1,0 +1,102 @@
+"""What surrounds a component's work while its task runs."""
+
+import faulthandler
+import inspect
+import logging
+import os
+import signal
+import sys
+import tempfile
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from kfp import dsl
+
+from opship.components.journal import Journal, JournalHandler
+from opship.errors import as_opship_error
+from opship.parameters import inputs_of
+
+log = logging.getLogger("opship")
+
+
+class VertexModel(dsl.Artifact):
+    schema_title = "google.VertexModel"
+    schema_version = "0.0.1"
+
+
+class VertexEndpoint(dsl.Artifact):
+    schema_title = "google.VertexEndpoint"
+    schema_version = "0.0.1"
+
+
+def run_task(step: str, /, **inputs: Any) -> Any:
+    """The one call in a component's body. Compiled YAML makes it, so it keeps its name and its arguments.
+
+    A parameter that the YAML is too old to know gets its default.
+    """
+    with running_task(step) as scratch:
+        defaults = {name: one.default for name, one in inputs_of(step).items() if name not in own_inputs(step)}
+        return step_function(step)(scratch, **defaults | inputs)
+
+
+def step_function(step: str) -> Callable[..., Any]:
+    """It takes a scratch folder, its own inputs, and as keywords the parameters that are declared for the step."""
+    function: Callable[..., Any] = getattr(import_module(f"opship.components.{step}.component"), step)
+    return function
+
+
+def own_inputs(step: str) -> dict[str, inspect.Parameter]:
+    """The inputs and output artifacts that a step's function spells out. They win over a declaration of their name."""
+    parameters = inspect.signature(step_function(step)).parameters
+    return {name: one for name, one in parameters.items() if one.kind is one.POSITIONAL_OR_KEYWORD}
+
+
+@contextmanager
+def running_task(name: str) -> Iterator[Path]:
+    """Log to the task's output, yield a scratch folder on local disk, and end a failure with its cause."""
+    journal = Journal.of_this_run()
+    _set_up_logging(name, journal)
+    # Unwind when the task is cancelled, so that children are stopped and drafts removed.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
+    try:
+        with tempfile.TemporaryDirectory(prefix=f"opship-{name}-") as scratch:
+            yield Path(scratch)
+    except Exception as error:
+        traceback.print_exc()
+        cause = as_opship_error(error)
+        log.error("%s failed: %s", name, cause)
+        if journal:
+            journal.write(name, "failed", str(cause))
+        sys.exit(1)
+    if journal:
+        journal.write(name, "succeeded")
+
+
+def location(artifact: Any) -> str:
+    """Where `opship.storage` finds or puts a KFP artifact; empty for an optional one that was left out.
+
+    Cloud Storage is reached through its client, because the /gcs mount drops modes and cannot rename folders.
+    """
+    if artifact is None:
+        return ""
+    return str(artifact.uri if artifact.uri.startswith("gs://") else artifact.path)
+
+
+def _set_up_logging(name: str, journal: Journal | None) -> None:
+    faulthandler.enable()
+    output = logging.StreamHandler(sys.stdout)
+    output.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
+    log.handlers, log.propagate = [output], False
+    log.setLevel(logging.DEBUG)
+    if journal:
+        # kfp's local runner would crash on one byte of output that is not UTF-8, so it is given none.
+        journal.log_of(name).parent.mkdir(exist_ok=True)
+        with journal.log_of(name).open("ab") as file:
+            os.dup2(file.fileno(), sys.stdout.fileno())
+            os.dup2(file.fileno(), sys.stderr.fileno())
+        log.addHandler(JournalHandler(journal, name))
+        journal.write(name, "started")

@@ -1,0 +1,174 @@
+"""Turn a SavedModel into a bundle."""
+
+import shutil
+import tempfile
+from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
+from pathlib import Path
+
+from opship import progress, storage
+from opship.answers import Example, read_example, write_example
+from opship.bundle import (
+    EXAMPLES_FILE,
+    EXTRAS,
+    HISTORY_FILE,
+    WEIGHTS_FILE,
+    Bundle,
+    BundleManifest,
+    Provenance,
+    Tolerance,
+    Training,
+    is_saved_model,
+)
+from opship.child import Child
+from opship.digests import file_digest, folder_digests
+from opship.errors import OpshipError
+from opship.export.request import ANY_SIGNATURE, BundleRequest
+from opship.files import staged_folder
+from opship.kernels.toolchain import adopt
+from opship.library import Library, open_libraries, open_library
+
+_SAVED_MODEL_PARTS = ("saved_model.pb", "saved_model.pbtxt", "fingerprint.pb", "keras_metadata.pb")
+_SAVED_MODEL_FOLDERS = ("variables", "assets", "assets.extra")
+
+
+def make_bundle(
+    saved_model: Path,
+    destination: Path,
+    *,
+    libraries: Sequence[Library] = (),
+    examples: Example | Mapping[str, Example] | None = None,
+    tolerance: Tolerance | None = None,
+    provenance: Provenance | None = None,
+    sources: Mapping[str, Mapping[str, Mapping[str, str]]] | None = None,
+    unproven: str | None = None,
+    tags: Sequence[str] | None = None,
+    include_sources: bool = True,
+    include_examples: bool = True,
+    child: Child | None = None,
+) -> Bundle:
+    """Copy a SavedModel with the libraries that it uses, prove it in a fresh process, and record its answers.
+
+    `examples` are by signature name, or one for every signature that it fits. Their outputs, where given, are what
+    the first call after loading must answer, within `tolerance`. `sources` gives imported tensors' original names,
+    as {signature: {"inputs" or "outputs": {key: name}}}. `child` is a process that the caller started early.
+    """
+    _check_places(saved_model, destination)
+    training = Training.read(saved_model) if Training.is_in(saved_model) else None
+    if BundleManifest.is_in(saved_model):
+        earlier = BundleManifest.read(saved_model)
+        training = earlier.training
+        libraries = libraries or [open_library(saved_model / library.path) for library in earlier.libraries]
+    if examples is None and (saved_model / EXAMPLES_FILE).is_file():
+        examples = read_example(saved_model / EXAMPLES_FILE)
+    with (
+        nullcontext(child) if child else Child(preload=["opship.bare_tensorflow"]) as process,
+        staged_folder(destination, marker=BundleManifest.FILE) as draft,
+        tempfile.TemporaryDirectory() as scratch,
+        progress.task("Checking the model in a fresh process"),
+    ):
+        _copy_saved_model(saved_model, draft)
+        plan = BundleRequest.model_validate(
+            {
+                "folder": draft,
+                "tags": tags,
+                "libraries": [library.path for library in libraries],
+                "examples": _write_examples(examples, Path(scratch)),
+                "tolerance": tolerance,
+                "sources": sources or {},
+                "include_sources": include_sources,
+                "include_examples": include_examples,
+            }
+        )
+        drafted = process.call("opship.export.assembler:complete", plan.model_dump(), doing="running the saved model")
+        manifest = BundleManifest.model_validate(
+            drafted
+            | {
+                "training": training,
+                "provenance": provenance or Provenance(origin="trained" if training else "bundled"),
+                "unproven": unproven or drafted["unproven"],
+            }
+        )
+        sealed = seal(draft, manifest)
+    return Bundle(destination.resolve(), sealed.manifest, sealed.digest)
+
+
+def seal(folder: Path, manifest: BundleManifest) -> Bundle:
+    """List every file of `folder` in the manifest, and write that last."""
+    (folder / BundleManifest.FILE).unlink(missing_ok=True)
+    manifest = manifest.model_copy(update={"files": folder_digests(folder)})
+    manifest.write(folder)
+    return Bundle(folder.resolve(), manifest, file_digest(folder / BundleManifest.FILE))
+
+
+def _check_places(saved_model: Path, destination: Path) -> None:
+    if not is_saved_model(saved_model):
+        found = "has no saved_model.pb" if saved_model.is_dir() else "is not a folder"
+        raise OpshipError(
+            f"{saved_model} is not a SavedModel: it {found}.",
+            fix="Write one with Keras's model.export or tf.saved_model.save. For a TF1 graph use `opship import`.",
+        )
+    source, target = saved_model.resolve(), destination.resolve()
+    if target.is_relative_to(source) or source.is_relative_to(target):
+        raise OpshipError(f"The bundle {destination} and its SavedModel overlap.", fix="Choose a folder beside it.")
+
+
+def _copy_saved_model(source: Path, draft: Path) -> None:
+    """Copy what TensorFlow reads, with links as files: Cloud Storage has no links."""
+    for name in _SAVED_MODEL_FOLDERS:
+        if (source / name).is_dir():
+            shutil.copytree(source / name, draft / name, copy_function=shutil.copyfile)
+    for folder in (path for path in draft.rglob("*") if path.is_dir()):
+        folder.chmod(0o755)
+    shutil.rmtree(draft / EXTRAS, ignore_errors=True)
+    (draft / EXTRAS).mkdir(parents=True)
+    for name in (*_SAVED_MODEL_PARTS, WEIGHTS_FILE, HISTORY_FILE):
+        if (source / name).is_file():
+            shutil.copyfile(source / name, draft / name)
+
+
+def _write_examples(examples: Example | Mapping[str, Example] | None, folder: Path) -> dict[str, Path]:
+    named = {ANY_SIGNATURE: examples} if isinstance(examples, Example) else examples or {}
+    paths = {name: folder / f"{number}.npz" for number, name in enumerate(named)}
+    for name, path in paths.items():
+        write_example(path, named[name])
+    return paths
+
+
+def bundle_from(
+    model: str,
+    libraries: Sequence[str],
+    destination: Path,
+    *,
+    inputs_digest: str = "",
+    examples: str = "",
+    include_sources: bool = True,
+    include_examples: bool = True,
+) -> Bundle:
+    with Child(preload=["opship.bare_tensorflow"]) as child, tempfile.TemporaryDirectory() as folder:
+        scratch = Path(folder)
+        saved_model = storage.fetch(model, scratch / "model")
+        origin = "trained" if Training.is_in(saved_model) else "bundled"
+        return make_bundle(
+            saved_model,
+            destination,
+            libraries=fetch_libraries(libraries, scratch / "libraries"),
+            examples=read_example(storage.fetch(examples, scratch / "examples")) if examples else None,
+            provenance=Provenance.model_validate({"origin": origin, "inputs_digest": inputs_digest}),
+            include_sources=include_sources,
+            include_examples=include_examples,
+            child=child,
+        )
+
+
+def publish_bundle(bundle: Bundle, destination: str) -> None:
+    storage.publish(bundle.path, destination, last=BundleManifest.FILE)
+
+
+def fetch_libraries(locations: Sequence[str], into: Path) -> list[Library]:
+    """Each location is an op library, a set of them or a bare .so. An empty one is passed over."""
+    libraries: list[Library] = []
+    for number, location in enumerate(filter(None, locations)):
+        path = storage.fetch(location, into / str(number))
+        libraries += [adopt(path, into / f"{number}-adopted")] if path.is_file() else open_libraries(path)
+    return libraries

@@ -1,0 +1,28 @@
+"""Replay a bundle's recorded answers through both loaders, in a fresh process."""
+
+from contextlib import closing
+from pathlib import Path
+
+from opship.answers import find_mismatch, recorded_examples
+from opship.bundle import Bundle, open_bundle
+from opship.bundle_loader import load_bundled_libraries
+from opship.child import call_in_child
+from opship.errors import OpshipError
+from opship.export.loaders import LOADERS
+
+
+def check_recorded_answers(bundle: Bundle) -> None:
+    call_in_child(f"{__name__}:_replay", {"path": bundle.path}, doing="replaying the bundle's recorded answers")
+
+
+def _replay(path: str) -> None:
+    bundle = open_bundle(Path(path))
+    load_bundled_libraries(bundle)
+    for name, example in recorded_examples(bundle).items():
+        for loader, load in LOADERS.items():
+            with closing(load(bundle.path, tags=bundle.manifest.tags)) as model:
+                found = model.run(name, example.inputs)
+            if mismatch := find_mismatch(bundle.manifest.signatures[name], example, found):
+                raise OpshipError(
+                    f"Through {loader}, signature {name!r} does not give its recorded answers: {mismatch}."
+                )

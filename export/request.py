@@ -1,0 +1,21 @@
+"""What `make_bundle` asks of the fresh process that completes a bundle."""
+
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from opship.bundle import Tolerance
+
+ANY_SIGNATURE = "*"
+
+
+class BundleRequest(BaseModel):
+    folder: Path
+    tags: list[str] | None
+    libraries: list[Path]
+    examples: dict[str, Path]
+    """By signature name, or under ANY_SIGNATURE."""
+    tolerance: Tolerance | None
+    sources: dict[str, dict[str, dict[str, str]]]
+    include_sources: bool
+    include_examples: bool

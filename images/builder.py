@@ -1,0 +1,89 @@
+"""Build a project's two images, push them, and record what they are."""
+
+import re
+import tempfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from opship import progress
+from opship.digests import value_digest
+from opship.errors import UsageError
+from opship.images.context import DEFAULT_BASE, Context, context_digest, serving_context, tasks_context, write_context
+from opship.images.engine import Engine, find_engine
+from opship.images.pins import installed_pins, tensorflow_wheel
+from opship.images.record import Images
+
+_REPOSITORY = re.compile(r"[a-z0-9][a-z0-9.-]*(:\d+)?(/[a-z0-9]+([._-]+[a-z0-9]+)*)+")
+
+
+def build_images(
+    project_root: Path,
+    *,
+    push_to: str = "",
+    base: str = "",
+    engine_name: str = "",
+    build_options: Sequence[str] = (),
+) -> Images:
+    """The record changes only when both images are ready, so that it never names one from each of two builds."""
+    if push_to and not _REPOSITORY.fullmatch(push_to):
+        raise UsageError(f"{push_to!r} is not a repository: expected HOST/PATH in lowercase, with no scheme or tag.")
+    contexts, base = _contexts(project_root), base or DEFAULT_BASE
+    engine = find_engine(engine_name)
+    names = {name: _build(engine, name, context, base, build_options) for name, context in contexts.items()}
+    if push_to:
+        names = {name: _push(engine, image, push_to) for name, image in names.items()}
+    images = Images(
+        tasks=names["tasks"],
+        serving=names["serving"],
+        pushed=bool(push_to),
+        base=base,
+        tensorflow=_tensorflow_version(),
+        sources=_digest(contexts),
+    )
+    images.write(project_root)
+    return images
+
+
+def sources_digest(project_root: Path) -> str:
+    """What `Images.sources` would be after a build now."""
+    return _digest(_contexts(project_root))
+
+
+def find_staleness(images: Images, project_root: Path) -> str | None:
+    """How the recorded images differ from what a build now would make, or None when they do not."""
+    if images.tensorflow != _tensorflow_version():
+        return f"The images have TensorFlow {images.tensorflow}, and {_tensorflow_version()} is installed here."
+    if images.sources != sources_digest(project_root):
+        return "opship, its requirements or requirements.txt have changed since the images were built."
+    return None
+
+
+def _tensorflow_version() -> str:
+    return installed_pins(["tensorflow"])[tensorflow_wheel()]
+
+
+def _contexts(project_root: Path) -> dict[str, Context]:
+    return {"tasks": tasks_context(project_root / "requirements.txt"), "serving": serving_context()}
+
+
+def _digest(contexts: Mapping[str, Context]) -> str:
+    return value_digest({name: context_digest(context) for name, context in contexts.items()})
+
+
+def _build(engine: Engine, name: str, context: Context, base: str, options: Sequence[str]) -> str:
+    repository = f"localhost/opship-{name}"
+    draft = f"{repository}:context-{value_digest([context_digest(context), base, list(options)])[:12]}"
+    with progress.task(f"Building the {name} image"), tempfile.TemporaryDirectory(prefix="opship-image-") as folder:
+        write_context(context, Path(folder))
+        engine.build(Path(folder), draft, base, options)
+    # KFP caches by an image's name, so a tag must never stand for two different images.
+    tag = f"{repository}:{engine.image_id(draft)[:12]}"
+    engine.tag(draft, tag)
+    return tag
+
+
+def _push(engine: Engine, image: str, repository: str) -> str:
+    tag = f"{repository}/{image.removeprefix('localhost/')}"
+    with progress.task(f"Pushing {tag}"):
+        engine.tag(image, tag)
+        return engine.push(tag)

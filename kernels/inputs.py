@@ -1,0 +1,50 @@
+"""What `build_kernels` reads, and the digest that it is cached by."""
+
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from opship.digests import file_digest, value_digest
+from opship.kernels.toolchain.prebuilt import is_shared_object
+from opship.kernels.toolchain.sources.locator import local_copy, pack_sources, read_local_sources
+from opship.kernels.toolchain.sources.settings import BuildSettings
+from opship.kernels.toolchain.sources.tree import Sources
+from opship.validation import parse_object
+
+Kernels = Sources | Path
+"""Sources to compile, or a bare shared object."""
+
+
+def parse_options(options: str) -> BuildSettings:
+    """The settings of kernels.toml, as JSON text."""
+    return BuildSettings.parse(parse_object("kernel_options", options), "the kernels' options")
+
+
+@contextmanager
+def open_kernels(location: str, options: str) -> Iterator[Kernels]:
+    settings = parse_options(options)
+    with local_copy(location) as (source, shown_as):
+        yield source if is_shared_object(source) else read_local_sources(source, settings, shown_as)
+
+
+def content_digest(kernels: Kernels) -> str:
+    return file_digest(kernels) if isinstance(kernels, Path) else value_digest(kernels.recipe.model_dump())
+
+
+def kernels_digest(location: str, options: str = "{}") -> str:
+    """Of the settings and of each file that the build reads, wherever they are kept. Empty for no location."""
+    if not location:
+        return ""
+    with open_kernels(location, options) as kernels:
+        return content_digest(kernels)
+
+
+def pack_kernels(location: str, options: str, into: Path) -> Path:
+    """Write a file or folder under `into` that builds the same with no options, ready to upload."""
+    into.mkdir(parents=True, exist_ok=True)
+    with open_kernels(location, options) as kernels:
+        if isinstance(kernels, Path):
+            return shutil.copyfile(kernels, into / kernels.name)
+        pack_sources(kernels, into / "kernels")
+        return into / "kernels"

@@ -1,0 +1,40 @@
+"""Make the set of op libraries that the later steps load."""
+
+import logging
+from pathlib import Path
+
+from opship.errors import OpshipError, UsageError
+from opship.kernels.builtin import builtin_library
+from opship.kernels.inputs import content_digest, open_kernels
+from opship.kernels.toolchain import adopt
+from opship.kernels.toolchain.builder import build_sources
+from opship.library import Library, write_library_set
+
+log = logging.getLogger(__name__)
+
+
+def build_library_set(destination: Path, *, kernels: str, artifact: str, options: str, digest: str) -> None:
+    """The user's library, from `kernels` or from `artifact`, and the built-in one. An empty `digest` is not checked."""
+    if kernels and artifact:
+        raise UsageError("Both `kernels` and the `sources` artifact were given.", fix="Pass one of them.")
+    libraries = [_users_library(kernels or artifact, options, digest)] if kernels or artifact else []
+    builtin = builtin_library()
+    if clashing := [name for library in libraries for name in library.op_names if name in builtin.op_names]:
+        raise OpshipError(
+            f"The kernels register {', '.join(clashing)}, as opship's built-in library does.",
+            fix="Use a namespace of your own in place of Opship>.",
+        )
+    for library in [*libraries, builtin]:
+        names = library.op_names
+        log.info("Library %s: %s", library.name, ", ".join(names) if len(names) <= 5 else f"{len(names)} ops")
+    write_library_set([*libraries, builtin], destination)
+
+
+def _users_library(location: str, options: str, digest: str) -> Library:
+    with open_kernels(location, options) as kernels:
+        if digest and (found := content_digest(kernels)) != digest:
+            raise OpshipError(
+                f"The kernels at {location} should have digest {digest[:12]} and have {found[:12]}.",
+                fix="They changed after the run started. Run it again.",
+            )
+        return adopt(kernels) if isinstance(kernels, Path) else build_sources(kernels).library

@@ -1,0 +1,194 @@
+"""Build an op library, or find that the cache has it."""
+
+import logging
+import os
+import shutil
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import opship
+from opship.digests import value_digest
+from opship.errors import UsageError
+from opship.files import check_replaceable
+from opship.kernels.toolchain.cache import Cache, CacheEntry, open_cache
+from opship.kernels.toolchain.checks import registrations, rules
+from opship.kernels.toolchain.checks.checker import Checker
+from opship.kernels.toolchain.checks.elf import read_elf
+from opship.kernels.toolchain.checks.examples import ExampleRunner
+from opship.kernels.toolchain.checks.registrations import without_gpu_kernels
+from opship.kernels.toolchain.compiler import diagnostics
+from opship.kernels.toolchain.compiler.gcc import find_compiler
+from opship.kernels.toolchain.compiler.objects import compile_and_link
+from opship.kernels.toolchain.compiler.sanitizers import sanitizer_environment
+from opship.kernels.toolchain.compiler.units import TREE, Unit, link_flags, plan_units
+from opship.kernels.toolchain.library_writer import deliver, pack
+from opship.kernels.toolchain.old_sources.adapter import Adaptation, Adapted, adapt
+from opship.kernels.toolchain.prebuilt import is_shared_object
+from opship.kernels.toolchain.sources import selection
+from opship.kernels.toolchain.sources.cxx import Code
+from opship.kernels.toolchain.sources.locator import read_sources
+from opship.kernels.toolchain.sources.settings import SETTINGS_FILE, BuildSettings
+from opship.kernels.toolchain.sources.tree import Sources, write_tree
+from opship.library import GRADIENTS_FILE, SOURCES, Library, LibraryManifest, open_library
+
+log = logging.getLogger(__name__)
+StrPath = str | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class Build:
+    library: Library
+    compiled: list[str] = field(default_factory=list)
+    """The files that had to be compiled this time."""
+    adaptations: list[Adaptation] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    examples: list[str] = field(default_factory=list)
+    """What each one showed."""
+
+
+def build(
+    src: StrPath,
+    destination: StrPath | None = None,
+    *,
+    name: str | None = None,
+    include_dirs: Sequence[StrPath] = (),
+    defines: Sequence[str] = (),
+    flags: Sequence[str] = (),
+    libraries: Sequence[StrPath] = (),
+    excludes: Sequence[str] = (),
+    sanitize: bool = False,
+) -> Library:
+    """Compile and check the ops in a file, a folder, an archive or a gs:// prefix.
+
+    The options add to those in a kernels.toml beside the sources. With `sanitize`, that file's examples also run
+    under ASan and UBSan. With no `destination`, the library returned is the one in the build cache.
+    """
+    lists = dict(include_dirs=include_dirs, defines=defines, flags=flags, libraries=libraries, excludes=excludes)  # noqa: C408
+    options = {
+        key: items if isinstance(items, str) else [os.fspath(item) for item in items] for key, items in lists.items()
+    }
+    sources = read_sources(os.fspath(src), BuildSettings.parse({"name": name, **options}, "the build's options"))
+    return build_sources(sources, Path(destination) if destination else None, sanitize=sanitize).library
+
+
+def build_instrumented(src: StrPath, *, name: str | None = None) -> Library:
+    """A build with ASan and UBSan compiled in, for tests of your own that run under `sanitizer_environment()`."""
+    sources = read_sources(os.fspath(src), BuildSettings.parse({"name": name}, "the build's options"))
+    with open_cache() as cache:
+        entry, _ = _find_or_make(cache, sources, adapt(sources), instrumented=True)
+        return open_library(entry.path / "library")
+
+
+def build_sources(sources: Sources, destination: Path | None = None, *, sanitize: bool = False) -> Build:
+    if destination:
+        check_replaceable(destination, LibraryManifest.FILE)
+    if sanitize and not sources.settings.examples:
+        raise UsageError(
+            "There is nothing to run under the sanitizers: the sources have no examples.",
+            fix=f"Add an [[examples]] table to {SETTINGS_FILE} beside them.",
+        )
+    adapted = adapt(sources)
+    _announce(sources, adapted.adaptations)
+    with open_cache() as cache:
+        entry, compiled = _find_or_make(cache, sources, adapted, instrumented=False)
+        if sanitize:
+            _find_or_make(cache, sources, adapted, instrumented=True)
+        examples = entry.notes["examples"] + ["ASan and UBSan found nothing in the examples."] * sanitize
+        for sentence in examples:
+            log.info("%s", sentence)
+        from_compiler = diagnostics.explain("\n".join(entry.notes["compiler"]), sources.originals)
+        warnings = [*([from_compiler] if from_compiler else []), *entry.notes["warnings"]]
+        for warning in warnings:
+            log.warning("%s", warning)
+        library = open_library(entry.path / "library")
+        library = deliver(cache, library, destination)
+    return Build(library, [sources.origins[name] for name in compiled], adapted.adaptations, warnings, examples)
+
+
+def _announce(sources: Sources, adaptations: Sequence[Adaptation]) -> None:
+    for name, reason in sources.left_out.items():
+        why = "it is CUDA, and only CPU kernels are built" if reason == selection.CUDA else reason
+        log.info("Left out %s: %s.", name, why)
+    for adaptation in adaptations:
+        log.info("%s", adaptation)
+
+
+def _find_or_make(
+    cache: Cache, sources: Sources, adapted: Adapted, *, instrumented: bool
+) -> tuple[CacheEntry, list[str]]:
+    files = without_gpu_kernels({name: adapted.files[name] for reach in sources.reach.values() for name in reach})
+    units = plan_units(sources, files, instrumented=instrumented)
+    inputs = [
+        opship.__version__,
+        LibraryManifest.NEWEST_FORMAT,
+        [unit.key for unit in units],
+        sources.recipe.model_dump(),
+    ]
+    key = f"library-{value_digest(inputs)[:32]}"
+    if entry := cache.find(key):
+        return entry, []
+    with cache.lock(key):
+        if entry := cache.find(key):
+            return entry, []
+
+        return make_library(cache, key, sources, files, units, instrumented=instrumented)
+
+
+def make_library(
+    cache: Cache,
+    key: str,
+    sources: Sources,
+    files: Mapping[str, Code],
+    units: Sequence[Unit],
+    *,
+    instrumented: bool,
+) -> tuple[CacheEntry, list[str]]:
+    """Return the new cache entry, and the names of the units that had to be compiled."""
+    with ExitStack() as stack:
+        workspace = stack.enter_context(cache.workspace())
+        # Both processes get ready while the compiler runs.
+        checker = stack.enter_context(Checker(cache, sanitizer_environment() if instrumented else None))
+        runner = None
+        if sources.gradients or sources.settings.examples:
+            runner = stack.enter_context(ExampleRunner(sources, workspace, instrumented=instrumented))
+
+        write_tree({**sources.files, **files}, workspace / TREE)
+        flags = link_flags(sources, instrumented=instrumented)
+        linked = compile_and_link(cache, workspace, units, flags, sources.originals)
+        folder = workspace / "entry" / "library"
+        _write_companions(sources, folder)
+        binary = linked.binary.rename(folder / "unchecked.so")
+
+        findings, builtin_ops = checker.probe(binary)
+        has_cuda = selection.CUDA in sources.left_out.values()
+        rules.refuse_unloadable(findings, fix=_fix_for_undefined(has_cuda))
+        gpu_only = registrations.ops_with_gpu_kernels(sources.files.values()) if has_cuda else set()
+        rules.refuse_bad_registrations(findings, builtin_ops, gpu_only=gpu_only)
+        warnings = rules.doubts(findings, keeping_state=registrations.ops_using_resources(files.values()))
+        pack(
+            binary,
+            read_elf(binary),
+            rules.registered_ops(findings),
+            name=sources.settings.name,
+            compiler=find_compiler().description,
+            recipe=sources.recipe,
+            sanitized=instrumented,
+        )
+        notes = {"compiler": linked.warnings, "warnings": warnings, "examples": runner.run(folder) if runner else []}
+        return cache.keep(key, folder.parent, notes=notes, outside=linked.outside), linked.compiled
+
+
+def _write_companions(sources: Sources, folder: Path) -> None:
+    write_tree(sources.files, folder / SOURCES)
+    if sources.gradients:
+        (folder / GRADIENTS_FILE).write_bytes(sources.gradients.content)
+    for name in sources.settings.libraries:
+        if name in sources.files and is_shared_object(carried := folder / SOURCES / name):
+            shutil.copyfile(carried, folder / (read_elf(carried).soname or carried.name))
+
+
+def _fix_for_undefined(has_cuda: bool) -> str:
+    fix = "Add the file or the library (-l) that defines them. Not all of TensorFlow's C++ is exported to op libraries."
+    return f"{fix} The CUDA sources were left out, so CPU kernels cannot call into them." if has_cuda else fix

@@ -1,0 +1,114 @@
+"""Judge what a library registered: the faults that refuse it, and the doubts that are only warnings."""
+
+from collections import Counter
+from collections.abc import Collection
+from typing import TypedDict
+
+from opship.compatibility import demangle
+from opship.errors import OpshipError
+from opship.library import Op
+
+_MOST_SYMBOLS = 20
+
+
+class ProbeResult(TypedDict):
+    records: list[list[str]]
+    """As probe.cc reports them, with the kernels that were there before taken out."""
+    unresolved: list[str]
+
+
+def _records(findings: ProbeResult, kind: str) -> list[list[str]]:
+    return [record[1:] for record in findings["records"] if record[0] == kind]
+
+
+def registered_ops(findings: ProbeResult) -> list[Op]:
+    def listed(kind: str, name: str) -> list[str]:
+        return [record[1] for record in _records(findings, kind) if record[0] == name]
+
+    return [
+        Op(
+            name=name,
+            inputs=listed("inputs", name),
+            outputs=listed("outputs", name),
+            attributes=listed("attributes", name),
+            stateful=bool(stateful),
+            has_shape_function=bool(has_shape_function),
+            devices=sorted(set(listed("kernel", name))),
+        )
+        for name, stateful, has_shape_function in sorted(_records(findings, "op"))
+    ]
+
+
+def ops_with_gpu_kernels(findings: ProbeResult) -> set[str]:
+    return {name for name, device, _ in _records(findings, "kernel") if device == "GPU"}
+
+
+def refuse_unloadable(findings: ProbeResult, *, fix: str) -> None:
+    if unresolved := sorted({demangle(symbol) for symbol in findings["unresolved"]}):
+        more = [f"... and {len(unresolved) - _MOST_SYMBOLS} more"] if len(unresolved) > _MOST_SYMBOLS else []
+        names = "\n  ".join(unresolved[:_MOST_SYMBOLS] + more)
+        raise OpshipError(
+            f"The library does not load. It has undefined symbols, which nothing defines:\n  {names}", fix=fix
+        )
+    for (reason,) in _records(findings, "unloadable"):
+        raise OpshipError(f"The library does not load: {demangle(reason)}.", fix=fix)
+
+
+def refuse_bad_registrations(findings: ProbeResult, builtin_ops: Collection[str], *, gpu_only: Collection[str]) -> None:
+    """The ops in `gpu_only` may go without a CPU kernel, as long as some op has one."""
+    ops = registered_ops(findings)
+    repeated = [name for name, _ in _records(findings, "repeated")]
+    for name, reason in _records(findings, "invalid"):
+        raise OpshipError(
+            f"TensorFlow refuses the definition of the op {name}: {reason}", fix="Correct its REGISTER_OP."
+        )
+    if shadowing := sorted({*repeated, *(op.name for op in ops)}.intersection(builtin_ops)):
+        raise OpshipError(
+            f"The library shadows TensorFlow's built-in op {', '.join(shadowing)}, which loading it would break.",
+            fix=f'Rename it, or put it in a namespace: "My>{shadowing[0]}".',
+        )
+    kernels = Counter(tuple(record) for record in _records(findings, "kernel"))
+    twice = [f"the op {name}" for name in repeated]
+    twice += [f"a {device} kernel for {name}" for (name, device, _), count in kernels.items() if count > 1]
+    if twice:
+        raise OpshipError(
+            f"The library registers {twice[0]} twice.",
+            fix="Leave one of the two files out with --exclude, or move the registration out of a shared header.",
+        )
+    if not ops:
+        raise OpshipError("The library registers no op.", fix="Build it together with the file that has REGISTER_OP.")
+    lacking = [op.name for op in ops if not _runs_on_cpu(op)]
+    if len(lacking) == len(ops) and all(name in gpu_only for name in lacking):
+        raise OpshipError(
+            f"There is no CPU kernel for the op {', '.join(lacking)}. The library has only GPU kernels.",
+            fix="opship builds CPU kernels only. Write one, or use a version of these ops that has one.",
+        )
+    if refused := [name for name in lacking if name not in gpu_only]:
+        raise OpshipError(
+            f"There is no CPU kernel for the op {', '.join(refused)}.",
+            fix=f'Add REGISTER_KERNEL_BUILDER(Name("{refused[0]}").Device(DEVICE_CPU), ...), or the file that has it.',
+        )
+
+
+def _runs_on_cpu(op: Op) -> bool:
+    return "CPU" in op.devices
+
+
+def doubts(findings: ProbeResult, *, keeping_state: Collection[str] = ()) -> list[str]:
+    """`keeping_state` are the ops whose kernels use the resource manager. TensorFlow marks those with a handle."""
+    ops = registered_ops(findings)
+    warnings = []
+    for op in ops:
+        if not _runs_on_cpu(op):
+            warnings.append(f"{op.name} has only a GPU kernel, so it cannot run on the CPU.")
+        elif not op.has_shape_function:
+            warnings.append(f"{op.name} has no shape function, so its outputs have unknown rank. Add .SetShapeFn(...).")
+        if not op.stateful and op.name in keeping_state:
+            warnings.append(
+                f"{op.name} uses a resource and is not marked stateful, so TensorFlow may skip or merge calls to it. "
+                "Add .SetIsStateful()."
+            )
+    strangers = {record[0] for record in _records(findings, "kernel")} - {op.name for op in ops}
+    return warnings + [
+        f"The library has a kernel for {name}, an op that it does not define." for name in sorted(strangers)
+    ]

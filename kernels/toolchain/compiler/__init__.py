@@ -1,0 +1,1 @@
+"""Compile and link with g++ and ninja, and explain what the compiler said."""

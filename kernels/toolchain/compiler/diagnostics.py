@@ -1,0 +1,92 @@
+"""Compiler output as the author needs it: at their own file and line, with TensorFlow's internals out of the way."""
+
+import posixpath
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from opship.compatibility import installed_tensorflow
+from opship.kernels.toolchain.compiler.units import TREE
+from opship.kernels.toolchain.sources.cxx import Code
+
+Originals = Mapping[str, tuple[str, Code]]
+"""By place in the gathered tree: what the author calls a file, and the file as they wrote it."""
+
+_PLACE = r"(?P<file>\S.*?):(?P<line>\d+)(?P<column>:\d+)?"
+_LOCATED = re.compile(rf"{_PLACE}: +(?:(?P<kind>(?:fatal )?error|warning|note): +)?(?P<text>.*)")
+_INCLUDED_FROM = re.compile(rf"(?:In file included| +) from {_PLACE}[,:]")
+_CHATTER = re.compile(r"(.*: )?(In |At global scope|At top level).*|compilation terminated.*| +(inlined )?from .*")
+_MOST_SHOWN = 10
+_MOST_NOTES = 3
+_WIDEST_LINE = 400
+_FIXES = {
+    r"Killed signal|out of memory|memory exhausted": "The compiler ran out of memory. Give it about 1.5 GB.",
+    r"No space left on device": "Free some disk space, or move the build cache with OPSHIP_CACHE_DIR.",
+    r"fatal error: (tensorflow|tsl|xla)/.*No such file": "This TensorFlow does not ship that header.",
+    r"fatal error: .*No such file": "Add the header's folder with -I, or leave the file out with --exclude.",
+    r"multiple definition of": "Leave one of the two files out with --exclude, or make the definition `static`.",
+    r"cannot find -l": "Install that library's development package, or give the path of its .a or .so.",
+}
+
+
+@dataclass
+class _Diagnostic:
+    kind: str
+    is_own: bool
+    lines: list[str]
+    notes: list[str] = field(default_factory=list)
+
+
+def explain(output: str, originals: Originals) -> str:
+    """The errors or, when there are none, the warnings about the author's own files."""
+    found = _parse(output, originals)
+    errors = [diagnostic for diagnostic in found if diagnostic.kind != "warning"]
+    chosen = errors or [diagnostic for diagnostic in found if diagnostic.is_own]
+    blocks = list(dict.fromkeys(_render(diagnostic) for diagnostic in chosen))
+    more = [f"... and {len(blocks) - _MOST_SHOWN} more."] if len(blocks) > _MOST_SHOWN else []
+    return "\n".join(blocks[:_MOST_SHOWN] + more)
+
+
+def fix_for(output: str) -> str:
+    return next((fix for pattern, fix in _FIXES.items() if re.search(pattern, output)), "")
+
+
+def _render(diagnostic: _Diagnostic) -> str:
+    text = "\n".join(diagnostic.lines + diagnostic.notes[:_MOST_NOTES])
+    lines = re.sub(r"(?<=absl::)lts_\d+::", "", text.replace(f"{installed_tensorflow().headers}/", "")).split("\n")
+    return "\n".join(line if len(line) <= _WIDEST_LINE else f"{line[:_WIDEST_LINE]}..." for line in lines)
+
+
+def _parse(output: str, originals: Originals) -> list[_Diagnostic]:
+    found: list[_Diagnostic] = []
+    cause: tuple[str, list[str]] | None = None  # The author's line that led into the header being reported on.
+    for line in output.splitlines():
+        if not (match := _INCLUDED_FROM.fullmatch(line) or _LOCATED.fullmatch(line)):
+            if line.strip() and not _CHATTER.fullmatch(line):
+                found.append(_Diagnostic("warning" if "warning:" in line else "error", True, [line]))
+            continue
+        own, kind = _own_place(match, originals), match.groupdict().get("kind")
+        place = f"{match['file']}:{match['line']}{match['column'] or ''}"
+        if not kind:
+            # Instantiations are listed from the innermost, and the last of the author's is what they wrote.
+            cause = own or cause
+        elif kind == "note" and found:
+            # Where TensorFlow declares something helps with an error, and only triples the length of a warning.
+            if own or found[-1].kind != "warning":
+                found[-1].notes.append(f"{own[0] if own else place}: note: {match['text']}")
+        elif blamed := own or cause:
+            text = match["text"] if own else f"{match['text']} (in {place})"
+            found.append(_Diagnostic(kind, bool(own), [f"{blamed[0]}: {kind}: {text}", *blamed[1]]))
+        else:
+            found.append(_Diagnostic(kind, False, [line]))
+    return found
+
+
+def _own_place(match: re.Match[str], originals: Originals) -> tuple[str, list[str]] | None:
+    """The place under the author's name for the file, and their text of that line."""
+    if not (original := originals.get(posixpath.normpath(match["file"]).removeprefix(f"{TREE}/"))):
+        return None
+    origin, code = original
+    number = int(match["line"])
+    lines = code.content.decode(errors="replace").split("\n")[number - 1 : number]
+    return f"{origin}:{number}{match['column'] or ''}", [f"{number:5} | {line.rstrip()}" for line in lines]

@@ -1,0 +1,83 @@
+"""The compiler, and the flags that make its output fit the installed TensorFlow."""
+
+import functools
+import os
+import re
+import shlex
+import subprocess
+from dataclasses import dataclass
+
+from opship.compatibility import installed_tensorflow
+from opship.digests import value_digest
+from opship.errors import OpshipError
+
+_INSTALL = "Install GCC 9 or newer (`sudo apt-get install g++`), or name one in the variable CXX."
+_SEARCH_VARIABLES = ("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH", "GCC_EXEC_PREFIX")
+
+
+@dataclass(frozen=True)
+class Compiler:
+    command: tuple[str, ...]
+    description: str
+    digest: str
+    """Of all that decides what it makes of a file: its version, its configuration and its search paths."""
+
+
+def find_compiler() -> Compiler:
+    return _identify(os.environ.get("CXX") or "g++", tuple(os.environ.get(name, "") for name in _SEARCH_VARIABLES))
+
+
+def compiler_identity() -> str:
+    """Text that changes whenever the compiler does."""
+    compiler = find_compiler()
+    return f"{compiler.description} {compiler.digest[:16]}"
+
+
+def compiler_environment() -> dict[str, str]:
+    """Messages that can be parsed, and a date and a name for the working folder that do not change the bytes."""
+    return {**os.environ, "LC_ALL": "C", "SOURCE_DATE_EPOCH": "0", "PWD": "/proc/self/cwd"}
+
+
+@functools.cache
+def _identify(command: str, search_paths: tuple[str, ...]) -> Compiler:
+    words = tuple(shlex.split(command))
+    try:
+        done = subprocess.run([*words, "-v"], capture_output=True, text=True, env=compiler_environment())
+    except OSError as error:
+        raise OpshipError(f"Cannot run the C++ compiler {command!r}: {error.strerror}.", fix=_INSTALL) from error
+    if not (version := re.search(r"^gcc version (.+?) *$", done.stderr, re.MULTILINE)):
+        found = done.stderr.strip().partition("\n")[0] or "nothing"
+        raise OpshipError(f"The C++ compiler should be GCC, and `{command} -v` says {found!r}.", fix=_INSTALL)
+    return Compiler(words, f"gcc {version[1]}", value_digest([words, done.stderr, search_paths]))
+
+
+def toolchain_digest() -> str:
+    tensorflow = installed_tensorflow()
+    build = [tensorflow.build.version, tensorflow.build.abi, tensorflow.framework.stat().st_size]
+    return value_digest([find_compiler().digest, build])
+
+
+def tensorflow_flags() -> list[str]:
+    """What tf.sysconfig.get_compile_flags() gives, less the include path, without importing TensorFlow."""
+    new_strings = installed_tensorflow().build.abi.startswith("cxx11")
+    return [f"-D_GLIBCXX_USE_CXX11_ABI={new_strings:d}", "--std=c++17", "-DEIGEN_MAX_ALIGN_BYTES=64"]
+
+
+def base_flags(language: str) -> list[str]:
+    """For every file. Where TensorFlow is installed is added at the last moment, to keep it out of cache keys."""
+    flags = [
+        *("-O2", "-DNDEBUG", "-fPIC"),
+        # Two libraries in one process may each have a class of the same name.
+        "-fvisibility=hidden",
+        # So that the linker can drop GPU kernels, and with them their calls into CUDA sources.
+        *("-ffunction-sections", "-fdata-sections"),
+        # An error inside OP_REQUIRES is then reported at the author's line, not in TensorFlow's macro.
+        "-ftrack-macro-expansion=0",
+        *("-Wno-deprecated-declarations", "-fmax-errors=20", "-fdiagnostics-color=never"),
+    ]
+    return [*flags, *tensorflow_flags(), "-fvisibility-inlines-hidden"] if language == "c++" else flags
+
+
+def location_flags() -> list[str]:
+    headers = installed_tensorflow().headers
+    return ["-isystem", str(headers), f"-ffile-prefix-map={headers}/="]

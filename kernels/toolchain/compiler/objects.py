@@ -1,0 +1,169 @@
+"""Compile what the cache lacks, and link."""
+
+import logging
+import os
+import re
+import shutil
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from opship.compatibility import FRAMEWORK, installed_tensorflow
+from opship.errors import OpshipError
+from opship.files import cache_folder
+from opship.kernels.toolchain.cache import Cache, CacheEntry
+from opship.kernels.toolchain.compiler import diagnostics
+from opship.kernels.toolchain.compiler.diagnostics import Originals
+from opship.kernels.toolchain.compiler.gcc import find_compiler, location_flags
+from opship.kernels.toolchain.compiler.ninja import JobResult, NinjaJob, run_jobs
+from opship.kernels.toolchain.compiler.units import (
+    C_PRELUDE,
+    PRECOMPILED_HEADER,
+    STAND_INS,
+    TREE,
+    PrecompiledHeader,
+    Unit,
+)
+
+log = logging.getLogger(__name__)
+_OBJECT = "unit.o"
+_NAME_CLASH = re.compile(r"error: .*(is ambiguous|redefinition of|conflicting declaration|redeclared|conflicts with)")
+
+
+@dataclass(frozen=True)
+class Linked:
+    binary: Path
+    compiled: list[str]
+    """The units that the cache did not have."""
+    warnings: list[str]
+    """The compiler's output for each unit, with paths as in the workspace."""
+    outside: list[str]
+
+
+def compile_and_link(
+    cache: Cache,
+    workspace: Path,
+    units: Sequence[Unit],
+    flags: Sequence[str],
+    originals: Originals,
+    *,
+    quiet: bool = False,
+) -> Linked:
+    """The sources stand in `workspace`/TREE."""
+    objects = {unit.name: entry for unit in units if (entry := cache.find(unit.key))}
+    missing = [unit for unit in units if unit.name not in objects]
+    if missing:
+        what = originals[missing[0].name][0] if len(missing) == 1 else f"{len(missing)} files"
+        objects |= _compile(cache, workspace, missing, originals, "" if quiet else f"Compiling {what}")
+    entries = [objects[unit.name] for unit in units]
+    binary, linked_files = _link(workspace, entries, flags)
+    return Linked(
+        binary,
+        compiled=[unit.name for unit in missing],
+        warnings=[entry.notes["output"] for entry in entries if entry.notes["output"]],
+        outside=[*linked_files, *(path for entry in entries for path in entry.outside)],
+    )
+
+
+def precompile(cache: Cache, header: PrecompiledHeader) -> CacheEntry:
+    if entry := cache.find(header.key):
+        return entry
+    with cache.lock(header.key), cache.workspace() as workspace:
+        if entry := cache.find(header.key):
+            return entry
+        (workspace / "header").mkdir()
+        source = f"header/{PRECOMPILED_HEADER.name}"
+        shutil.copyfile(PRECOMPILED_HEADER, workspace / source)
+        command = [*_compiler("header", header.flags), "-w", "-x", "c++-header", source, "-o", f"{source}.gch"]
+        outcome = run_jobs([NinjaJob("header", command)], workspace, "Precompiling TensorFlow's headers (once)")[
+            "header"
+        ]
+        if not outcome.succeeded:
+            raise OpshipError(
+                f"TensorFlow's headers do not compile with these flags.\n{diagnostics.explain(outcome.output, {})}",
+                fix=diagnostics.fix_for(outcome.output) or "Check the flags and defines of this build.",
+            )
+        return cache.keep(header.key, workspace / "header", outside=_outside_headers(workspace / "header.d"))
+
+
+def _compile(
+    cache: Cache, workspace: Path, units: Sequence[Unit], originals: Originals, title: str
+) -> dict[str, CacheEntry]:
+    headers = {header: precompile(cache, header) for header in {unit.header for unit in units} if header}
+    jobs = {unit: _compile_job(unit.key, unit, headers) for unit in units}
+    for job in jobs.values():
+        (workspace / job.name).mkdir()
+    outcomes = run_jobs(list(jobs.values()), workspace, title)
+    # The precompiled header declares more than a file asked for, and its names can clash with the author's.
+    if clashing := [
+        unit for unit, job in jobs.items() if unit.header and _NAME_CLASH.search(outcomes[job.name].output)
+    ]:
+        again = [_compile_job(jobs[unit].name, replace(unit, header=None), headers) for unit in clashing]
+        outcomes |= run_jobs(again, workspace, "Compiling again without the precompiled header")
+    objects = {}
+    for unit, job in jobs.items():
+        if outcomes[job.name].succeeded:
+            outside = _outside_headers(workspace / f"{job.name}.d")
+            outside += headers[unit.header].outside if unit.header else []
+            notes = {"output": outcomes[job.name].output}
+            objects[unit.name] = cache.keep(unit.key, workspace / job.name, notes=notes, outside=outside)
+    _raise_failures({unit.name: outcomes[job.name] for unit, job in jobs.items()}, originals)
+    return objects
+
+
+def _compiler(job_name: str, flags: Sequence[str]) -> list[str]:
+    # With -g the compiler records its folder and the paths of headers, which differ from one machine to the next.
+    private = [f"-fdebug-prefix-map={folder}=." for folder in (STAND_INS.parent, cache_folder(), "/proc/self/cwd")]
+    tracking = ["-MD", "-MF", f"{job_name}.d"]
+    return [*find_compiler().command, *private, *location_flags(), *flags, "-fno-diagnostics-show-caret", *tracking]
+
+
+def _compile_job(name: str, unit: Unit, headers: Mapping[PrecompiledHeader, CacheEntry]) -> NinjaJob:
+    first = ["-include", str(headers[unit.header].path / PRECOMPILED_HEADER.name)] if unit.header else []
+    first += ["-include", str(C_PRELUDE)] if unit.language == "c" else []
+    return NinjaJob(
+        name,
+        [
+            *_compiler(name, unit.flags),
+            *("-idirafter", str(STAND_INS), *first),
+            *(f"-frandom-seed={unit.name}", f"-fmacro-prefix-map={TREE}/=", "-pipe"),
+            *("-x", unit.language, "-c", f"{TREE}/{unit.name}", "-o", f"{name}/{_OBJECT}"),
+        ],
+    )
+
+
+def _raise_failures(outcomes: Mapping[str, JobResult], originals: Originals) -> None:
+    if failed := {name: outcome.output for name, outcome in outcomes.items() if not outcome.succeeded}:
+        output = "\n".join(failed.values())
+        log.debug("%s", output)
+        files = ", ".join(originals[name][0] for name in failed)
+        explained = diagnostics.explain(output, originals)
+        raise OpshipError(f"Cannot compile {files}.\n{explained}", fix=diagnostics.fix_for(output))
+
+
+def _link(workspace: Path, objects: Sequence[CacheEntry], flags: Sequence[str]) -> tuple[Path, list[str]]:
+    """Link against an empty stand-in for TensorFlow: the real one takes seconds to read, and the check finds more."""
+    compiler = find_compiler().command
+    stub = [*compiler, "-shared", "-nostdlib", "-x", "c", os.devnull, f"-Wl,-soname,{FRAMEWORK}", "-o", FRAMEWORK]
+    link = [
+        *(*compiler, "-shared", "-o", "library.so", *(str(entry.path / _OBJECT) for entry in objects)),
+        *("-L.", "-Wl,--no-as-needed", FRAMEWORK, "-Wl,--as-needed", *flags),
+        *("-Wl,--gc-sections,--exclude-libs,ALL,-z,now,-z,relro,-rpath,$ORIGIN", "-Wl,--trace"),
+    ]
+    outcomes = run_jobs([NinjaJob("stub", stub), NinjaJob("link", link, after=["stub"])], workspace)
+    lines = [line for outcome in outcomes.values() for line in outcome.output.splitlines()]
+    inputs = [line for line in lines if os.path.isfile(workspace / line)]  # noqa: PTH113 - Path raises on long text
+    if not all(outcome.succeeded for outcome in outcomes.values()):
+        output = "\n".join(line for line in lines if line not in inputs)
+        for entry in objects:
+            output = output.replace(f"{entry.path / _OBJECT}:", "")
+        raise OpshipError(f"Cannot link the library.\n{output}", fix=diagnostics.fix_for(output))
+    return workspace / "library.so", [path for path in inputs if path.startswith("/") and not path.endswith(_OBJECT)]
+
+
+def _outside_headers(depfile: Path) -> list[str]:
+    """The system's headers among those that the compiler read. Keys cover the tree's and TensorFlow's."""
+    words = re.findall(r"(?:\\.|[^\s\\])+", os.fsdecode(depfile.read_bytes()))
+    paths = (re.sub(r"\\([ #])", r"\1", word).replace("$$", "$") for word in words)
+    covered = str(installed_tensorflow().headers)
+    return [p for p in paths if p.startswith("/") and not p.startswith(covered) and PRECOMPILED_HEADER.name not in p]

@@ -1,0 +1,115 @@
+"""Decide how each file is compiled, and name each result by all that it depends on."""
+
+import hashlib
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path, PurePosixPath
+
+from opship.compatibility import installed_tensorflow
+from opship.digests import file_digest, value_digest
+from opship.kernels.toolchain.compiler import sanitizers
+from opship.kernels.toolchain.compiler.gcc import base_flags, toolchain_digest
+from opship.kernels.toolchain.sources.cxx import Code
+from opship.kernels.toolchain.sources.tree import LIBRARIES, Sources
+
+TREE = "src"
+"""Where the sources stand in a workspace. Compiling by relative paths keeps the author's folder out of the bytes."""
+PRECOMPILED_HEADER = Path(__file__).with_name("precompiled.h")
+C_PRELUDE = Path(__file__).with_name("c_prelude.h")
+STAND_INS = Path(__file__).with_name("stand_ins")
+
+_KERNEL_HEADER = re.compile(
+    r"tensorflow/core/framework/(op|op_kernel|shape_inference|common_shape_fns|resource_\w+)\.h"
+)
+_CONFIGURES_HEADERS = re.compile(
+    r"(?!EIGEN_USE_(THREADS|GPU)\b)(EIGEN_|ABSL_|_GLIBCXX_|NDEBUG\b|_FILE_OFFSET|_FORTIFY)"
+)
+_UNITS_THAT_REPAY_A_HEADER = 3
+
+
+@dataclass(frozen=True)
+class PrecompiledHeader:
+    """A precompiled header. It serves only compiles with the same code-generation flags."""
+
+    flags: tuple[str, ...]
+
+    @property
+    def key(self) -> str:
+        inputs = [toolchain_digest(), str(installed_tensorflow().headers), file_digest(PRECOMPILED_HEADER), self.flags]
+        return f"header-{value_digest(inputs)[:32]}"
+
+
+@dataclass(frozen=True)
+class Unit:
+    name: str
+    language: str
+    flags: tuple[str, ...]
+    header: PrecompiledHeader | None
+    contents: str
+    """The digest of every file in the tree that it can read."""
+
+    @property
+    def key(self) -> str:
+        header = self.header and file_digest(PRECOMPILED_HEADER)
+        return f"object-{value_digest([toolchain_digest(), self.name, self.flags, header, self.contents])[:32]}"
+
+
+def plan_units(sources: Sources, files: Mapping[str, Code], *, instrumented: bool) -> list[Unit]:
+    """`files` are the sources after adaptation."""
+    settings = sources.settings
+    digests = {name: hashlib.sha256(code.content).hexdigest() for name, code in files.items()}
+    search = ["-iquote", _in_tree(sources.root), *(f"-I{_in_tree(folder)}" for folder in settings.include_dirs)]
+    units = []
+    for name in sources.units:
+        language = "c" if name.endswith(".c") else "c++"
+        flags = [
+            *base_flags(language),
+            *(flag for flag in settings.flags if _suits(flag, language)),
+            *(f"-D{define}" for define in settings.defines),
+            *(sanitizers.FLAGS if instrumented else ()),
+        ]
+        reached = [files[path] for path in sources.reach[name]]
+        header = PrecompiledHeader(_header_flags(flags)) if language == "c++" and _can_use_header(reached) else None
+        contents = value_digest({path: digests[path] for path in sources.reach[name]})
+        units.append(Unit(name, language, (*flags, *search), header, contents))
+    if instrumented and sum(unit.header is not None for unit in units) < _UNITS_THAT_REPAY_A_HEADER:
+        return [replace(unit, header=None) for unit in units]
+    return units
+
+
+def default_header() -> PrecompiledHeader:
+    return PrecompiledHeader(_header_flags(base_flags("c++")))
+
+
+def link_flags(sources: Sources, *, instrumented: bool) -> list[str]:
+    # Linking with fast math would change how the whole process treats denormal numbers.
+    own = [flag for flag in sources.settings.flags if flag not in ("-Ofast", "-ffast-math")]
+    # By name even when it is a file, or the binary would look for it under the workspace's path.
+    libraries = [
+        f"-l:{Path(name).name}" if name in sources.files else f"-l{name}" for name in sources.settings.libraries
+    ]
+    return [*own, *(sanitizers.FLAGS if instrumented else ()), f"-L{_in_tree(LIBRARIES)}", *libraries]
+
+
+def _in_tree(name: str) -> str:
+    return str(PurePosixPath(TREE, name))
+
+
+def _suits(flag: str, language: str) -> bool:
+    if re.match(r"--?std=", flag):
+        return ("++" in flag) == (language == "c++")
+    return not flag.startswith(("-L", "-Wl,"))
+
+
+def _can_use_header(reached: Sequence[Code]) -> bool:
+    """Not where it would be the larger part of the work, nor where it would come before the author's configuration."""
+    is_kernel = any(_KERNEL_HEADER.fullmatch(include.name) for code in reached for include in code.includes)
+    return is_kernel and not any(_CONFIGURES_HEADERS.match(macro) for code in reached for macro in code.macros)
+
+
+def _header_flags(flags: Sequence[str]) -> tuple[str, ...]:
+    """Leave out the author's own macros and warnings, so that most builds share one header."""
+    needed = tuple(base_flags("c++"))
+    private = re.compile(rf"-W|-w$|-[DU](?!{_CONFIGURES_HEADERS.pattern})")
+    return needed + tuple(flag for flag in flags if flag not in needed and not private.match(flag))

@@ -1,0 +1,65 @@
+"""Put a checked binary and its manifest together as an op library."""
+
+import platform
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from opship.compatibility import Platform, installed_tensorflow
+from opship.digests import file_digest, folder_digests
+from opship.errors import OpshipError
+from opship.kernels.toolchain.cache import Cache
+from opship.kernels.toolchain.checks.elf import Elf
+from opship.library import SOURCES, Library, LibraryManifest, Op, Recipe, copy_library, open_library
+
+
+def needed_platform(elf: Elf) -> Platform:
+    return Platform(
+        system=platform.system().lower(),
+        architecture=elf.architecture,
+        glibc=elf.newest("GLIBC"),
+        libstdcxx=elf.newest("GLIBCXX"),
+    )
+
+
+def pack(
+    binary: Path,
+    elf: Elf,
+    ops: Sequence[Op],
+    *,
+    name: str | None,
+    compiler: str,
+    recipe: Recipe | None = None,
+    sanitized: bool = False,
+) -> LibraryManifest:
+    """Write the manifest into the folder of `binary`, which holds all else that the library will carry."""
+    folder = binary.parent
+    # A name taken from the sources' folder would make the same sources give different libraries.
+    name = name or re.sub(r"(?<=[a-z0-9])(?=[A-Z])|>", "_", ops[0].name).lower()[:64]
+    # dlopen knows a library by its path, and would answer with the old code for a new build under the old name.
+    binary = binary.rename(folder / f"{name}-{file_digest(binary)[:12]}.so")
+    manifest = LibraryManifest(
+        name=name,
+        binary=binary.name,
+        tensorflow=installed_tensorflow().build.model_copy(update={"api": "c++" if elf.uses_tensorflow_cxx else "c"}),
+        platform=needed_platform(elf),
+        compiler=compiler,
+        sanitized=sanitized,
+        ops=list(ops),
+        files={path: digest for path, digest in folder_digests(folder).items() if not path.startswith(f"{SOURCES}/")},
+        recipe=recipe,
+    )
+    manifest.write(folder)
+    return manifest
+
+
+def deliver(cache: Cache, library: Library, destination: Path | None) -> Library:
+    """A destination that already holds it is left untouched, so that file watchers and `make` see no change."""
+    if destination is None:
+        return library
+    with suppress(OpshipError, OSError):
+        if (present := open_library(destination)).manifest == library.manifest:
+            return present
+    with cache.lock("delivering"):  # Two builds may have the same destination.
+        return copy_library(library, destination)

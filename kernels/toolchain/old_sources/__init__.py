@@ -1,0 +1,1 @@
+"""Adapt C++ written for an older TensorFlow, in a copy: moved headers and renamed types."""

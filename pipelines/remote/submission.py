@@ -1,0 +1,105 @@
+"""From a project to a job: pin the images, check all that can be checked for free, and plan the uploads."""
+
+import logging
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from opship import storage
+from opship.components import DEFAULT_IMAGE
+from opship.errors import OpshipError, UsageError
+from opship.images import find_misplacement, find_staleness, is_pinned, recorded_images
+from opship.pipelines.compiler import compile_pipeline
+from opship.pipelines.project import Project
+from opship.pipelines.remote.backend import PipelineJob
+from opship.pipelines.remote.cloud import vertex_settings
+from opship.pipelines.remote.uploads import LOCATION_PARAMETERS, Upload, files_of, is_local, plan_uploads
+
+log = logging.getLogger(__name__)
+_BUILD = "Run `opship images build --push`, or pass --image and --set serving_image=IMAGE."
+
+
+@dataclass(frozen=True)
+class Submission:
+    job: PipelineJob
+    uploads: Sequence[Upload]
+    given: Mapping[str, Any]
+    """The arguments as the user gave them, local paths and all."""
+
+    def upload(self) -> None:
+        for upload in self.uploads:
+            upload.send()
+
+    def find_missing_input(self) -> storage.MissingError | None:
+        """The first gs:// input that is known not to exist."""
+        for name in LOCATION_PARAMETERS:
+            try:
+                if storage.is_remote(self.given.get(name, "")):
+                    files = files_of(name, self.given[name])
+                    storage.digest(files.location, keep=files.keep)
+            except storage.MissingError as missing:
+                return missing
+            except OpshipError as error:
+                # The run's own account may be allowed what this one is not.
+                log.warning("`%s` could not be checked from here. %s", name, error.message)
+        return None
+
+    def warn_of_data_that_cannot_be_new(self) -> None:
+        """For a schedule, whose data need not exist yet."""
+        if missing := self.find_missing_input():
+            log.warning("%s Runs will fail until it is there.", missing.message)
+        for name in ("data", "graph"):
+            if is_local(self.given.get(name, "")):
+                log.warning(
+                    "%s is the local path %s. Its uploaded copy will never change, so runs after the first will find "
+                    "nothing new. Give a gs:// location that you keep up to date: --set %s=gs://...",
+                    name,
+                    self.given[name],
+                    name,
+                )
+
+
+@contextmanager
+def prepare(
+    project: Project, pipeline: str, *, image: str = "", notify: Sequence[str] = (), dry_run: bool = False
+) -> Iterator[Submission]:
+    """Its uploads can be sent until the block ends. A `dry_run` may come before the images are built."""
+    vertex_settings(project)
+    given = project.arguments(pipeline, remote=True)
+    _check_release_settings(given)
+    image = image or _recorded_tasks_image(project)
+    for kind, name in (("tasks", image), ("serving", given["serving_image"])):
+        if not name and not dry_run:
+            raise UsageError(f"This project has no pushed {kind} image.", fix=_BUILD)
+        if not name:
+            log.warning("This project has no pushed %s image, so this request would be refused. %s", kind, _BUILD)
+        elif not is_pinned(name):
+            log.warning("%s is not pinned by digest: if the tag moves, the change may go unnoticed.", name)
+    compiled = compile_pipeline(pipeline, image=image or DEFAULT_IMAGE, resources=project.resources, notify=notify)
+    with tempfile.TemporaryDirectory(prefix="opship-upload-") as scratch:
+        arguments, uploads = plan_uploads(given, project.in_bucket("inputs"), Path(scratch))
+        yield Submission(PipelineJob(pipeline, compiled, arguments), uploads, given)
+
+
+def _recorded_tasks_image(project: Project) -> str:
+    images = recorded_images(project.root)
+    if images is None or not images.pushed:
+        return ""
+    if staleness := find_staleness(images, project.root):
+        log.warning("%s Run `opship images build --push` to bring them up to date.", staleness)
+    return images.tasks
+
+
+def _check_release_settings(arguments: Mapping[str, Any]) -> None:
+    """What `deploy_model` would refuse only after the training has been paid for."""
+    image = arguments["serving_image"]
+    if image and (problem := find_misplacement(image, arguments["region"])):
+        raise UsageError(f"{problem}.", fix="Set `repository` under [vertex], then run `opship images build --push`.")
+    if is_local(checkpoints := arguments.get("checkpoint_root", "")):
+        raise UsageError(
+            f"For a remote run checkpoint_root should be a gs:// folder, and is {checkpoints}.",
+            fix="Leave it unset, and it goes into the bucket.",
+        )

@@ -1,0 +1,59 @@
+"""What a run needs to know of the live version before it starts."""
+
+import logging
+from typing import NamedTuple
+
+from opship.errors import UsageError, did_you_mean
+from opship.release.bundles import read_manifest
+from opship.release.target import Target
+from opship.release.versions import Overview, Version
+
+log = logging.getLogger(__name__)
+BASELINES = ("live", "none")
+
+
+class LiveVersion(NamedTuple):
+    """The step's output parameters."""
+
+    is_new: bool
+    version: str = ""
+    bundle: str = ""
+    bundle_digest: str = ""
+    warm_start_bundle: str = ""
+    warm_start_digest: str = ""
+    schema: str = ""
+
+
+def resolve_live(
+    target: Target, inputs_digest: str, *, warm_start: bool = False, baseline: str = "live"
+) -> LiveVersion:
+    if baseline not in BASELINES:
+        raise UsageError(f"There is no baseline {baseline!r}.", fix=did_you_mean(baseline, BASELINES))
+    overview = target.overview()
+    live, made = overview.live, _made_from(overview, inputs_digest)
+    if made:
+        log.info("Version %s came from these inputs and is %s.", made.id, "live" if made == live else "withdrawn")
+    if not live:
+        return LiveVersion(is_new=not made)
+    return LiveVersion(
+        is_new=not made,
+        version=live.id,
+        bundle=live.bundle,
+        bundle_digest=live.digest,
+        warm_start_bundle=live.bundle if warm_start else "",
+        warm_start_digest=live.digest if warm_start else "",
+        schema=_schema(live) if baseline == "live" else "",
+    )
+
+
+def _made_from(overview: Overview, inputs_digest: str) -> Version | None:
+    """The version that makes a run on these inputs pointless."""
+    settled = [overview.live, *(version for version in overview.versions if version.withdrawn)]
+    return next((v for v in settled if v and inputs_digest and v.inputs_digest == inputs_digest), None)
+
+
+def _schema(live: Version) -> str:
+    """Only what stays the same from one version to the next, because it is part of `train`'s cache key."""
+    training = read_manifest(live).training
+    stable = {"format_version", "task", "label", "features", "classes", "split"}
+    return training.model_dump_json(include=stable) if training else ""

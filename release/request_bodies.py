@@ -1,0 +1,65 @@
+"""The request that `opship predict` sends: the user's instances, or a recorded example."""
+
+import json
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from opship.answers import read_example
+from opship.bundle import DEFAULT_SIGNATURE, Bundle
+from opship.errors import UsageError, did_you_mean
+from opship.release.bundles import fetch_recordings
+from opship.release.versions import Version
+from opship.serving import request_body
+
+_FORMS = 'Give a list of instances, such as [[1, 2], [3, 4]], or a whole request, such as {"instances": [[1, 2]]}.'
+
+
+def parse_request(text: str | bytes, source: str) -> dict[str, Any]:
+    """A whole request, a list of instances, one instance with named inputs, or JSON Lines of instances."""
+    try:
+        parsed = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        try:
+            parsed = [json.loads(line) for line in text.splitlines() if line.strip()]
+        except (ValueError, RecursionError):
+            raise UsageError(f"{source} is not JSON: {error}.", fix=_FORMS) from error
+    if isinstance(parsed, dict) and ("instances" in parsed or "inputs" in parsed):
+        return parsed
+    if parsed == []:
+        raise UsageError(f"{source} has no instances.", fix=_FORMS)
+    return {"instances": parsed if isinstance(parsed, list) else [parsed]}
+
+
+def recorded_request(version: Version, signature: str = "", *, may_change_state: bool) -> dict[str, Any]:
+    """`may_change_state` is for a server that will be thrown away."""
+    with tempfile.TemporaryDirectory(prefix="opship-") as scratch:
+        bundle = fetch_recordings(version, Path(scratch))
+        name, signatures = signature or main_signature(bundle), bundle.manifest.signatures
+        if name not in signatures:
+            raise UsageError(f"Version {version.id} has no signature {name!r}.", fix=did_you_mean(name, signatures))
+        if signatures[name].changes_state and not may_change_state:
+            raise UsageError(
+                f"A call of {name!r} changes the model's state, so no example is sent unasked.", fix=_FORMS
+            )
+        if request := example_request(bundle, name):
+            return request
+    raise UsageError(f"Version {version.id} has no recorded example for {name!r}.", fix=_FORMS)
+
+
+def example_request(bundle: Bundle, name: str = "") -> dict[str, Any] | None:
+    """The first recorded input of a signature, by default the main one. None when it has no recording."""
+    signatures = bundle.manifest.signatures
+    name = name or main_signature(bundle)
+    signature = signatures[name]
+    if not signature.recording:
+        return None
+    inputs = read_example(bundle.path / signature.recording.file).inputs
+    if signature.rows_independent:
+        inputs = {key: value[:1] for key, value in inputs.items()}
+    return request_body(signature, inputs, name=name)
+
+
+def main_signature(bundle: Bundle) -> str:
+    signatures = bundle.manifest.signatures
+    return DEFAULT_SIGNATURE if DEFAULT_SIGNATURE in signatures else next(iter(signatures))

@@ -1,0 +1,167 @@
+"""The vertex target: a model in the Model Registry and an endpoint, both of one name."""
+
+import logging
+from dataclasses import replace
+from datetime import UTC, datetime
+from typing import Any
+
+from opship import storage
+from opship.bundle import BundleManifest
+from opship.errors import OpshipError, UsageError
+from opship.release.client import read_reply
+from opship.release.settings import DeploymentSettings
+from opship.release.target import Candidate, Target
+from opship.release.versions import Outcome, Overview, Rollback, Version, choose_rollback
+from opship.release.vertex import predictions
+from opship.release.vertex.clients import Vertex, explained
+from opship.release.vertex.plan import Goal, Release, refusal_of
+from opship.release.vertex.resources import VertexResources
+from opship.release.vertex.rollout import Result, Rollout
+from opship.release.vertex.state import Deployment, Endpoint, VertexState
+
+log = logging.getLogger(__name__)
+
+
+class VertexTarget(Target):
+    kind = "vertex"
+
+    def __init__(self, vertex: Vertex, endpoint: str, release_root: str) -> None:
+        self.endpoint = endpoint
+        self._vertex, self._release_root = vertex, release_root
+        self._resources = VertexResources(vertex, endpoint)
+
+    def overview(self) -> Overview:
+        state = self._read()
+        return replace(state.overview(), details=self._details(state.endpoint) if state.endpoint else {})
+
+    def release(self, candidate: Candidate, serving: DeploymentSettings) -> Outcome:
+        bundle = candidate.bundle
+        if not serving.image:
+            raise UsageError(
+                "The vertex target needs a serving_image.", fix="Build and push one with `opship images build --push`."
+            )
+        version = Version(
+            id="",
+            bundle=storage.join(self._release_root, "bundles", bundle.digest),
+            digest=bundle.digest,
+            created=datetime.now(UTC),
+            inputs_digest=bundle.manifest.provenance.inputs_digest,
+            metrics=candidate.metrics,
+            serving_image=serving.image,
+        )
+        goal, state = Release(version, serving, candidate.judged_against), self._read()
+        self._check_settings(state, serving)
+        if not refusal_of(state, goal):
+            names = [*bundle.manifest.files, BundleManifest.FILE]
+            storage.publish(bundle.path, version.bundle, last=BundleManifest.FILE, names=names)
+        return self._release(goal)
+
+    def refresh(self, serving: DeploymentSettings) -> Outcome:
+        state = self._read()
+        if not state.live:
+            return Outcome("unchanged", None)
+        self._check_settings(state, serving)
+        live = state.live.version
+        version = replace(live, serving_image=serving.image or live.serving_image)
+        outcome = self._release(Release(version, serving, judged_against=live.id))
+        return replace(outcome, status="unchanged") if outcome.status == "rejected" else outcome
+
+    def rollback(self, to: str = "") -> Rollback:
+        state = self._read()
+        overview, endpoint = state.overview(), state.endpoint or Endpoint()
+        if (
+            not to
+            and overview.live
+            and endpoint.trial
+            and endpoint.trial.stage == "proven"
+            and endpoint.trial.withdraws
+        ):
+            # A rollback was killed after moving the traffic. This is its retry, not a second step back.
+            left = state.by_id(endpoint.trial.withdraws)
+            rollback = Rollback(overview.live, left.version if left else None)
+        else:
+            rollback = choose_rollback(overview, to)
+        entry = state.by_id(rollback.to.id)
+        assert entry
+        # The live machines are sized for today's traffic.
+        machines = (endpoint.live and endpoint.live.machines) or entry.machines
+        goal = Release(
+            rollback.to,
+            DeploymentSettings(rollback.to.serving_image, machines),
+            judged_against=overview.live.id if overview.live else "",
+            is_rollback=True,
+            withdraws=rollback.withdraws.id if rollback.withdraws else "",
+        )
+        if self._roll_out(goal).refusal:
+            raise OpshipError(
+                "The live version changed during the rollback.", fix="See `opship status`, and try again."
+            )
+        return rollback
+
+    def undeploy(self) -> Version | None:
+        live = self.live()
+        self._roll_out("undeploy")
+        return live
+
+    def predict(self, body: dict[str, Any]) -> dict[str, Any]:
+        with explained(f"querying the endpoint {self.endpoint}"):
+            endpoint = self._resources.read_endpoint()
+            if not endpoint or not endpoint.live:
+                raise self.nothing_live()
+            return read_reply(predictions.send(self._vertex, endpoint, body), f"The endpoint {self.endpoint}")
+
+    def artifacts(self, version: Version) -> dict[str, tuple[str, str]]:
+        names = {"model": f"{self._resources.model_name}@{version.id}", "endpoint": self._resources.endpoint_name}
+        host = f"https://{self._vertex.region}-aiplatform.googleapis.com"
+        return {kind: (f"{host}/v1/{name}", name) for kind, name in names.items()}
+
+    def _read(self) -> VertexState:
+        with explained(f"reading the endpoint {self.endpoint}"):
+            return self._resources.read()
+
+    def _roll_out(self, goal: Goal) -> Result:
+        return Rollout(VertexResources(self._vertex, self.endpoint), goal).run()
+
+    def _release(self, goal: Release) -> Outcome:
+        result = self._roll_out(goal)
+        live = result.state.overview().live
+        if result.refusal:
+            return Outcome("rejected", live, result.refusal)
+        if result.took_part and (entry := result.state.find(goal.version)):
+            return Outcome("released", entry.version)
+        return Outcome("unchanged", live)
+
+    def _check_settings(self, state: VertexState, serving: DeploymentSettings) -> None:
+        if serving.image and "@sha256:" not in serving.image:
+            log.warning("%s is not pinned by digest, so moving its tag will not cause a release.", serving.image)
+        if not (endpoint := state.endpoint):
+            return
+        problem = ""
+        if endpoint.is_private:
+            problem = "is private, so a new version cannot be checked through it"
+        elif serving.dedicated_endpoint and not endpoint.dedicated_host:
+            problem = "is a shared one, and dedicated_endpoint is set"
+        elif serving.encryption_key not in ("", endpoint.encryption_key):
+            problem = f"should have the key {serving.encryption_key} and has {endpoint.encryption_key or 'none'}"
+        if problem:
+            raise OpshipError(
+                f"The endpoint {self.endpoint} {problem}.",
+                fix="That is fixed when an endpoint is created. Release to one of another name.",
+            )
+
+    def _details(self, endpoint: Endpoint) -> dict[str, str]:
+        details = {"url": predictions.prediction_url(self._vertex, endpoint)}
+        if endpoint.deployments:
+            details["traffic"] = ", ".join(f"{endpoint.share(d)}% {_name(d)}" for d in endpoint.deployments)
+        if endpoint.live and (machines := endpoint.live.machines):
+            details["machines"] = f"{machines.min_replicas} to {machines.max_replicas} x {machines.machine_type}"
+        is_held = endpoint.lease and self._vertex.clock.now() < endpoint.lease.expires
+        if trial := endpoint.trial:
+            details["rollout"] = trial.stage + (
+                "" if is_held else "; its lease has expired, so a new run can take over"
+            )
+        return details
+
+
+def _name(deployment: Deployment) -> str:
+    return f"version {deployment.version_id}" if deployment.key else f"deployment {deployment.id} (not opship's)"

@@ -1,0 +1,21 @@
+"""The prediction server. It imports nothing of opship's but `core`.
+
+    front        server > protocols > workers.pool     HTTP, the queue, health; never loads TensorFlow
+    fork server  workers.fork_server                   imports TensorFlow once, and forks the workers
+    workers      workers.worker > codecs               one for each core; they run users' kernels
+
+It offers `serve`, and for programs that check a model, a server in a child process and a client that replays answers.
+"""
+
+from typing import TYPE_CHECKING
+
+from opship.lazy import lazy_imports
+
+if TYPE_CHECKING:
+    from opship.serving.client import replay as replay, request_body as request_body
+    from opship.serving.logs import event as event, log_as_json as log_as_json
+    from opship.serving.process import running_server as running_server
+    from opship.serving.server import serve as serve
+    from opship.serving.settings import LOOPBACK as LOOPBACK, ServerSettings as ServerSettings
+else:
+    __getattr__ = lazy_imports(__name__)

@@ -1,0 +1,69 @@
+"""A decoded request, and the checks of its names that every body format shares."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+from opship.answers import Tensors
+from opship.bundle import DEFAULT_SIGNATURE, Signature
+from opship.errors import did_you_mean
+from opship.serving.codecs.tensors import TensorSpec, brief
+from opship.serving.messages import RequestError
+
+Form = Literal["rows", "columns", "npy", "npz"]
+Specs = dict[str, TensorSpec]
+
+
+@dataclass(slots=True)
+class Call:
+    name: str
+    inputs: Tensors
+    """In the signature's order."""
+    form: Form
+    """Of the reply."""
+
+
+class Signatures:
+    """The inputs of each signature that is served."""
+
+    def __init__(self, signatures: Mapping[str, Signature]) -> None:
+        self._specs = {
+            name: {key: TensorSpec("Input", key, info) for key, info in signature.inputs.items()}
+            for name, signature in signatures.items()
+        }
+        self._default = next(iter(signatures)) if len(signatures) == 1 else DEFAULT_SIGNATURE
+        self.without_rows = {
+            name for name, signature in signatures.items() if any(o.shape == [] for o in signature.outputs.values())
+        }
+        """Those known to have a scalar output, which the row form cannot hold."""
+
+    def choose(self, name: object) -> tuple[str, Specs]:
+        if not isinstance(name, str):
+            raise RequestError(f"signature_name should be a string and is {brief(name)}.")
+        name = name or self._default
+        if name not in self._specs:
+            advice = did_you_mean(name[:100], self._specs)
+            raise RequestError(f"The model has no signature {name[:100]!r}. Set signature_name. {advice}")
+        return name, self._specs[name]
+
+
+def check_keys(keys: Collection[str], specs: Specs, where: str = "the request") -> None:
+    """Refuse a missing or unknown input."""
+    unknown = next((key for key in keys if key not in specs), None)
+    missing = next((key for key in specs if key not in keys), None)
+    if unknown is not None:
+        raise RequestError(f"Input {unknown[:100]!r} in {where} is unknown. {expected_inputs(specs)}")
+    if missing is not None:
+        raise RequestError(f"Input {missing!r} is missing from {where}. {expected_inputs(specs)}")
+
+
+def only_input(specs: Specs, advice: str) -> TensorSpec:
+    """The input that a value with no name is for."""
+    if len(specs) != 1:
+        raise RequestError(f"{expected_inputs(specs)} {advice}")
+    return next(iter(specs.values()))
+
+
+def expected_inputs(specs: Specs) -> str:
+    listed = ", ".join(f"{key!r} ({spec.expected})" for key, spec in specs.items())
+    return f"The signature takes {listed or 'no inputs'}."

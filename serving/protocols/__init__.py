@@ -1,0 +1,1 @@
+"""What callers see: HTTP, and the routes of Vertex AI, TensorFlow Serving and KServe."""

@@ -1,0 +1,314 @@
+"""HTTP/1.1 on one connection, and the limits that keep a client from holding memory or time."""
+
+import asyncio
+from collections import deque
+from collections.abc import Callable
+from functools import cache
+from http import HTTPStatus
+from time import monotonic
+from typing import cast
+
+import httptools
+
+from opship.serving import metrics
+from opship.serving.messages import Reply, RequestError
+from opship.serving.settings import ServerSettings
+from opship.serving.workers.trays import TRAY_BYTES, Tray, Trays
+
+MAX_CONNECTIONS = 4096
+_MAX_HEAD_BYTES = 64 * 2**10
+_READ_BYTES = 64 * 2**10
+_IDLE_SECONDS = 75
+_SLOWEST_BYTES_A_SECOND = 50_000
+_PARTING_SECONDS = 0.2
+
+
+class HttpRequest:
+    __slots__ = (
+        "accept",
+        "chunks",
+        "connection",
+        "keep_alive",
+        "length",
+        "method",
+        "refusal",
+        "size",
+        "started",
+        "tray",
+        "url",
+    )
+
+    def __init__(self, connection: "Connection") -> None:
+        self.connection = connection
+        self.started = monotonic()
+        self.method = self.url = self.accept = b""
+        self.chunks: list[bytes] = []
+        self.tray: Tray | None = None
+        """Holds the body instead of `chunks`."""
+        self.size = self.length = 0
+        """Of the body: what has arrived, and what Content-Length promised."""
+        self.keep_alive = False
+        self.refusal: Reply | None = None
+
+    def answer(self, reply: Reply) -> None:
+        """Reply after `Clients.handle` has kept this request."""
+        self.connection.answer(self, reply)
+
+
+class Clients:
+    """All the open connections. `handle` returns a reply, or None and calls `request.answer` later."""
+
+    def __init__(self, settings: ServerSettings, trays: Trays, handle: Callable[[HttpRequest], Reply | None]) -> None:
+        self.settings = settings
+        self.trays = trays
+        self.handle = handle
+        self.connections: set[Connection] = set()
+        self.arriving_bytes = 0
+        self.draining = False
+        self.read_buffer = memoryview(bytearray(_READ_BYTES))
+
+    def connect(self) -> "Connection":
+        return Connection(self)
+
+    def drop_overdue(self) -> None:
+        now = monotonic()
+        for connection in list(self.connections):
+            connection.drop_if_overdue(now)
+
+
+class Connection(asyncio.BufferedProtocol):
+    """Answers requests one at a time, in order. The `on_` methods are called by the parser."""
+
+    _transport: asyncio.Transport
+
+    def __init__(self, clients: Clients) -> None:
+        self.gone = False
+        self._clients = clients
+        self._settings = clients.settings
+        self._parser = httptools.HttpRequestParser(self)
+        self._arriving: HttpRequest | None = None
+        self._arriving_bytes = 0
+        self._unfilled: memoryview | None = None
+        """The end of a large body, while it is read in place."""
+        self._length_header = (b"content-length", b"0")
+        self._expects_continue = False
+        self._waiting: deque[HttpRequest] = deque()
+        self._answering = False
+        self._reading = self._writable = True
+        self._refused = self._closing = False
+        self._moved = self._answered = monotonic()
+        """When the client last sent or took some bytes, and when its last reply was written."""
+        self._reply_bytes = self._unsent_bytes = 0
+        self._used = False
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._transport = cast(asyncio.Transport, transport)
+        self._transport.set_write_buffer_limits(0)
+        if len(self._clients.connections) >= MAX_CONNECTIONS:
+            self._transport.abort()
+        else:
+            self._clients.connections.add(self)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self.gone = True
+        self._clients.connections.discard(self)
+        self._end_arrival()
+        self._waiting.clear()
+        del self._parser  # It refers back to us, and a cycle would keep buffers until a collection.
+
+    def pause_writing(self) -> None:
+        self._writable = False
+
+    def resume_writing(self) -> None:
+        self._writable = True
+        asyncio.get_running_loop().call_soon(self._advance)
+
+    def get_buffer(self, sizehint: int) -> memoryview:
+        return self._unfilled or self._clients.read_buffer
+
+    def buffer_updated(self, nbytes: int) -> None:
+        if self._unfilled:
+            self._fill(nbytes)
+        elif not self._refused:
+            try:
+                self._feed(self._clients.read_buffer[:nbytes])
+                if self._arriving:
+                    self._hold(nbytes)
+            except RequestError as error:
+                self._refuse(error)
+        self._advance()
+
+    def on_message_begin(self) -> None:
+        self._arriving = HttpRequest(self)
+        self._length_header, self._expects_continue = (b"content-length", b"0"), False
+
+    def on_url(self, url: bytes) -> None:
+        assert self._arriving
+        self._arriving.url += url
+
+    def on_header(self, name: bytes, value: bytes) -> None:
+        name = name.lower()
+        if name in (b"content-length", b"transfer-encoding"):
+            self._length_header = name, value
+        elif name == b"accept" and self._arriving:
+            self._arriving.accept = value
+        elif name == b"expect":
+            self._expects_continue = value.lower() == b"100-continue"
+
+    def on_headers_complete(self) -> None:
+        assert self._arriving
+        self._arriving.method = self._parser.get_method()
+        self._arriving.keep_alive = self._parser.should_keep_alive()
+        if self._length_header[0] == b"content-length":
+            self._arriving.length = int(self._length_header[1])
+            self._check_size(self._arriving.length)
+        if self._expects_continue and not self._answering and not self._waiting:
+            self._transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+
+    def on_body(self, chunk: bytes) -> None:
+        assert self._arriving
+        self._arriving.chunks.append(chunk)
+        self._arriving.size += len(chunk)
+        self._check_size(self._arriving.size)
+
+    def on_message_complete(self) -> None:
+        if self._arriving and not self._parser.should_upgrade():
+            self._waiting.append(self._arriving)
+            self._end_arrival()
+
+    def answer(self, request: HttpRequest, reply: Reply) -> None:
+        self._answering = False
+        self._send(request, reply)
+        if self._waiting:
+            self._advance()
+
+    def drop_if_overdue(self, now: float) -> None:
+        if self._answering:
+            return
+        if self._closing or not self._writable:
+            if (unsent := self._transport.get_write_buffer_size()) != self._unsent_bytes:
+                self._unsent_bytes, self._moved = unsent, now
+            if self._is_too_slow(now, self._answered, self._reply_bytes):
+                self._transport.abort()
+        elif self._arriving:
+            if self._is_too_slow(now, max(self._arriving.started, self._answered), self._arriving.size):
+                self._refuse(RequestError("The request arrived too slowly.", 408))
+                self._advance()
+                self._transport.close()
+        else:
+            patience = _IDLE_SECONDS if self._used else self._settings.client_timeout
+            if now > self._answered + (_PARTING_SECONDS if self._clients.draining else patience):
+                self._transport.close()
+
+    def _is_too_slow(self, now: float, started: float, size: int) -> bool:
+        """Whether a transfer has stood still, or has crawled, for longer than a client is given."""
+        return now > min(self._moved, started + size / _SLOWEST_BYTES_A_SECOND) + self._settings.client_timeout
+
+    def _feed(self, data: bytes | memoryview) -> None:
+        try:
+            self._parser.feed_data(data)
+        except httptools.HttpParserUpgrade as upgrade:
+            # Java and curl offer HTTP/2 on an ordinary POST, and the parser stops before the body. Decline the offer.
+            request = self._arriving
+            if request is None or request.method == b"CONNECT":
+                raise RequestError("This server is not a proxy.") from None
+            head = b"%b %b HTTP/1.1\r\nconnection: close\r\n" % (request.method, request.url)
+            head += b"accept: %b\r\n%b: %b\r\n\r\n" % (request.accept, *self._length_header)
+            self._parser = httptools.HttpRequestParser(self)
+            self._feed(head + data[upgrade.args[0] :])
+        except httptools.HttpParserError as error:
+            if isinstance(error.__context__, RequestError):
+                raise RequestError(str(error.__context__), error.__context__.status) from None
+            raise RequestError(f"The request is not valid HTTP/1.1: {error}.") from None
+
+    def _check_size(self, size: int) -> None:
+        if size > (limit := self._settings.max_body_bytes):
+            raise RequestError(f"The body should be at most {limit} bytes and has at least {size}.", 413)
+
+    def _hold(self, size: int) -> None:
+        """Account for a request that is still arriving, and make room for the rest of a large body."""
+        request = self._arriving
+        assert request
+        self._moved = monotonic()
+        if not self._arriving_bytes and self._waiting:
+            size = request.size  # The rest of this read belonged to the requests before it.
+        # Chunked encoding adds a little to every chunk, so the allowance grows with the body.
+        if self._arriving_bytes + size > _MAX_HEAD_BYTES + request.size * 1.25:
+            raise RequestError(f"The headers should be at most {_MAX_HEAD_BYTES} bytes.", 431)
+        if request.size + _READ_BYTES <= request.length <= TRAY_BYTES and (tray := self._clients.trays.take()):
+            body = self._clients.trays.view(tray.number, request.length)
+            body[: request.size] = b"".join(request.chunks)
+            request.chunks, request.tray, self._unfilled = [], tray, body[request.size :]
+            size += len(self._unfilled)
+        self._arriving_bytes += size
+        self._clients.arriving_bytes += size
+        if self._arriving_bytes > _MAX_HEAD_BYTES and self._clients.arriving_bytes > self._settings.max_held_bytes:
+            raise RequestError("Too many large requests are arriving at once. Try again.", 429)
+
+    def _fill(self, size: int) -> None:
+        """These bytes went straight from the kernel to a tray. Through the parser they are copied three more times."""
+        assert self._arriving
+        assert self._unfilled
+        self._moved = monotonic()
+        self._arriving.size += size
+        self._unfilled = self._unfilled[size:]
+        if not self._unfilled:
+            self._waiting.append(self._arriving)
+            self._end_arrival()
+            self._parser = httptools.HttpRequestParser(self)
+
+    def _end_arrival(self) -> None:
+        self._clients.arriving_bytes -= self._arriving_bytes
+        self._arriving, self._arriving_bytes, self._unfilled = None, 0, None
+
+    def _refuse(self, error: RequestError) -> None:
+        """Give up on the connection: after the replies that it is owed, it gets this one."""
+        request = HttpRequest(self)
+        request.refusal, self._refused = error.reply(), True
+        self._end_arrival()
+        self._waiting.append(request)
+
+    def _advance(self) -> None:
+        while self._waiting and self._writable and not self._answering:
+            request = self._waiting.popleft()
+            if reply := request.refusal or self._clients.handle(request):
+                self._send(request, reply)
+            else:
+                self._answering = True
+        # A client that sends faster than it is answered is made to wait.
+        if self._reading == bool(self._waiting) and not self._transport.is_closing():
+            self._reading = not self._reading
+            (self._transport.resume_reading if self._reading else self._transport.pause_reading)()
+
+    def _send(self, request: HttpRequest, reply: Reply) -> None:
+        status, content_type, body = reply
+        self._moved = self._answered = monotonic()
+        self._reply_bytes, self._used = len(body), True
+        if request.method == b"POST" or request.refusal:
+            metrics.count_request(status, self._answered - request.started)
+        if self._transport.is_closing():
+            return
+        keep_alive = request.keep_alive and not self._clients.draining
+        head = _head(status, content_type, keep_alive) % len(body)
+        self._transport.write(head if request.method == b"HEAD" else head + body)
+        if not keep_alive:
+            self._closing = True
+            self._waiting.clear()
+            self._end_arrival()
+            if self._refused:
+                # Closing with the rest of the body unread would reset the connection, and the reply would be lost.
+                self._transport.write_eof()
+            else:
+                self._transport.close()
+
+
+@cache
+def _head(status: int, content_type: str, keep_alive: bool) -> bytes:
+    lines = [
+        f"HTTP/1.1 {status} {HTTPStatus(status).phrase}",
+        f"Content-Type: {content_type}",
+        "Content-Length: %d",
+        f"Connection: {'keep-alive' if keep_alive else 'close'}",
+        *(["Retry-After: 1"] if status in (429, 503) else []),
+    ]
+    return "\r\n".join([*lines, "", ""]).encode()

@@ -1,0 +1,176 @@
+"""The one queue of requests, and the workers that it feeds and replaces."""
+
+import asyncio
+import logging
+import math
+from collections import deque
+from collections.abc import Callable
+from dataclasses import replace
+from time import monotonic
+from typing import Any
+
+from opship.errors import OpshipError
+from opship.serving import metrics
+from opship.serving.local_model import LocalModel
+from opship.serving.logs import event
+from opship.serving.messages import Reply, error_reply
+from opship.serving.protocols.http import HttpRequest
+from opship.serving.settings import ServerSettings
+from opship.serving.workers.capacity import Capacity
+from opship.serving.workers.channel import Assignment
+from opship.serving.workers.fork_server import ForkServer
+from opship.serving.workers.worker_handle import Job, Worker
+
+log = logging.getLogger(__name__)
+
+_MOST_JOBS_AT_ONCE = 256
+_MOST_BYTES_AT_ONCE = 4 * 2**20
+_FAILED_RESTARTS_ALLOWED = 2
+_LEAST_SECONDS_TO_STALL = 2.0
+_BUSY = error_reply(429, "Too many requests are waiting for the model. Try again.")
+
+
+class Pool:
+    _source: LocalModel
+    _plan: Capacity
+    _assignment: Assignment
+
+    def __init__(self, settings: ServerSettings, forker: ForkServer, on_ready: Callable[[int], None]) -> None:
+        self.description: dict[str, Any] | None = None
+        """Set when the first worker has reproduced the recorded answers."""
+        self._settings = settings
+        self._forker = forker
+        self._on_ready = on_ready
+        self._loop = asyncio.get_running_loop()
+        self._tasks = asyncio.TaskGroup()
+        self._workers: set[Worker] = set()
+        self._idle: list[Worker] = []
+        self._queue: deque[Job] = deque()
+        self._queued_bytes = 0
+        self._dispatch_is_due = False
+        self._failed_restarts = 0
+        self._seconds_a_job = self._slowest_seconds = 0.0
+        metrics.queue_depth.set_function(lambda: len(self._queue))
+        metrics.workers.set_function(self._loaded_workers)
+
+    @property
+    def healthy(self) -> bool:
+        return self.description is not None and self._loaded_workers() > 0
+
+    async def run(self, source: LocalModel, plan: Capacity) -> None:
+        """Keep the planned workers until cancelled. Raises when the model cannot be loaded."""
+        self._source, self._plan = source, plan
+        self._assignment = Assignment(str(source.path), source.digest, plan.threads, self._settings.max_body_bytes)
+        if source.needs_trial:
+            trial = Worker(replace(self._assignment, trial=True), self._settings.call_timeout, Worker.end)
+            self._workers.add(trial)
+            cause = await trial.live(self._forker)
+            self._workers.remove(trial)
+            if trial.description is None:
+                raise OpshipError(cause)
+        async with self._tasks:
+            self._replenish()
+            await asyncio.Future()
+
+    def submit(self, request: HttpRequest, signature_name: str) -> Reply | None:
+        too_large = self._queued_bytes + request.size > self._settings.max_held_bytes
+        if too_large or len(self._queue) >= self._settings.max_queue:
+            return _BUSY
+        self._queue.append((request, signature_name))
+        self._queued_bytes += request.size
+        if self._idle:
+            self._dispatch_soon()
+        return None
+
+    def supervise(self) -> None:
+        """Called a few times a second."""
+        now = monotonic()
+        for worker in self._workers:
+            worker.end_if_hung(now)
+        self._queue = deque(job for job in self._queue if not job[0].connection.gone)
+        self._queued_bytes = sum(request.size for request, _ in self._queue)
+        # A call that may be a hang gets its full time, but the queue does not wait for the verdict.
+        stall = max(_LEAST_SECONDS_TO_STALL, 4 * self._slowest_seconds)
+        stuck = [worker for worker in self._workers if worker.unanswered and now - worker.sent_at > stall]
+        if self._queue and len(stuck) == len(self._workers) == self._plan.workers and self._plan.spare:
+            log.warning("Every worker has been in one call for over %.0f s. Starting a spare.", stall)
+            self._add_worker()
+
+    def _dispatch_soon(self) -> None:
+        """At the end of this turn of the loop: requests that arrived together are merged, and none waits for more."""
+        if not self._dispatch_is_due:
+            self._dispatch_is_due = True
+            self._loop.call_soon(self._dispatch)
+
+    def _dispatch(self) -> None:
+        self._dispatch_is_due = False
+        while self._queue and self._idle:
+            if self._idle[-1].ending:
+                self._idle.pop()
+            elif jobs := self._take_jobs(self._fair_share() if self._idle[-1].merges else 1):
+                self._idle.pop().send(jobs)
+
+    def _fair_share(self) -> int:
+        # Merging must not turn calls that are slow into one that looks hung.
+        in_time = self._settings.call_timeout / 10 / max(self._seconds_a_job, 1e-6)
+        return max(1, min(math.ceil(len(self._queue) / len(self._idle)), int(in_time), _MOST_JOBS_AT_ONCE))
+
+    def _take_jobs(self, most: int) -> list[Job]:
+        jobs: list[Job] = []
+        room = min(_MOST_BYTES_AT_ONCE, self._settings.max_body_bytes)
+        while self._queue and len(jobs) < most and (not jobs or self._queue[0][0].size <= room):
+            job = self._queue.popleft()
+            self._queued_bytes -= job[0].size
+            if not job[0].connection.gone:
+                jobs.append(job)
+                room -= job[0].size
+        return jobs
+
+    def _worker_is_idle(self, worker: Worker) -> None:
+        if worker.sent_jobs:
+            seconds = monotonic() - worker.sent_at
+            self._seconds_a_job = seconds / worker.sent_jobs
+            self._slowest_seconds = max(self._slowest_seconds, seconds)
+            if len(self._workers) > self._plan.workers and self._idle:
+                self._workers.remove(worker)  # The stall is over, and with it the need for a spare.
+                worker.end()
+                return
+        else:
+            self._failed_restarts = 0
+            if self.description is None:
+                self.description = worker.description
+                self._on_ready(self._plan.workers)
+        self._idle.append(worker)
+        if self._queue:
+            self._dispatch_soon()
+
+    def _loaded_workers(self) -> int:
+        return sum(worker.description is not None and not worker.ending for worker in self._workers)
+
+    def _replenish(self) -> None:
+        while len(self._workers) < self._plan.workers:
+            self._add_worker()
+
+    def _add_worker(self) -> None:
+        worker = Worker(self._assignment, self._settings.call_timeout, self._worker_is_idle)
+        self._workers.add(worker)
+        self._tasks.create_task(self._watch(worker))
+
+    async def _watch(self, worker: Worker) -> None:
+        cause = await worker.live(self._forker)
+        if worker not in self._workers:
+            return
+        self._workers.remove(worker)
+        if worker in self._idle:
+            self._idle.remove(worker)
+        if worker.description is None:
+            self._failed_restarts += 1
+            if self.description is None or self._failed_restarts > _FAILED_RESTARTS_ALLOWED:
+                raise OpshipError(cause)
+        metrics.workers_lost.inc()
+        lost = len(worker.unanswered)
+        state = " The model's state is back to what was exported." if self._source.changes_state else ""
+        log.error("%s\nRequests lost: %d.%s", cause, lost, state, extra=event("worker_lost", requests=lost))
+        for request in worker.unanswered.values():
+            request.answer(error_reply(500, cause.partition("\n")[0]))
+        self._replenish()

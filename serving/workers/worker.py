@@ -1,0 +1,47 @@
+"""A worker process: load the model, then answer what the front sends until it hangs up."""
+
+import logging
+import socket
+from collections.abc import Callable
+
+from opship.allocator import keep_freed_memory
+from opship.errors import as_opship_error
+from opship.serving.codecs.metadata import describe_signatures
+from opship.serving.workers.batcher import Batcher, may_merge
+from opship.serving.workers.channel import Assignment, Mailbox, pack, read_messages
+from opship.serving.workers.model_loader import load_checked
+from opship.serving.workers.trays import Trays
+
+
+def work(channel_descriptor: int, mailbox_descriptor: int, trays_descriptor: int) -> None:
+    channel, mailbox = socket.socket(fileno=channel_descriptor), Mailbox(mailbox_descriptor)
+    messages, trays = read_messages(channel.makefile("rb")), Trays(trays_descriptor)
+
+    def send(*message: object) -> None:
+        channel.sendall(pack(message))
+
+    logger = logging.getLogger("opship")
+    logger.handlers, logger.propagate = [_LogsToFront(send)], False
+    assignment = Assignment(**next(messages))
+    try:
+        model, signatures = load_checked(assignment, mailbox.write_note, lambda: send("checking"))
+    except Exception as error:
+        send("failed", str(as_opship_error(error)))
+        return
+    batcher = Batcher(model.run, signatures, assignment.max_body_bytes, mailbox.write_note)
+    mailbox.write_note("idle")
+    send("ready", describe_signatures(model, signatures), any(map(may_merge, signatures.values())))
+    keep_freed_memory(megabytes=8)
+    for jobs in messages:
+        for answers, merged in batcher.answer(mailbox.take(jobs, trays)):
+            send("answers", answers, merged)
+        mailbox.write_note("idle")
+
+
+class _LogsToFront(logging.Handler):
+    def __init__(self, send: Callable[..., None]) -> None:
+        super().__init__()
+        self._send = send
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self._send("log", record.levelno, self.format(record))

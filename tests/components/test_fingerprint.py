@@ -1,0 +1,82 @@
+import shutil
+
+import pytest
+
+from opship import storage
+from opship.components.fingerprint.digests import take_fingerprints
+from opship.digests import content_of
+from tests.bundles import scaling_bundle
+from tests.fakes.storage import FakeStorage
+
+FILES = {
+    "kernels/op.cc": "// one",
+    "model.py": "import helper",
+    "helper.py": "",
+    "data/a.csv": "x,label\n1,2\n",
+    "eval.csv": "",
+}
+
+
+@pytest.fixture
+def project(tmp_path):
+    for name, content in FILES.items():
+        (tmp_path / "project" / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / "project" / name).write_text(content)
+    return tmp_path / "project"
+
+
+def digests(folder, settings=None):
+    places = {"kernels": "kernels", "trainer": "model.py", "data": "data", "eval_data": "eval.csv"}
+    return take_fingerprints(settings or {}, **{key: str(folder / name) for key, name in places.items()})._asdict()
+
+
+def changed(before, after):
+    return {name.removesuffix("_digest") for name in before if before[name] != after[name]}
+
+
+@pytest.mark.parametrize(
+    ("file", "expected"),
+    [
+        ("kernels/op.cc", {"kernels", "inputs"}),
+        ("helper.py", {"trainer", "inputs"}),
+        ("data/a.csv", {"data", "inputs"}),
+        ("eval.csv", {"eval_data"}),
+        ("notes.txt", set()),
+    ],
+)
+def test_new_bytes_change_just_their_own_digest(project, file, expected):
+    before = digests(project)
+    (project / file).write_text("// other")
+    assert changed(before, digests(project)) == expected
+
+
+def test_a_setting_changes_the_inputs_and_a_move_changes_nothing(project, tmp_path):
+    assert changed(digests(project), digests(project, {"epochs": 3})) == {"inputs"}
+    assert digests(shutil.copytree(project, tmp_path / "elsewhere")) == digests(project)
+
+
+def test_a_newly_installed_package_changes_every_cache_key_but_no_content(project, tmp_path, monkeypatch):
+    before = digests(project)
+    (tmp_path / "site" / "keras-99.0.dist-info").mkdir(parents=True)
+    monkeypatch.syspath_prepend(tmp_path / "site")
+    after = digests(project)
+    assert changed(before, after) == {"kernels", "trainer", "data", "eval_data", "graph", "inputs"}
+    assert content_of(before["data_digest"]) == content_of(after["data_digest"])
+
+
+def test_expiring_the_pipeline_root_changes_the_cache_keys_but_makes_no_new_model(monkeypatch):
+    def under_the_root():
+        return take_fingerprints({}, pipeline_root="gs://bucket/runs")._asdict()
+
+    with FakeStorage("bucket") as fake:
+        for name, value in fake.environment.items():
+            monkeypatch.setenv(name, value)
+        before = under_the_root()
+        assert under_the_root() == before
+        storage.remove("gs://bucket/runs/cache-epoch")
+        assert changed(before, under_the_root()) == {"kernels", "trainer", "data", "graph"}
+
+
+def test_a_bundles_digest_is_the_one_that_later_steps_check():
+    bundle = scaling_bundle()
+    assert take_fingerprints({}, bundle=str(bundle.path)).bundle_digest == bundle.digest

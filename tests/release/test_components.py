@@ -1,0 +1,48 @@
+"""Both components as compiled and run by kfp, releasing to the fake."""
+
+import json
+
+from tests.release.toys import IMAGE, NAME, RELEASE_ROOT, assert_settled, fake_cloud
+from tests.support import fresh_python
+
+RUN = """
+import json, sys
+from kfp import dsl, local
+from opship.components import deploy_model, resolve_live
+
+local.init(local.SubprocessRunner(use_venv=False), pipeline_root="root")
+where, bundle = json.loads(sys.argv[1]), json.loads(sys.argv[2])
+
+@dsl.pipeline
+def release():
+    imported = dsl.importer(bundle.pop("uri"), dsl.Model).output
+    deploy_model(**where, bundle=imported, **bundle)
+
+release()
+resolved = resolve_live(**where, inputs_digest="inputs-2").outputs
+again = deploy_model(**where).outputs
+types = {name: output.type for name, output in deploy_model.component_spec.outputs.items()}
+with open("outputs.json", "w") as file:
+    json.dump([again, resolved, types], file, default=lambda made: [made.uri, made.metadata])
+"""
+
+
+def test_the_outputs_are_googles_artifact_types_and_the_next_run_finds_the_release(bundles, tmp_path):
+    bundle = bundles[2]
+    where = {"target": "vertex", "endpoint": NAME, "release_root": RELEASE_ROOT}
+    where |= {"project": "a-project", "region": "us-central1"}
+    offered = {"uri": str(bundle.path), "bundle_digest": bundle.digest, "serving_image": IMAGE, "canary_percent": 50}
+    with fake_cloud(clock=None) as fake:
+        fresh_python(RUN, json.dumps(where), json.dumps(offered), cwd=tmp_path)
+        assert_settled(fake, bundle, versions=1)
+    deployed, resolved, types = json.loads((tmp_path / "outputs.json").read_text())
+    assert (types["vertex_model"], types["vertex_endpoint"]) == (
+        "google.VertexModel@0.0.1",
+        "google.VertexEndpoint@0.0.1",
+    )
+    for output, path in {"vertex_model": f"models/{NAME}@1", "vertex_endpoint": f"endpoints/{NAME}"}.items():
+        name = f"projects/a-project/locations/us-central1/{path}"
+        assert deployed[output] == [f"https://us-central1-aiplatform.googleapis.com/v1/{name}", {"resourceName": name}]
+    released = f"{RELEASE_ROOT}/bundles/{bundle.digest}"
+    assert (deployed["status"], deployed["version"], deployed["bundle"]) == ("unchanged", "1", released)
+    assert (resolved["is_new"], resolved["version"], resolved["bundle"]) == (False, "1", released)

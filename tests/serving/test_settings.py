@@ -1,0 +1,69 @@
+import os
+
+import pytest
+
+from opship.errors import UsageError
+from opship.serving.settings import ServerSettings
+from opship.serving.workers.capacity import Capacity, plan, usable_cores, usable_memory
+
+GIB = 2**30
+
+
+def test_variables_are_read_and_arguments_win_and_the_host_is_loopback_even_on_vertex():
+    vertex = {"AIP_STORAGE_URI": "gs://b/m", "AIP_HTTP_PORT": "81", "AIP_HEALTH_ROUTE": "", "AIP_MODEL_NAME": "123"}
+    assert ServerSettings.read(vertex, host=None) == ServerSettings(
+        "gs://b/m", host="127.0.0.1", port=81, model_name="model"
+    )
+    assert ServerSettings.read(vertex, port=0, host="::").port == 0
+    assert ServerSettings().max_body_bytes > 10 * 2**20
+
+
+@pytest.mark.parametrize(
+    ("variable", "value", "message"),
+    [
+        ("AIP_STORAGE_URI", "", "AIP_STORAGE_URI is empty"),
+        ("AIP_HTTP_PORT", "70000", "from 0 to 65535"),
+        ("OPSHIP_WORKERS", "1.5", "OPSHIP_WORKERS should be a whole number of at least 1 and is '1.5'"),
+        ("OPSHIP_CALL_TIMEOUT", "nan", "OPSHIP_CALL_TIMEOUT should be a number"),
+    ],
+)
+def test_a_wrong_variable_is_named(variable, value, message):
+    with pytest.raises(UsageError, match=message):
+        ServerSettings.read({"AIP_STORAGE_URI": "here", variable: value})
+
+
+@pytest.mark.parametrize(
+    ("groups", "files", "cores"),
+    [
+        ("0::/", {"cpu.max": "250000 100000"}, 3),
+        ("0::/", {"cpu.max": "max 100000"}, 16),
+        ("0::/pod/app", {"pod/cpu.max": "50000 100000", "pod/app/cpu.max": "400000 100000"}, 1),
+        ("3:cpu,cpuacct:/docker/a", {"cpu/cpu.cfs_quota_us": "200000", "cpu/cpu.cfs_period_us": "100000"}, 2),
+        ("3:cpu:/", {"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, 16),
+        ("", {}, 16),
+    ],
+)
+def test_a_cgroup_quota_caps_the_cores(tmp_path, monkeypatch, groups, files, cores):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(16)))
+    assert usable_cores(machine(tmp_path, groups, files)) == cores
+
+
+def test_a_cgroup_limit_caps_the_memory(tmp_path):
+    assert usable_memory(machine(tmp_path / "2", "0::/", {"memory.max": "1000"})) == 1000
+    assert usable_memory(machine(tmp_path / "1", "4:memory:/", {"memory/memory.limit_in_bytes": "900"})) == 900
+
+
+def machine(root, groups, files):
+    for name, text in {"proc/self/cgroup": groups, **{f"sys/fs/cgroup/{k}": v for k, v in files.items()}}.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_text(text)
+    return root
+
+
+def test_every_core_is_used_by_a_worker_or_by_the_threads_of_fewer_workers():
+    machine = {"cores": 16, "memory": 16 * GIB}
+    assert plan(**machine, model_bytes=1000, one_copy=False) == Capacity(16, 4, spare=True)
+    assert plan(**machine, model_bytes=2 * GIB, one_copy=False) == Capacity(2, 8, spare=False)
+    assert plan(**machine, model_bytes=9 * GIB, one_copy=False) == Capacity(1, 16, spare=False)
+    assert plan(**machine, model_bytes=1000, one_copy=True, workers=4) == Capacity(1, 16, spare=False)
+    assert plan(**machine, model_bytes=1000, one_copy=False, workers=3, threads=1) == Capacity(3, 1, spare=True)

@@ -1,0 +1,61 @@
+import pytest
+
+from opship import OpshipError
+from opship.parameters import SAMPLE
+from opship.training.inputs import data_digest, fetch_trainer, trainer_digest
+from tests.fakes.storage import FakeStorage
+
+OF_THE_TRAINER = ["model.py", "helper.py", "layers/deep/block.py", "kernels/wrappers.py"]
+BESIDE_IT = [
+    "data/train.csv",
+    "kernels/op.cc",
+    "kernels/gradients.py",
+    "opship.toml",
+    ".opship/runs/copy.py",
+    ".venv/lib/site.py",
+    "venv/bin/activate_this.py",
+    "venv/lib/python3.11/site-packages/six.py",
+    "__pycache__/helper.cpython-311.pyc",
+]
+
+
+@pytest.fixture
+def project(tmp_path):
+    for name in OF_THE_TRAINER + BESIDE_IT:
+        (tmp_path / "project" / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / "project" / name).write_text("a = 1")
+    return tmp_path / "project"
+
+
+@pytest.mark.parametrize("name", OF_THE_TRAINER + BESIDE_IT)
+def test_only_what_the_trainer_could_import_counts_in_its_digest(project, name):
+    before = trainer_digest(str(project / "model.py"))
+    (project / name).write_text("a = 2")
+    assert (trainer_digest(str(project / "model.py")) != before) == (name in OF_THE_TRAINER)
+
+
+def test_a_trainer_is_the_same_as_a_file_a_folder_or_a_copy_in_a_bucket(project, tmp_path, monkeypatch):
+    digest = trainer_digest(str(project))
+    with FakeStorage("bucket") as fake:
+        for name, value in fake.environment.items():
+            monkeypatch.setenv(name, value)
+        fake.put_folder("gs://bucket/p", project)
+        assert trainer_digest("gs://bucket/p") == trainer_digest(str(project / "model.py")) == digest
+        entry = fetch_trainer("gs://bucket/p/model.py", tmp_path / "copy", digest=digest)
+    fetched = [str(path.relative_to(entry.parent)) for path in entry.parent.rglob("*") if path.is_file()]
+    assert sorted(fetched) == sorted(OF_THE_TRAINER)
+
+
+def test_a_trainer_that_changed_after_its_fingerprint_is_refused(project, tmp_path):
+    digest = trainer_digest(str(project))
+    (project / "helper.py").write_text("a = 2")
+    with pytest.raises(OpshipError, match="changed after it was fingerprinted"):
+        fetch_trainer(str(project), tmp_path, digest=digest)
+
+
+def test_missing_trainers_and_unknown_samples_are_named(tmp_path):
+    assert trainer_digest(SAMPLE) != data_digest(SAMPLE)
+    with pytest.raises(OpshipError, match=r"The trainer .*model\.py does not exist"):
+        trainer_digest(str(tmp_path))
+    with pytest.raises(OpshipError, match="no built-in sample named 'builtin:iris'"):
+        data_digest("builtin:iris")

@@ -1,0 +1,1 @@
+"""Run the original graph in a session, for the answers that its conversion must give."""

@@ -1,0 +1,27 @@
+"""Fit a user's Keras model on their data, and judge the result.
+
+`train_in_child` runs a `TrainingJob` in a process that holds only that job's ops. `data` reads and splits the rows, and
+`evaluation` scores a bundle against the live one. The digests of a trainer and of data are offered for `fingerprint`.
+"""
+
+from typing import TYPE_CHECKING
+
+from opship.lazy import lazy_imports
+
+if TYPE_CHECKING:
+    from opship.training.evaluation.confusion import describe_confusion as describe_confusion
+    from opship.training.evaluation.evaluator import (
+        Evaluation as Evaluation,
+        EvaluationRequest as EvaluationRequest,
+        evaluate as evaluate,
+    )
+    from opship.training.evaluation.report import render_report as render_report
+    from opship.training.evaluation.verdict import Gate as Gate
+    from opship.training.inputs import (
+        data_digest as data_digest,
+        trainer_digest as trainer_digest,
+        trainer_files as trainer_files,
+    )
+    from opship.training.job import TrainingJob as TrainingJob, train_in_child as train_in_child
+else:
+    __getattr__ = lazy_imports(__name__)

@@ -1,0 +1,82 @@
+"""Named columns: matching names as people type them, and joining columns into one array of features."""
+
+import math
+import re
+import unicodedata
+from collections.abc import Callable, Mapping, Sequence
+
+import numpy as np
+
+from opship.answers import Array
+from opship.errors import OpshipError, did_you_mean
+from opship.training.data.chunk import Chunk
+
+DEFAULT_LABEL = "label"
+
+
+def name_key(name: str) -> str:
+    """What two spellings of one column name share. Letter case and spaces do not count."""
+    return re.sub(r"\s+", "", unicodedata.normalize("NFKC", name).casefold())
+
+
+def find_label(names: Sequence[str], label: str, origin: object) -> str:
+    """The name among `names` that `label` means. Refuses names that cannot be told apart."""
+    seen: dict[str, int] = {}
+    for position, name in enumerate(names):
+        if (first := seen.setdefault(name_key(name), position)) != position:
+            raise OpshipError(
+                f"{origin}: the columns {names[first]!r} and {name!r} have the same name, but for case and spaces.",
+                fix="Rename or remove one.",
+            )
+    if name_key(label or DEFAULT_LABEL) not in seen:
+        raise missing_label(names, label, origin)
+    if len(names) == 1:
+        raise OpshipError(f"{origin} has only the label column {names[0]!r}: expected features beside it.")
+    return names[seen[name_key(label or DEFAULT_LABEL)]]
+
+
+def missing_label(names: Sequence[str], label: str, origin: object) -> OpshipError:
+    return OpshipError(
+        f"{origin} has no column named {label or DEFAULT_LABEL!r}. {did_you_mean(label or DEFAULT_LABEL, names)}",
+        fix="Set `label` to the name of the column to predict. A table needs a header row.",
+    )
+
+
+def find_change(expected: Sequence[str] | None, found: Sequence[str] | None) -> str | None:
+    """Describe how two sets of feature names differ, or return None when only their order or spelling does."""
+    if expected is None or found is None:
+        return None if expected is found else f"its features have {'no ' if found is None else ''}names"
+    expected_keys, found_keys = set(map(name_key, expected)), set(map(name_key, found))
+    changes = {
+        "lacks": [name for name in expected if name_key(name) not in found_keys],
+        "adds": [name for name in found if name_key(name) not in expected_keys],
+    }
+    return " and ".join(f"it {verb} {_some(names)}" for verb, names in changes.items() if names) or None
+
+
+def positions(wanted: Sequence[str], found: Sequence[str]) -> list[int]:
+    by_key = {name_key(name): position for position, name in enumerate(found)}
+    return [by_key[name_key(name)] for name in wanted]
+
+
+def join_columns(columns: Mapping[str, Array], y: Array, place: Callable[[int], str], label: str = "") -> Chunk:
+    """Numeric columns side by side, a list column as one feature per element. A lone list or text stays as it is."""
+    first, *others = columns.values()
+    if not others and (first.ndim > 1 or first.dtype.kind in "OSU"):
+        return Chunk(first, y, place, label=label)
+    names: list[str] = []
+    for name, values in columns.items():
+        if values.dtype.kind not in "biuf":
+            raise OpshipError(
+                f"{place(0)}, column {name!r}: expected a number, found {values[:1].tolist()[0]!r:.60}.",
+                fix="Remove the column, or turn it into numbers in a load_data function.",
+            )
+        width = math.prod(values.shape[1:])
+        names += [name] if values.ndim == 1 else [f"{name}[{element}]" for element in range(width)]
+    with np.errstate(over="ignore"):
+        x = np.concatenate([values.reshape(len(values), -1) for values in columns.values()], axis=1, dtype=np.float32)
+    return Chunk(x, y, place, names, label)
+
+
+def _some(names: Sequence[str]) -> str:
+    return ", ".join(map(repr, names[:8])) + (f" and {len(names) - 8} more" if len(names) > 8 else "")

@@ -1,0 +1,118 @@
+"""What a data set's labels are: classes, and which, or quantities."""
+
+import math
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from opship.answers import Array
+from opship.errors import OpshipError
+from opship.training.data.chunk import Chunk
+
+MAX_CLASSES = 20_000
+_NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
+_CODE = re.compile(r"0[0-9]+|-?[0-9]{16,}")
+"""Digits that would not survive being read as a number."""
+
+
+def parse_label(cell: object) -> tuple[str, float]:
+    """A label's one spelling, by which it is matched everywhere, and its value, which is NaN for text."""
+    text = cell.decode(errors="backslashreplace") if isinstance(cell, bytes) else "" if cell is None else str(cell)
+    text = unicodedata.normalize("NFC", text.strip())
+    if not _NUMBER.fullmatch(text) or not math.isfinite(value := float(text)):
+        return text, math.nan
+    return str(int(value)) if value.is_integer() and not _CODE.fullmatch(text) else text, value
+
+
+def as_classes(spellings: Sequence[str]) -> list[int] | list[str]:
+    """Labels as users see them: integers if all are, otherwise text."""
+    are_integers = all(re.fullmatch(r"0|-?[1-9][0-9]{0,14}", spelling) for spelling in spellings)
+    return [int(spelling) for spelling in spellings] if are_integers else list(spellings)
+
+
+class LabelSummary:
+    """Sees every label once, and keeps no more than is needed to tell classes from quantities."""
+
+    def __init__(self) -> None:
+        self.rows = 0
+        self.width = 0
+        """Values in each label: more than one for one-hot rows and for several quantities."""
+        self.counts: Counter[str] = Counter()
+        """Rows by spelling. Past MAX_CLASSES it stops growing."""
+        self.text_rows = 0
+        self.first_text = ""
+        """The place and spelling of the first label that is not a number."""
+        self.are_whole = True
+        self.are_one_hot = True
+        self.are_classes = False
+        self._codes: dict[str, int] = {}
+
+    @property
+    def vocabulary(self) -> list[str]:
+        """Spellings by code."""
+        return list(self._codes)
+
+    @property
+    def could_be_classes(self) -> bool:
+        return len(self._codes) <= MAX_CLASSES and (self.width == 1 or self.are_one_hot)
+
+    def in_order(self) -> list[str]:
+        """The classes, sorted by value if all are numbers."""
+        if self.width > 1:
+            return [str(position) for position in range(self.width)]
+        return sorted(self._codes) if self.text_rows else sorted(self._codes, key=lambda text: (float(text), text))
+
+    def add(self, chunk: Chunk) -> tuple[Array, Array]:
+        """Return each row's code in the vocabulary and its values, since either may turn out to be wanted."""
+        y = chunk.y.reshape(len(chunk.y), -1)
+        self._check_shape(chunk, y)
+        self.rows += len(y)
+        self.are_classes |= chunk.has_classes
+        if self.width == 1:
+            codes, values = self._add_cells(y[:, 0], chunk)
+            return codes, values[:, None]
+        self.are_one_hot &= bool((((y == 0) | (y == 1)).all(axis=1) & (y.sum(axis=1) == 1)).all())
+        return self._add_cells(y.argmax(axis=1), chunk)[0], y
+
+    def _check_shape(self, chunk: Chunk, y: Array) -> None:
+        self.width = self.width or y.shape[1]
+        if not y.size or y.shape[1] != self.width or (self.width > 1 and y.dtype.kind not in "biuf"):
+            raise OpshipError(
+                f"{chunk.label_place(0)}: expected a label like the others, one value or a row of numbers, "
+                f"and found {y.shape[1]} of type {y.dtype}."
+            )
+        if y.dtype.kind == "f" and len(bad := np.flatnonzero(~np.isfinite(y).all(axis=1))):
+            raise OpshipError(
+                f"{chunk.label_place(bad[0])}: the label is {y[bad[0]].sum()}.", fix="Correct or remove the row."
+            )
+
+    def _add_cells(self, cells: Array, chunk: Chunk) -> tuple[Array, Array]:
+        items: list[Any] = (cells.astype(np.int8) if cells.dtype == bool else cells).tolist()
+        first_rows: dict[Any, int] = {}
+        inverse = np.array([first_rows.setdefault(item, row) for row, item in enumerate(items)])
+        counts = np.bincount(inverse).tolist()
+        codes, values = np.empty(len(items), np.int32), np.empty(len(items))
+        for item, row in first_rows.items():
+            codes[row], values[row] = self._add_label(item, counts[row], chunk, row)
+        return codes[inverse], values[inverse]
+
+    def _add_label(self, cell: object, count: int, chunk: Chunk, row: int) -> tuple[int, float]:
+        spelling, value = parse_label(cell)
+        if not spelling or "\n" in spelling:
+            found = f"{spelling!r:.60}, which spans lines" if spelling else "an empty cell"
+            raise OpshipError(
+                f"{chunk.label_place(row)}: expected a label, found {found}.", fix="Correct or remove the row."
+            )
+        if math.isnan(value):
+            self.text_rows += count
+            self.first_text = self.first_text or f"{chunk.label_place(row)}: {spelling!r:.60}"
+        else:
+            self.are_whole &= value.is_integer()
+        if spelling not in self._codes and len(self._codes) > MAX_CLASSES:
+            return -1, value
+        self.counts[spelling] += count
+        return self._codes.setdefault(spelling, len(self._codes)), value

@@ -1,0 +1,64 @@
+"""Finding a text table's delimiter and its header, which may stand below a title."""
+
+import csv
+import logging
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from opship.errors import OpshipError
+from opship.training.data.columns import DEFAULT_LABEL, find_label, missing_label, name_key
+from opship.training.data.readers.numerals import is_numeral
+
+log = logging.getLogger(__name__)
+SEARCHED_LINES = 50
+_DELIMITERS = ",;\t|"
+
+
+@dataclass(frozen=True)
+class TableHeader:
+    delimiter: str
+    names: list[str]
+    """One for each cell of the header row; empty where a column has no name."""
+    row: int
+    label_position: int
+
+    @property
+    def feature_positions(self) -> list[int]:
+        return [position for position, name in enumerate(self.names) if name and position != self.label_position]
+
+
+def find_header(lines: Sequence[str], label: str, origin: object) -> TableHeader:
+    """The widest of a file's first rows that names the label column."""
+    rows = [(delimiter, row, cells) for delimiter in _DELIMITERS for row, cells in _rows(lines, delimiter)]
+    if not rows:
+        raise OpshipError(f"{origin} is empty: expected a header and rows.")
+    wanted = name_key(label or DEFAULT_LABEL)
+    candidates = [entry for entry in rows if wanted in map(name_key, entry[2])]
+    delimiter, row, names = max(candidates or rows, key=lambda entry: _width(entry[2]))
+    if not candidates:
+        raise missing_label([name for name in names if name], label, origin)
+    label_name = find_label([name for name in names if name], label, f"{origin}, row {row}")
+    above = [(number, cells) for number, cells in _rows(lines, delimiter) if number < row]
+    for number, cells in above:
+        if sum(map(is_numeral, cells)) >= _width(names) - 1 and _width(cells) >= _width(names):
+            raise OpshipError(
+                f"{origin}, row {number} looks like data, but stands above the header in row {row}.",
+                fix="Move the header to the top.",
+            )
+    if above:
+        log.info("%s: the header is in row %d; what stands above it is not read.", origin, row)
+    return TableHeader(delimiter, names, row, names.index(label_name))
+
+
+def _rows(lines: Sequence[str], delimiter: str) -> Iterator[tuple[int, list[str]]]:
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    try:
+        for cells in reader:
+            if _width(names := [" ".join(cell.split()) for cell in cells]):
+                yield reader.line_num, names
+    except csv.Error:
+        return  # With the wrong delimiter, a wide row is one cell, and too long for one.
+
+
+def _width(cells: Sequence[str]) -> int:
+    return sum(map(bool, cells))

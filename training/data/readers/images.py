@@ -1,0 +1,69 @@
+"""Images in a folder for each class."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageOps, UnidentifiedImageError
+
+from opship.answers import Array
+from opship.errors import OpshipError
+from opship.training.data.chunk import Chunk, rows_per_chunk
+from opship.training.data.readers.compression import open_plain
+
+_GREY_MODES = ("1", "L", "LA")
+_DEEP_MODES = ("I", "F")
+
+
+def read_images(root: Path, files: Sequence[Path], shape: Sequence[int]) -> Iterator[Chunk]:
+    """Pixels as [height, width, channels]. `shape` may fix the first two, by resizing, or all three."""
+    for file in files:
+        if len(file.relative_to(root).parts) != 2:
+            raise OpshipError(
+                f"{file} should be in a folder directly below {root} that is named for its class.",
+                fix="Lay images out as DATA/CLASS/IMAGE, and point `data` at DATA.",
+            )
+    is_grey = shape[2] == 1 if len(shape) == 3 else all(map(_is_grey, files))
+    expected = _pixels(files[0], is_grey, shape).shape
+    step = rows_per_chunk(int(np.prod(expected)))
+    for start in range(0, len(files), step):
+        yield _chunk(files[start : start + step], is_grey, shape, expected)
+
+
+def _chunk(files: Sequence[Path], is_grey: bool, shape: Sequence[int], expected: tuple[int, ...]) -> Chunk:
+    images = [_pixels(file, is_grey, shape) for file in files]
+    for file, pixels in zip(files, images, strict=True):
+        if pixels.shape != expected:
+            raise OpshipError(
+                f"{file} should be {expected[0]} pixels high and {expected[1]} wide like the first image, "
+                f"and is {pixels.shape[0]} by {pixels.shape[1]}.",
+                fix="Put `image_size = [HEIGHT, WIDTH]` in `params` to resize them all.",
+            )
+    classes = np.array([file.parent.name for file in files], dtype=object)
+    return Chunk(np.stack(images), classes, lambda index: str(files[index]), has_classes=True)
+
+
+def _is_grey(file: Path) -> bool:
+    with _opened(file) as image:
+        return image.mode in _GREY_MODES
+
+
+def _pixels(file: Path, is_grey: bool, shape: Sequence[int]) -> Array:
+    with _opened(file) as stored:
+        if stored.mode.startswith(_DEEP_MODES):
+            raise OpshipError(f"{file} has more than 8 bits a channel.", fix="Read it in a load_data function.")
+        image = ImageOps.exif_transpose(stored).convert("L" if is_grey else "RGB")
+    if shape:
+        image = image.resize((shape[1], shape[0]), Image.Resampling.BILINEAR)
+    return np.asarray(image).reshape(image.height, image.width, -1)
+
+
+@contextmanager
+def _opened(file: Path) -> Iterator[Image.Image]:
+    try:
+        with open_plain(file) as stream, Image.open(stream) as image:
+            yield image
+    except (OSError, EOFError, SyntaxError, Image.DecompressionBombError) as error:
+        cause = "it is not in a known format" if isinstance(error, UnidentifiedImageError) else error
+        raise OpshipError(f"Cannot read the image {file}: {cause}.", fix="Replace or remove it.") from error

@@ -1,0 +1,78 @@
+"""TFRecord files of tf.Example."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import tensorflow as tf
+from google.protobuf.message import DecodeError
+
+from opship.errors import OpshipError
+from opship.training.data.chunk import Chunk, counting_from, rows_per_chunk
+from opship.training.data.columns import find_label, join_columns
+from opship.training.data.readers.compression import is_gzipped
+
+_DTYPES = {"float_list": tf.float32, "int64_list": tf.int64, "bytes_list": tf.string}
+_Layout = dict[str, tuple[str, int]]
+"""The kind and number of each feature's values."""
+
+
+def read_tfrecord(path: Path, label: str) -> Iterator[Chunk]:
+    records = tf.data.TFRecordDataset(str(path), compression_type="GZIP" if is_gzipped(path) else "")
+    rows_before = 0
+    try:
+        first = next(iter(records)).numpy()
+        layout = _layout(first, f"{path}, record 1")
+        label = find_label(list(layout), label, path)
+        for batch in records.batch(rows_per_chunk(8 * len(first))):
+            place = counting_from(path, rows_before, "record")
+            columns = _parse(batch, layout, place)
+            y = columns.pop(label)
+            yield join_columns(columns, y, place, label)
+            rows_before += len(y)
+    except tf.errors.OpError as error:
+        cause = re.sub(r"\{\{.*?\}\} ?| ?\[Op:.*", "", error.message).strip()
+        raise OpshipError(f"{path} is damaged after record {rows_before}: {cause}", fix="Copy it again.") from error
+
+
+def _layout(record: bytes, place: str) -> _Layout:
+    try:
+        features = tf.train.Example.FromString(record).features.feature
+    except DecodeError as error:
+        raise OpshipError(f"{place} is not a tf.Example.", fix="Read it in a load_data function.") from error
+    layout = {}
+    # A record keeps no order among its features, so they go by name, with f2 before f10.
+    for name in sorted(features, key=lambda name: (re.sub(r"\d+", lambda digits: digits[0].zfill(20), name), name)):
+        kind = features[name].WhichOneof("kind")
+        if not kind or not (count := len(getattr(features[name], kind).value)):
+            raise OpshipError(f"{place}, feature {name!r}: it has no value.", fix="Fill it, or remove the record.")
+        layout[name] = kind, count
+    return layout
+
+
+def _parse(batch: Any, layout: _Layout, place: Callable[[int], str]) -> dict[str, Any]:
+    wanted = {
+        name: tf.io.FixedLenFeature([] if count == 1 else [count], _DTYPES[kind])
+        for name, (kind, count) in layout.items()
+    }
+    try:
+        parsed = tf.io.parse_example(batch, wanted)
+    except tf.errors.InvalidArgumentError:
+        for index, record in enumerate(batch.numpy()):
+            _check_layout(_layout(record, place(index)), layout, place(index))
+        raise
+    return {name: parsed[name].numpy() for name in layout}
+
+
+def _check_layout(found: Mapping[str, tuple[str, int]], expected: _Layout, place: str) -> None:
+    def describe(entry: tuple[str, int] | None) -> str:
+        return f"{entry[0]} of {entry[1]}" if entry else "nothing"
+
+    for name, entry in expected.items():
+        if found.get(name) != entry:
+            raise OpshipError(
+                f"{place}, feature {name!r}: expected {describe(entry)} as in the first record, "
+                f"found {describe(found.get(name))}.",
+                fix="Give every record the same features, or read them in a load_data function.",
+            )

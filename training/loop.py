@@ -1,0 +1,131 @@
+"""The training loop, Keras's or the user's, and what happens after each epoch of either."""
+
+import logging
+import math
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from opship.errors import OpshipError
+from opship.progress import Advance
+from opship.training.batches import Feed
+from opship.training.checkpoints import Checkpoints
+from opship.training.history import Logs
+
+log = logging.getLogger(__name__)
+STEPS_PER_CALL = 64
+_DIVERGED = "Lower the learning rate, scale the features, and check custom ops and gradients for division by zero."
+
+
+@dataclass
+class Run:
+    model: keras.Model
+    feed: Feed
+    epochs: int
+    checkpoints: Checkpoints | None
+    finished: list[Logs]
+    advance: Advance
+    """Takes shares of an epoch."""
+
+    def check_loss(self, logs: Mapping[str, Any]) -> None:
+        if not math.isfinite(loss := float(logs.get("loss", 0))):
+            found = "NaN" if math.isnan(loss) else "infinite"
+            raise OpshipError(f"The loss is {found} in epoch {len(self.finished) + 1}.", fix=_DIVERGED)
+
+    def check_weights(self) -> None:
+        for variable in self.model.trainable_variables:
+            if not np.isfinite(variable.numpy()).all():
+                raise OpshipError(f"Training left NaN or infinite values in {variable.path}.", fix=_DIVERGED)
+
+    def finish_epoch(self, logs: Mapping[str, Any]) -> None:
+        self.check_loss(logs)
+        self.check_weights()
+        self.finished.append({name: float(value) for name, value in logs.items() if np.ndim(value) == 0})
+        if self.checkpoints:
+            self.checkpoints.save(self.finished)
+        summary = ", ".join(f"{name} {value:.4g}" for name, value in self.finished[-1].items())
+        log.debug("Epoch %d of %d: %s", len(self.finished), self.epochs, summary)
+
+
+def fit_with_keras(run: Run) -> None:
+    if run.model.steps_per_execution == 1 and not run.model.run_eagerly:
+        # The same steps in the same order, but without a trip through Python for each.
+        run.model.steps_per_execution = STEPS_PER_CALL
+    run.model.fit(
+        run.feed.batches(lambda: len(run.finished)),
+        validation_data=run.feed.validation(),
+        initial_epoch=len(run.finished),
+        epochs=run.epochs,
+        shuffle=False,
+        callbacks=[_Watch(run)],
+        verbose=0,
+    )
+
+
+class _Watch(keras.callbacks.Callback):
+    def __init__(self, run: Run) -> None:
+        super().__init__()
+        self._run = run
+        self._steps_done = 0
+
+    def on_train_batch_end(self, batch: int, logs: Mapping[str, Any]) -> None:
+        self._run.check_loss(logs)
+        steps_done = min(batch + 1, self._run.feed.steps)
+        self._run.advance((steps_done - self._steps_done) / self._run.feed.steps)
+        self._steps_done = steps_done % self._run.feed.steps
+
+    def on_epoch_end(self, epoch: int, logs: Mapping[str, Any]) -> None:
+        self._run.finish_epoch(logs)
+
+
+@dataclass
+class Epoch:
+    """One pass over the training rows, as a trainer's own `fit` gets it."""
+
+    number: int
+    """From 1. After a restart it goes on from the last checkpoint."""
+    batches: tf.data.Dataset
+    """Shuffled `(x, y)` batches."""
+    _run: Run
+    _reported: dict[str, tuple[float, int]] = field(default_factory=dict)
+
+    def report(self, **values: Any) -> None:
+        """Record numbers for the training curves, after each step or once. A `loss` that is NaN stops the run."""
+        numbers = {name: float(np.mean(value)) for name, value in values.items()}
+        self._run.check_loss(numbers)
+        for name, number in numbers.items():
+            total, count = self._reported.get(name, (0.0, 0))
+            self._reported[name] = total + number, count + 1
+
+    @property
+    def means(self) -> Logs:
+        return {name: total / count for name, (total, count) in self._reported.items()}
+
+
+def fit_with(fit: Callable[[Any, Any, dict[str, Any]], object], run: Run, params: dict[str, Any]) -> None:
+    begun: list[Epoch] = []
+
+    def finish_epoch() -> None:
+        run.finish_epoch(begun.pop().means)
+        run.advance(1)
+
+    def epochs() -> Iterator[Epoch]:
+        batches = run.feed.batches(lambda: len(run.finished))
+        for index in range(len(run.finished), run.epochs):
+            begun.append(Epoch(index + 1, batches, run))
+            yield begun[-1]
+            finish_epoch()
+
+    fit(run.model, epochs(), params)
+    if begun:  # It stopped early.
+        finish_epoch()
+    if not run.finished:
+        raise OpshipError(
+            "The trainer's fit returned without beginning an epoch.",
+            fix="Train inside `for epoch in epochs:`, on `epoch.batches`.",
+        )
+    run.check_weights()

@@ -1,0 +1,117 @@
+"""Deciding whether labels are classes or quantities, and the order of the classes."""
+
+import logging
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from opship.bundle import Training
+from opship.errors import OpshipError
+from opship.training.data.columns import name_key
+from opship.training.data.labels import MAX_CLASSES, LabelSummary
+from opship.training.data.split import holdout_of
+
+log = logging.getLogger(__name__)
+_FEW_CLASSES = 20
+
+
+@dataclass(frozen=True)
+class Task:
+    kind: Literal["classification", "regression"]
+    classes: Sequence[str] = ()
+    """Their spellings, in the order of the model's outputs."""
+    is_guess: bool = False
+    """The labels are whole numbers, which could be either, so the model has the last word."""
+
+
+def choose_task(census: LabelSummary, requested: str, live: Training | None) -> Task:
+    if live and requested not in ("auto", live.task):
+        raise OpshipError(
+            f"`task` is {requested}, and the live model is a {live.task}.",
+            fix="Set baseline=none (and warm_start=false) to replace it with a model that answers differently.",
+        )
+    if requested == "regression" or (live and live.task == "regression"):
+        if census.first_text:
+            raise OpshipError(f"{census.first_text} is not a number, which a regression needs as its label.")
+        return Task("regression")
+    known = [str(label) for label in live.classes or ()] if live else []
+    if requested == "auto" and not census.are_classes:
+        if census.text_rows:
+            _refuse_doubtful_text(census, live)
+        elif not live and not (census.are_whole and census.could_be_classes):
+            return Task("regression")
+        elif not live and census.width == 1:
+            return Task("classification", census.in_order(), True) if _look_like_classes(census) else _QUANTITIES
+    return _classification(census, known)
+
+
+_QUANTITIES = Task("regression", is_guess=True)
+
+
+def settle_task(task: Task, census: LabelSummary, *, outputs: int, loss_is_for_classes: bool | None) -> Task:
+    """Correct a guess by the model that was built for it. `loss_is_for_classes` is None for an unknown loss."""
+    if not task.is_guess:
+        return task
+    if outputs > 1:
+        return _classification(census, []) if task.classes or loss_is_for_classes else task
+    is_binary = len(task.classes) == 2 and loss_is_for_classes is not False
+    return _classification(census, []) if is_binary or (task.classes and loss_is_for_classes) else Task("regression")
+
+
+def choose_holdout(requested: float, live: Training | None) -> float:
+    """The live model's share carries over: a larger one would score it on rows that it trained on."""
+    if not live or not requested:
+        return requested
+    if not (share := holdout_of(live.split)):
+        raise no_unseen_rows("The live model")
+    if share != requested:
+        log.warning(
+            "Holding out %g of the rows as the live model did, not %g. baseline=none resets it.", share, requested
+        )
+    return share
+
+
+def no_unseen_rows(model: str) -> OpshipError:
+    return OpshipError(
+        f"{model} was trained on every row of its data, so none are held out to score it on.",
+        fix="Set `eval_data`, or train with a `holdout` above 0, baseline=none and warm_start=false.",
+    )
+
+
+def _classification(census: LabelSummary, known: Sequence[str]) -> Task:
+    if not census.could_be_classes:
+        found = "rows of numbers that are not one-hot" if census.width > 1 else f"over {MAX_CLASSES:,} different labels"
+        raise OpshipError(f"Expected classes as labels, and found {found}.", fix="Check `label` and `task`.")
+    seen = set(known)
+    classes = [*known, *(label for label in census.in_order() if label not in seen)]
+    if len(classes) < 2:
+        raise OpshipError(f"Every row has the label {classes[0]!r}: expected at least two.", fix="Check `label`.")
+    _warn_of_lookalikes(classes)
+    return Task("classification", classes)
+
+
+def _look_like_classes(census: LabelSummary) -> bool:
+    values = [float(spelling) for spelling in census.counts]
+    are_numbered = min(values) in (0, 1) and max(values) - min(values) + 1 == len(values) <= census.rows / 2
+    return are_numbered or len(values) <= max(_FEW_CLASSES, math.sqrt(census.rows))
+
+
+def _refuse_doubtful_text(census: LabelSummary, live: Training | None) -> None:
+    """A stray word or a unit in a column of numbers must not turn it into a column of classes."""
+    if live and any(isinstance(label, str) for label in live.classes or ()):
+        return
+    fix = "Correct the labels, or set task=classification if each is a class."
+    if census.text_rows <= census.rows / 2:
+        raise OpshipError(f"{census.first_text} is not a number, although most labels are.", fix=fix)
+    if len(census.counts) > max(_FEW_CLASSES, census.rows / 2):
+        raise OpshipError(f"{census.first_text} is not a number, and too few labels repeat to be classes.", fix=fix)
+
+
+def _warn_of_lookalikes(classes: Sequence[str]) -> None:
+    groups = defaultdict(list)
+    for label in classes:
+        groups[name_key(label).rstrip(".")].append(label)
+    if alike := next((group for group in groups.values() if len(group) > 1), None):
+        log.warning("The labels %r and %r look alike, and count as two classes.", *alike[:2])
