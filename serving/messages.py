@@ -1,15 +1,30 @@
 """What the front and the workers both know about a request and its reply."""
 
+from typing import Protocol
+
 import orjson
 
 JSON = "application/json"
 NPY = "application/x-npy"
 NPZ = "application/x-npz"
 
-Body = bytes | memoryview
-"""A view shows the start of a tray, and only until its request is answered."""
 Reply = tuple[int, str, bytes]
 """Status, content type and body. A plain tuple, because it crosses between processes for every request."""
+
+
+class Request(Protocol):
+    """What the workers need of a request, whichever protocol brought it."""
+
+    chunks: list[bytes | bytearray]
+    """The body, which is let go once a worker has it."""
+    size: int
+    accept: bytes
+
+    @property
+    def abandoned(self) -> bool:
+        """Whether its sender has hung up."""
+
+    def answer(self, reply: Reply) -> None: ...
 
 
 class RequestError(Exception):

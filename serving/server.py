@@ -19,15 +19,15 @@ import uvloop
 
 from opship.allocator import keep_freed_memory
 from opship.errors import OpshipError
+from opship.machine import usable_cores, usable_memory
 from opship.serving.local_model import LocalModel, fetch_source
 from opship.serving.logs import event
 from opship.serving.protocols.http import MAX_CONNECTIONS, Clients
 from opship.serving.protocols.routes import Routes
 from opship.serving.settings import ServerSettings
-from opship.serving.workers import capacity
+from opship.serving.workers.capacity import plan_capacity
 from opship.serving.workers.fork_server import ForkServer
 from opship.serving.workers.pool import Pool
-from opship.serving.workers.trays import Trays
 
 log = logging.getLogger(__name__)
 
@@ -72,10 +72,9 @@ class _Server:
         for number in (signal.SIGTERM, signal.SIGINT):
             loop.add_signal_handler(number, self._take_signal, number)
         log.info("Listening at %s", self._url, extra=event("listening", url=self._url))
-        trays = Trays.create()
-        with closing(await ForkServer.start(trays.descriptor)) as forker:
-            pool = Pool(self._settings, forker, self._announce)
-            clients = Clients(self._settings, trays, Routes(self._settings, pool).handle)
+        with closing(await ForkServer.start()) as fork_server:
+            pool = Pool(self._settings, fork_server, self._announce)
+            clients = Clients(self._settings, Routes(self._settings, pool).handle)
             accepting = await loop.create_server(clients.connect, sock=self._listener, backlog=MAX_CONNECTIONS)
             working = asyncio.create_task(self._work(pool))
             try:
@@ -113,16 +112,16 @@ class _Server:
         source = await self._fetch()
         if source.changes_state and settings.workers > 1:
             log.warning("OPSHIP_WORKERS is ignored: the model changes state, and one worker must hold all of it.")
-        plan = capacity.plan(
-            cores=capacity.usable_cores(),
-            memory=capacity.usable_memory(),
+        capacity = plan_capacity(
+            cores=usable_cores(),
+            memory=usable_memory(),
             model_bytes=source.size,
             # Nothing is known of a plain SavedModel's state, unless its user vouches for it by asking for workers.
             one_copy=source.changes_state or not (source.digest or settings.workers > 1),
             workers=settings.workers,
             threads=settings.threads,
         )
-        await pool.run(source, plan)
+        await pool.run(source, capacity)
 
     async def _fetch(self) -> LocalModel:
         """Download while TensorFlow is imported. An executor's thread would hold up an exit until it was done."""

@@ -10,8 +10,11 @@ from opship import compatibility
 from opship.digests import file_digest, value_digest
 from opship.errors import OpshipError
 from opship.kernels.toolchain.cache import Cache, CacheEntry, open_cache
+from opship.kernels.toolchain.checks import rules
+from opship.kernels.toolchain.checks.checker import Checker
+from opship.kernels.toolchain.checks.elf import read_elf
 from opship.kernels.toolchain.compiler.gcc import toolchain_digest
-from opship.kernels.toolchain.library_writer import deliver
+from opship.kernels.toolchain.library_writer import deliver, needed_platform, pack
 from opship.library import Library, open_library
 
 log = logging.getLogger(__name__)
@@ -37,11 +40,6 @@ def adopt(so_file: str | os.PathLike[str], destination: str | os.PathLike[str] |
 
 
 def _check(cache: Cache, key: str, original: Path) -> CacheEntry:
-    from opship.kernels.toolchain.checks import rules
-    from opship.kernels.toolchain.checks.checker import Checker
-    from opship.kernels.toolchain.checks.elf import read_elf
-    from opship.kernels.toolchain.library_writer import needed_platform, pack
-
     elf = read_elf(original)
     mismatch = compatibility.find_platform_mismatch(needed_platform(elf), compatibility.this_platform())
     if reason := mismatch or _find_other_tensorflow(elf.needed, elf.undefined):

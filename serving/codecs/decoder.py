@@ -9,7 +9,7 @@ from opship.serving.codecs import npy
 from opship.serving.codecs.calls import Call, Form, Signatures, Specs, check_keys, expected_inputs, only_input
 from opship.serving.codecs.json_readers import LISTS, OBJECTS, PlainReader, QuickReader, UnsureError, levels
 from opship.serving.codecs.tensors import MAX_NESTING, brief
-from opship.serving.messages import JSON, NPY, NPZ, Body, RequestError
+from opship.serving.messages import JSON, NPY, NPZ, RequestError
 
 Reader = PlainReader | QuickReader
 
@@ -20,24 +20,23 @@ _USAGE = 'The body should be a JSON object with either "instances" or "inputs".'
 _DOUBTS = (UnsureError, RequestError, ValueError, TypeError, KeyError, RuntimeError)
 
 
-def decode(body: Body, signatures: Signatures, name: str, accept: bytes, max_bytes: int) -> Call:
+def decode(body: bytes, signatures: Signatures, name: str, accept: bytes, max_bytes: int) -> Call:
     """The format is known by its first bytes, since Vertex AI's clients choose Content-Type for their users."""
     if body[:2] == _GZIP:
         body = _decompress(body, max_bytes)
-    if bytes(body[:8]).startswith(npy.MAGIC):
-        # From a copy: its arrays are views of the body, and a model may keep an input after the tray is reused.
-        call = npy.decode(bytes(body), signatures, name, max_bytes)
+    if body.startswith(npy.MAGIC):
+        call = npy.decode(body, signatures, name, max_bytes)
         if accept == JSON.encode():
             call.form = "columns"
     else:
-        call = decode_quickly(body, signatures, name) or decode_plainly(bytes(body), signatures, name)
+        call = decode_quickly(body, signatures, name) or decode_plainly(body, signatures, name)
     call.form = _BINARY_FORMS.get(accept, call.form)
     if call.form == "rows" and call.name in signatures.without_rows:
         raise RequestError(f'Signature {call.name!r} has a scalar output, which has no rows. Send "inputs" instead.')
     return call
 
 
-def decode_quickly(body: Body, signatures: Signatures, name: str) -> Call | None:
+def decode_quickly(body: bytes, signatures: Signatures, name: str) -> Call | None:
     """None for a body that is unusual or wrong."""
     try:
         reader = QuickReader(body)
@@ -108,7 +107,7 @@ def _names_inputs(node: Any, specs: Specs) -> bool:
     return isinstance(node, OBJECTS) and (list(node) != ["b64"] or "b64" in specs)
 
 
-def _decompress(body: Body, max_bytes: int) -> bytes:
+def _decompress(body: bytes, max_bytes: int) -> bytes:
     inflater = zlib.decompressobj(wbits=zlib.MAX_WBITS | 16)
     try:
         content = inflater.decompress(body, max_bytes + 1)

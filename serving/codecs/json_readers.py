@@ -10,7 +10,7 @@ import simdjson
 
 from opship.answers import Array
 from opship.serving.codecs.tensors import EXACT_IN_A_DOUBLE, MAX_NESTING, TensorSpec, tensor_from_json
-from opship.serving.messages import Body, RequestError
+from opship.serving.messages import RequestError
 
 LISTS = (list, simdjson.Array)
 OBJECTS = (dict, simdjson.Object)
@@ -62,7 +62,7 @@ class QuickReader:
     sure that those were all: that they account for every "[" in the body.
     """
 
-    def __init__(self, body: Body) -> None:
+    def __init__(self, body: bytes) -> None:
         self._body = body
         self.root = (_kept_parser if len(body) <= _LARGEST_FOR_THE_KEPT_PARSER else simdjson.Parser()).parse(body)
         self._lists = 0
@@ -164,14 +164,13 @@ def _copy_numbers(node: Any, spec: TensorSpec) -> Array:
     return np.frombuffer(node.as_buffer(of_type="d"), np.float64)
 
 
-def _has_more_brackets(body: Body, expected: int) -> bool:
+def _has_more_brackets(body: bytes, expected: int) -> bool:
     """bytes.count takes half as long as parsing does. Jumping from one to the next is quickest when they are few."""
     if expected * _BYTES_SCANNED_IN_A_JUMP > len(body):
         return int(np.count_nonzero(np.frombuffer(body, np.uint8) == ord("["))) > expected
-    whole: Any = body.obj if isinstance(body, memoryview) else body  # A view cannot search.
-    position, end = -1, len(body)
+    position = -1
     for _ in range(expected + 1):
-        position = whole.find(b"[", position + 1, end)
+        position = body.find(b"[", position + 1)
     return position >= 0
 
 

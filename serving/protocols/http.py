@@ -13,11 +13,11 @@ import httptools
 from opship.serving import metrics
 from opship.serving.messages import Reply, RequestError
 from opship.serving.settings import ServerSettings
-from opship.serving.workers.trays import TRAY_BYTES, Tray, Trays
 
 MAX_CONNECTIONS = 4096
 _MAX_HEAD_BYTES = 64 * 2**10
 _READ_BYTES = 64 * 2**10
+_MOST_RESERVED_BYTES = 32 * 2**20
 _IDLE_SECONDS = 75
 _SLOWEST_BYTES_A_SECOND = 50_000
 _PARTING_SECONDS = 0.2
@@ -34,7 +34,6 @@ class HttpRequest:
         "refusal",
         "size",
         "started",
-        "tray",
         "url",
     )
 
@@ -42,13 +41,15 @@ class HttpRequest:
         self.connection = connection
         self.started = monotonic()
         self.method = self.url = self.accept = b""
-        self.chunks: list[bytes] = []
-        self.tray: Tray | None = None
-        """Holds the body instead of `chunks`."""
+        self.chunks: list[bytes | bytearray] = []
         self.size = self.length = 0
         """Of the body: what has arrived, and what Content-Length promised."""
         self.keep_alive = False
         self.refusal: Reply | None = None
+
+    @property
+    def abandoned(self) -> bool:
+        return self.connection.gone
 
     def answer(self, reply: Reply) -> None:
         """Reply after `Clients.handle` has kept this request."""
@@ -58,9 +59,8 @@ class HttpRequest:
 class Clients:
     """All the open connections. `handle` returns a reply, or None and calls `request.answer` later."""
 
-    def __init__(self, settings: ServerSettings, trays: Trays, handle: Callable[[HttpRequest], Reply | None]) -> None:
+    def __init__(self, settings: ServerSettings, handle: Callable[[HttpRequest], Reply | None]) -> None:
         self.settings = settings
-        self.trays = trays
         self.handle = handle
         self.connections: set[Connection] = set()
         self.arriving_bytes = 0
@@ -196,8 +196,8 @@ class Connection(asyncio.BufferedProtocol):
                 self._advance()
                 self._transport.close()
         else:
-            patience = _IDLE_SECONDS if self._used else self._settings.client_timeout
-            if now > self._answered + (_PARTING_SECONDS if self._clients.draining else patience):
+            timeout = _IDLE_SECONDS if self._used else self._settings.client_timeout
+            if now > self._answered + (_PARTING_SECONDS if self._clients.draining else timeout):
                 self._transport.close()
 
     def _is_too_slow(self, now: float, started: float, size: int) -> bool:
@@ -235,18 +235,19 @@ class Connection(asyncio.BufferedProtocol):
         # Chunked encoding adds a little to every chunk, so the allowance grows with the body.
         if self._arriving_bytes + size > _MAX_HEAD_BYTES + request.size * 1.25:
             raise RequestError(f"The headers should be at most {_MAX_HEAD_BYTES} bytes.", 431)
-        if request.size + _READ_BYTES <= request.length <= TRAY_BYTES and (tray := self._clients.trays.take()):
-            body = self._clients.trays.view(tray.number, request.length)
-            body[: request.size] = b"".join(request.chunks)
-            request.chunks, request.tray, self._unfilled = [], tray, body[request.size :]
-            size += len(self._unfilled)
+        # Memory that is only promised is limited, so that idle clients cannot crowd out those that send.
+        room = min(_MOST_RESERVED_BYTES, self._settings.max_held_bytes // 2) - self._clients.arriving_bytes
+        if _READ_BYTES <= (missing := request.length - request.size) <= room:
+            request.chunks.append(rest := bytearray(missing))
+            self._unfilled = memoryview(rest)
+            size += missing
         self._arriving_bytes += size
         self._clients.arriving_bytes += size
         if self._arriving_bytes > _MAX_HEAD_BYTES and self._clients.arriving_bytes > self._settings.max_held_bytes:
             raise RequestError("Too many large requests are arriving at once. Try again.", 429)
 
     def _fill(self, size: int) -> None:
-        """These bytes went straight from the kernel to a tray. Through the parser they are copied three more times."""
+        """These bytes went from the kernel straight to their place. The parser would copy them twice more."""
         assert self._arriving
         assert self._unfilled
         self._moved = monotonic()

@@ -10,7 +10,7 @@ from opship.bundle import Signature
 from opship.serving.codecs.calls import Call, Signatures
 from opship.serving.codecs.decoder import decode
 from opship.serving.codecs.encoder import encode
-from opship.serving.messages import Body, Reply, RequestError, error_reply
+from opship.serving.messages import Reply, RequestError, error_reply
 from opship.session import CallError
 
 log = logging.getLogger(__name__)
@@ -43,7 +43,7 @@ class Batcher:
         self._max_body_bytes = max_body_bytes
         self._note = note
 
-    def answer(self, requests: Iterable[tuple[Body, str, bytes]]) -> Iterator[tuple[Answers, int]]:
+    def answer(self, requests: Iterable[tuple[bytes, str, bytes]]) -> Iterator[tuple[Answers, int]]:
         """Take each request's body, signature name and Accept header. Yield after every call, with its size."""
         self._note("decoding a request")
         refused: Answers = []

@@ -1,4 +1,4 @@
-"""How the front and a worker talk: small messages on a socket, and in shared memory the bodies that have no tray."""
+"""How the front and a worker talk: small messages on a socket, and bodies in shared memory."""
 
 import marshal
 import mmap
@@ -7,9 +7,6 @@ import struct
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import IO, Any, Self
-
-from opship.serving.messages import Body
-from opship.serving.workers.trays import Trays
 
 _LENGTH = struct.Struct("Q")
 _NOTE_BYTES = 256
@@ -59,18 +56,16 @@ class Mailbox:
         os.ftruncate(descriptor, _NOTE_BYTES + size)
         return cls(descriptor)
 
-    def put(self, chunks: Iterable[bytes]) -> None:
+    def put(self, chunks: Iterable[bytes | bytearray]) -> None:
         self._memory.seek(_NOTE_BYTES)
         for chunk in chunks:
             self._memory.write(chunk)
 
-    def take(
-        self, jobs: Iterable[tuple[int | None, int, str, bytes]], trays: Trays
-    ) -> Iterator[tuple[Body, str, bytes]]:
-        """Give each job its body, in place of the tray's number and the size. One with no tray is here."""
+    def take(self, jobs: Iterable[tuple[int, str, bytes]]) -> Iterator[tuple[bytes, str, bytes]]:
+        """Give each job its body, in place of the body's size."""
         self._memory.seek(_NOTE_BYTES)
-        for tray, size, name, accept in jobs:
-            yield self._memory.read(size) if tray is None else trays.view(tray, size), name, accept
+        for size, name, accept in jobs:
+            yield self._memory.read(size), name, accept
 
     def write_note(self, doing: str) -> None:
         """Say what the worker is about to do. It cannot be asked once it has crashed or hung."""

@@ -38,18 +38,16 @@ class ForkServer:
         self._turn = asyncio.Lock()
 
     @classmethod
-    async def start(cls, trays: int) -> Self:
-        """Every worker inherits the descriptor `trays`."""
+    async def start(cls) -> Self:
         output, their_output = await NativeOutput.open()
         ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         ours.setblocking(False)
         with theirs, their_output:
             process = subprocess.Popen(
-                [sys.executable, "-P", "-m", __name__, str(os.getpid()), str(trays)],
+                [sys.executable, "-P", "-m", __name__, str(os.getpid())],
                 stdin=theirs.fileno(),
                 stdout=their_output.fileno(),
                 stderr=subprocess.STDOUT,
-                pass_fds=[trays],
                 env=_DEFAULTS | dict(os.environ),
                 # Ctrl-C goes to a whole process group, and workers must live until the front has drained.
                 process_group=0,
@@ -65,7 +63,7 @@ class ForkServer:
         return await self._ask(b"%d" % pid)
 
     def close(self) -> None:
-        """End the forker, and with it every worker."""
+        """End this process, and with it every worker."""
         with suppress(ProcessLookupError):
             if self._process.returncode is None:
                 os.killpg(self._process.pid, signal.SIGKILL)
@@ -82,7 +80,7 @@ class ForkServer:
         raise OpshipError(f"The process that imports TensorFlow {describe_exit(self._process.wait())}.{last_words}")
 
 
-def _fork_on_request(control: socket.socket, trays: int) -> None:
+def _fork_on_request(control: socket.socket) -> None:
     while True:
         question, descriptors, _, _ = socket.recv_fds(control, 64, 3)
         if not question:
@@ -91,7 +89,7 @@ def _fork_on_request(control: socket.socket, trays: int) -> None:
             parent = os.getpid()
             if not (answer := os.fork()):
                 die_with_parent(parent)
-                _become_worker(trays, *descriptors)
+                _become_worker(*descriptors)
             for descriptor in descriptors:
                 os.close(descriptor)
         else:
@@ -101,7 +99,7 @@ def _fork_on_request(control: socket.socket, trays: int) -> None:
         control.send(b"%d" % answer)
 
 
-def _become_worker(trays: int, channel: int, mailbox: int, output: int) -> NoReturn:
+def _become_worker(channel: int, mailbox: int, output: int) -> NoReturn:
     from opship.serving.workers.worker import work
 
     try:
@@ -109,14 +107,14 @@ def _become_worker(trays: int, channel: int, mailbox: int, output: int) -> NoRet
         os.dup2(output, 1)
         os.dup2(output, 2)
         os.set_inheritable(channel, False)
-        work(channel, mailbox, trays)
+        work(channel, mailbox)
     except Exception:
         traceback.print_exc()
     finally:
         os._exit(1)
 
 
-def _main(parent: int, trays: int) -> None:
+def _main(parent: int) -> None:
     die_with_parent(parent)
     signal.signal(signal.SIGTERM, signal.SIG_IGN)  # systemd signals every process of a service.
     gc.disable()
@@ -125,9 +123,9 @@ def _main(parent: int, trays: int) -> None:
 
     gc.freeze()  # A collection in a worker would write to every shared page, and so copy it.
     gc.enable()
-    _fork_on_request(socket.socket(fileno=0), trays)
+    _fork_on_request(socket.socket(fileno=0))
 
 
 if __name__ == "__main__":
-    _main(*map(int, sys.argv[1:]))
+    _main(int(sys.argv[1]))
     os._exit(0)

@@ -13,8 +13,7 @@ from opship.errors import OpshipError
 from opship.serving import metrics
 from opship.serving.local_model import LocalModel
 from opship.serving.logs import event
-from opship.serving.messages import Reply, error_reply
-from opship.serving.protocols.http import HttpRequest
+from opship.serving.messages import Reply, Request, error_reply
 from opship.serving.settings import ServerSettings
 from opship.serving.workers.capacity import Capacity
 from opship.serving.workers.channel import Assignment
@@ -32,14 +31,14 @@ _BUSY = error_reply(429, "Too many requests are waiting for the model. Try again
 
 class Pool:
     _source: LocalModel
-    _plan: Capacity
+    _capacity: Capacity
     _assignment: Assignment
 
-    def __init__(self, settings: ServerSettings, forker: ForkServer, on_ready: Callable[[int], None]) -> None:
+    def __init__(self, settings: ServerSettings, fork_server: ForkServer, on_ready: Callable[[int], None]) -> None:
         self.description: dict[str, Any] | None = None
         """Set when the first worker has reproduced the recorded answers."""
         self._settings = settings
-        self._forker = forker
+        self._fork_server = fork_server
         self._on_ready = on_ready
         self._loop = asyncio.get_running_loop()
         self._tasks = asyncio.TaskGroup()
@@ -57,14 +56,14 @@ class Pool:
     def healthy(self) -> bool:
         return self.description is not None and self._loaded_workers() > 0
 
-    async def run(self, source: LocalModel, plan: Capacity) -> None:
+    async def run(self, source: LocalModel, capacity: Capacity) -> None:
         """Keep the planned workers until cancelled. Raises when the model cannot be loaded."""
-        self._source, self._plan = source, plan
-        self._assignment = Assignment(str(source.path), source.digest, plan.threads, self._settings.max_body_bytes)
+        self._source, self._capacity = source, capacity
+        self._assignment = Assignment(str(source.path), source.digest, capacity.threads, self._settings.max_body_bytes)
         if source.needs_trial:
             trial = Worker(replace(self._assignment, trial=True), self._settings.call_timeout, Worker.end)
             self._workers.add(trial)
-            cause = await trial.live(self._forker)
+            cause = await trial.live(self._fork_server)
             self._workers.remove(trial)
             if trial.description is None:
                 raise OpshipError(cause)
@@ -72,7 +71,7 @@ class Pool:
             self._replenish()
             await asyncio.Future()
 
-    def submit(self, request: HttpRequest, signature_name: str) -> Reply | None:
+    def submit(self, request: Request, signature_name: str) -> Reply | None:
         too_large = self._queued_bytes + request.size > self._settings.max_held_bytes
         if too_large or len(self._queue) >= self._settings.max_queue:
             return _BUSY
@@ -87,12 +86,12 @@ class Pool:
         now = monotonic()
         for worker in self._workers:
             worker.end_if_hung(now)
-        self._queue = deque(job for job in self._queue if not job[0].connection.gone)
+        self._queue = deque(job for job in self._queue if not job[0].abandoned)
         self._queued_bytes = sum(request.size for request, _ in self._queue)
         # A call that may be a hang gets its full time, but the queue does not wait for the verdict.
         stall = max(_LEAST_SECONDS_TO_STALL, 4 * self._slowest_seconds)
         stuck = [worker for worker in self._workers if worker.unanswered and now - worker.sent_at > stall]
-        if self._queue and len(stuck) == len(self._workers) == self._plan.workers and self._plan.spare:
+        if self._queue and len(stuck) == len(self._workers) == self._capacity.workers and self._capacity.spare:
             log.warning("Every worker has been in one call for over %.0f s. Starting a spare.", stall)
             self._add_worker()
 
@@ -121,7 +120,7 @@ class Pool:
         while self._queue and len(jobs) < most and (not jobs or self._queue[0][0].size <= room):
             job = self._queue.popleft()
             self._queued_bytes -= job[0].size
-            if not job[0].connection.gone:
+            if not job[0].abandoned:
                 jobs.append(job)
                 room -= job[0].size
         return jobs
@@ -131,7 +130,7 @@ class Pool:
             seconds = monotonic() - worker.sent_at
             self._seconds_a_job = seconds / worker.sent_jobs
             self._slowest_seconds = max(self._slowest_seconds, seconds)
-            if len(self._workers) > self._plan.workers and self._idle:
+            if len(self._workers) > self._capacity.workers and self._idle:
                 self._workers.remove(worker)  # The stall is over, and with it the need for a spare.
                 worker.end()
                 return
@@ -139,7 +138,7 @@ class Pool:
             self._failed_restarts = 0
             if self.description is None:
                 self.description = worker.description
-                self._on_ready(self._plan.workers)
+                self._on_ready(self._capacity.workers)
         self._idle.append(worker)
         if self._queue:
             self._dispatch_soon()
@@ -148,7 +147,7 @@ class Pool:
         return sum(worker.description is not None and not worker.ending for worker in self._workers)
 
     def _replenish(self) -> None:
-        while len(self._workers) < self._plan.workers:
+        while len(self._workers) < self._capacity.workers:
             self._add_worker()
 
     def _add_worker(self) -> None:
@@ -157,7 +156,7 @@ class Pool:
         self._tasks.create_task(self._watch(worker))
 
     async def _watch(self, worker: Worker) -> None:
-        cause = await worker.live(self._forker)
+        cause = await worker.live(self._fork_server)
         if worker not in self._workers:
             return
         self._workers.remove(worker)

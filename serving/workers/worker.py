@@ -10,12 +10,11 @@ from opship.serving.codecs.metadata import describe_signatures
 from opship.serving.workers.batcher import Batcher, may_merge
 from opship.serving.workers.channel import Assignment, Mailbox, pack, read_messages
 from opship.serving.workers.model_loader import load_checked
-from opship.serving.workers.trays import Trays
 
 
-def work(channel_descriptor: int, mailbox_descriptor: int, trays_descriptor: int) -> None:
+def work(channel_descriptor: int, mailbox_descriptor: int) -> None:
     channel, mailbox = socket.socket(fileno=channel_descriptor), Mailbox(mailbox_descriptor)
-    messages, trays = read_messages(channel.makefile("rb")), Trays(trays_descriptor)
+    messages = read_messages(channel.makefile("rb"))
 
     def send(*message: object) -> None:
         channel.sendall(pack(message))
@@ -33,7 +32,7 @@ def work(channel_descriptor: int, mailbox_descriptor: int, trays_descriptor: int
     send("ready", describe_signatures(model, signatures), any(map(may_merge, signatures.values())))
     keep_freed_memory(megabytes=8)
     for jobs in messages:
-        for answers, merged in batcher.answer(mailbox.take(jobs, trays)):
+        for answers, merged in batcher.answer(mailbox.take(jobs)):
             send("answers", answers, merged)
         mailbox.write_note("idle")
 

@@ -13,14 +13,13 @@ from typing import Any, cast
 from opship.child import describe_exit
 from opship.serving import metrics
 from opship.serving.logs import NativeOutput, event
-from opship.serving.messages import Reply
-from opship.serving.protocols.http import HttpRequest
+from opship.serving.messages import Reply, Request
 from opship.serving.workers.channel import Assignment, Mailbox, pack, take_messages
 from opship.serving.workers.fork_server import ForkServer
 
 log = logging.getLogger(__name__)
 
-Job = tuple[HttpRequest, str]
+Job = tuple[Request, str]
 """A request, and the signature that its URL names, if any."""
 
 
@@ -35,7 +34,7 @@ class Worker(asyncio.Protocol):
         self.description: dict[str, Any] | None = None
         """The signatures, as TF Serving describes them; None until the model is loaded and checked."""
         self.merges = False
-        self.unanswered: dict[int, HttpRequest] = {}
+        self.unanswered: dict[int, Request] = {}
         self.sent_at, self.sent_jobs = 0.0, 0
         self.ending = False
         self._assignment = assignment
@@ -46,17 +45,17 @@ class Worker(asyncio.Protocol):
         self._received = bytearray()
         self._ended = asyncio.Event()
 
-    async def live(self, forker: ForkServer) -> str:
+    async def live(self, fork_server: ForkServer) -> str:
         """Run the process until it ends, and return why it did."""
         self._mailbox = Mailbox.create(self._assignment.max_body_bytes)
         self._output, their_output = await NativeOutput.open()
         ours, theirs = socket.socketpair()
         with closing(self._mailbox):
             with theirs, their_output:
-                pid = await forker.fork(theirs.fileno(), self._mailbox.descriptor, their_output.fileno())
+                pid = await fork_server.fork(theirs.fileno(), self._mailbox.descriptor, their_output.fileno())
             await asyncio.get_running_loop().create_unix_connection(lambda: self, sock=ours)
             await self._ended.wait()
-            ending = describe_exit(await forker.end(pid))
+            ending = describe_exit(await fork_server.end(pid))
             last_words = await self._output.last_words()
             return self._failure or f"A worker {ending} while {self._mailbox.read_note() or 'starting'}.{last_words}"
 
@@ -66,7 +65,7 @@ class Worker(asyncio.Protocol):
         self._deadline = self.sent_at + self._call_timeout
         self._output.forget()
         self._mailbox.put([chunk for request, _ in jobs for chunk in request.chunks])
-        self._transport.write(pack([(r.tray and r.tray.number, r.size, name, r.accept) for r, name in jobs]))
+        self._transport.write(pack([(r.size, name, r.accept) for r, name in jobs]))
         for request, _ in jobs:
             request.chunks.clear()
 

@@ -6,7 +6,7 @@ import subprocess
 
 from tests.bundles import scaling_bundle
 from tests.serving.models import bundle, with_other_recording
-from tests.serving.support import PATIENCE, post
+from tests.serving.support import TIMEOUT, post
 from tests.support import OPSHIP, opship, opship_json
 
 
@@ -23,7 +23,7 @@ def test_serve_prints_its_address_answers_and_stops_on_ctrl_c(tmp_path):
             assert post(url, {"instances": [[1, 2]]}) == (200, {"predictions": [[2, 4]]})
         finally:
             process.send_signal(signal.SIGINT)
-        assert process.wait(PATIENCE) == 0
+        assert process.wait(TIMEOUT) == 0
         assert process.stdout.read() == ""
 
 

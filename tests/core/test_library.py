@@ -39,7 +39,7 @@ def test_damage_to_any_file_is_found(library):
     [
         ({"binary": "../outside.so"}, "not a path inside the folder"),
         ({"files": {}}, "is not among its files"),
-        ({"name": "../up"}, "damaged library.json: name"),
+        ({"name": "../up"}, "damaged library.json. In it, name should"),
         ({"format_version": 2}, "Upgrade opship"),
     ],
 )

@@ -79,7 +79,7 @@ def test_a_component_has_the_pipelines_defaults(step):
     own = {"release_root", "target", "endpoint"} | ({"trainer", "data"} if step == "fingerprint" else set())
     for name in inputs.keys() & PipelineSettings.model_fields.keys() - own:
         if "parameterType" in inputs[name]:
-            assert inputs[name]["defaultValue"] == PipelineSettings.model_fields[name].default, name
+            assert inputs[name]["defaultValue"] == PipelineSettings().arguments()[name], name
 
 
 def test_compile_takes_the_image_and_the_projects_settings_but_no_local_path(tmp_path):

@@ -19,7 +19,7 @@ def open_project(folder, released, **sections):
         text += f"[{section}]\n{as_toml(required | sections.get(section, {}))}"
     (folder / "opship.toml").write_text(text)
     project = load_project(start=folder)
-    return {"pipeline": project.settings, "vertex": project.vertex}
+    return {"pipeline": project.settings.arguments(), "vertex": project.vertex.model_dump()}
 
 
 def defaults(keys):
@@ -32,9 +32,9 @@ def test_the_keys_of_opship_toml_keep_their_defaults(released_settings, tmp_path
         expected = defaults(released_settings[section])
         # With no trainer and no data the project is the sample, which has a threshold of its own.
         expected |= {"threshold": "0.95"} if section == "pipeline" else {}
-        assert {name: getattr(settings, name) for name in expected} == expected
+        assert {name: settings[name] for name in expected} == expected
     own_data = open_project(tmp_path, released_settings, pipeline={"data": "rows.csv"})
-    assert own_data["pipeline"].threshold == released_settings["pipeline"]["threshold"]["default"]
+    assert own_data["pipeline"]["threshold"] == released_settings["pipeline"]["threshold"]["default"]
 
 
 def test_each_key_of_opship_toml_takes_what_it_took(released_settings, tmp_path):
@@ -44,7 +44,7 @@ def test_each_key_of_opship_toml_takes_what_it_took(released_settings, tmp_path)
             for written in [value, *key["choices"], *([{}] if key["is_table"] else [])]:
                 opened = open_project(tmp_path, released_settings, **{section: {name: written}})
                 expected = {"release_root": str(tmp_path / str(value))}.get(name, value if written == {} else written)
-                assert getattr(opened[section], name) == expected, name
+                assert opened[section][name] == expected, name
 
 
 def test_the_keys_of_kernels_toml_are_taken(released_settings, tmp_path):

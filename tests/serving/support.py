@@ -9,11 +9,11 @@ from urllib.parse import urlsplit
 
 import psutil
 
-PATIENCE = 120
+TIMEOUT = 120
 
 
 def eventually(condition):
-    deadline = time.monotonic() + PATIENCE
+    deadline = time.monotonic() + TIMEOUT
     while not (value := condition()):
         assert time.monotonic() < deadline, "It never happened."
         time.sleep(0.05)
@@ -21,7 +21,7 @@ def eventually(condition):
 
 
 def connect(url):
-    return socket.create_connection(("127.0.0.1", urlsplit(url).port), timeout=PATIENCE)
+    return socket.create_connection(("127.0.0.1", urlsplit(url).port), timeout=TIMEOUT)
 
 
 def post_bytes(body, path="/predict", headers=""):
@@ -48,7 +48,7 @@ def post(url, body, path="/predict"):
 
 
 def get(url, path):
-    with closing(http.client.HTTPConnection("127.0.0.1", urlsplit(url).port, timeout=PATIENCE)) as connection:
+    with closing(http.client.HTTPConnection("127.0.0.1", urlsplit(url).port, timeout=TIMEOUT)) as connection:
         connection.request("GET", path)
         response = connection.getresponse()
         is_json = response.headers["Content-Type"] == "application/json"

@@ -23,12 +23,7 @@ LIMIT = 10_000
 
 def decoded(body, **inputs):
     content = body if isinstance(body, bytes) else json.dumps(body).encode()
-    return decode(on_a_tray(content), Signatures({"serving_default": signature(inputs)}), "", b"", LIMIT).inputs
-
-
-def on_a_tray(content):
-    """Followed by what an earlier request left there."""
-    return memoryview(content + b'[[1]], "x": [2]}')[: len(content)]
+    return decode(content, Signatures({"serving_default": signature(inputs)}), "", b"", LIMIT).inputs
 
 
 class RefusedError(Exception):
@@ -215,7 +210,7 @@ PADDING = b" " * 20_000  # Few brackets in a long body are counted another way.
 def test_ordinary_requests_take_the_quick_route_even_after_a_bad_one(request_, inputs):
     signatures = Signatures({"only": signature(inputs)})
     assert decode_quickly(b'{"instances": [[1], [2, 3]]}', signatures, "") is None
-    for body in (json.dumps(request_).encode(), on_a_tray(json.dumps(request_).encode() + PADDING)):
+    for body in (json.dumps(request_).encode(), json.dumps(request_).encode() + PADDING):
         assert decode_quickly(body, signatures, "") is not None
 
 

@@ -7,8 +7,7 @@ import socket
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
-from functools import partial
+from contextlib import ExitStack, contextmanager, suppress
 
 import pytest
 import uvloop
@@ -17,16 +16,15 @@ from opship.serving.messages import JSON, json_reply
 from opship.serving.protocols import http as connection_module
 from opship.serving.protocols.http import Clients
 from opship.serving.settings import ServerSettings
-from opship.serving.workers.trays import TRAYS, Trays
-from tests.serving.support import PATIENCE, connect, eventually, get, post, post_bytes, receive, send
+from tests.serving.support import TIMEOUT, connect, eventually, get, post, post_bytes, receive, send
 
 LIMIT = 300_000
 
 
-def handle(trays, request):
+def handle(request):
     if request.url == b"/huge":
         return 200, JSON, b"0" * 30_000_000
-    body = trays.view(request.tray.number, request.size) if request.tray else b"".join(request.chunks)
+    body = b"".join(request.chunks)
     reply = json_reply(str(body, "ascii"))
     if request.url != b"/later":
         return reply
@@ -36,10 +34,7 @@ def handle(trays, request):
 
 @contextmanager
 def serving(client_timeout):
-    trays = Trays.create()
-    clients = Clients(
-        ServerSettings(max_body_bytes=LIMIT, client_timeout=client_timeout), trays, partial(handle, trays)
-    )
+    clients = Clients(ServerSettings(max_body_bytes=LIMIT, client_timeout=client_timeout), handle)
     listener, stop, errors = socket.create_server(("127.0.0.1", 0)), threading.Event(), []
 
     async def run():
@@ -57,7 +52,6 @@ def serving(client_timeout):
         yield url, clients
         eventually(lambda: not clients.connections)
         assert (clients.arriving_bytes, errors) == (0, [])
-        eventually(lambda: len(list(iter(trays.take, None))) == TRAYS)
     finally:
         stop.set()
         thread.join()
@@ -65,7 +59,7 @@ def serving(client_timeout):
 
 @pytest.fixture
 def url():
-    with serving(PATIENCE) as (address, _):
+    with serving(TIMEOUT) as (address, _):
         yield address
 
 
@@ -92,11 +86,14 @@ def test_large_bodies_arrive_whole_and_leave_the_next_request_intact(url):
     assert re.findall(rb'\r\n\r\n"(\w*)"', replies) == [*bodies, b""]
 
 
-def test_a_large_body_arrives_when_every_tray_is_taken():
-    with serving(PATIENCE) as (url, clients):
-        taken = list(iter(clients.trays.take, None))
+def test_a_large_body_arrives_while_idle_clients_hold_all_that_may_be_reserved(monkeypatch):
+    monkeypatch.setattr(connection_module, "_MOST_RESERVED_BYTES", 2 * LIMIT)
+    with serving(TIMEOUT) as (url, clients), ExitStack() as idle:
+        for _ in range(5):
+            idle.enter_context(connect(url)).sendall(post_bytes(b"a" * LIMIT)[:200])
+        eventually(lambda: len(clients.connections) == 5 and clients.arriving_bytes > LIMIT)
         assert post(url, b"a" * LIMIT) == (200, "a" * LIMIT)
-        taken.clear()
+        assert clients.arriving_bytes < 3 * LIMIT
 
 
 def test_chunks_single_bytes_http_1_0_and_head_are_understood(url):
@@ -151,7 +148,7 @@ def test_bad_http_gets_a_json_error_after_the_replies_that_are_owed(url, request
 
 
 def test_unfinished_bodies_share_a_budget_that_never_keeps_out_a_health_check():
-    with serving(PATIENCE) as (url, clients):
+    with serving(TIMEOUT) as (url, clients):
         holders = [connect(url) for _ in range(9)]
         for count, holder in enumerate(holders, 1):
             holder.sendall(post_bytes(b"a" * (LIMIT - 1000))[:-1])
@@ -164,7 +161,7 @@ def test_unfinished_bodies_share_a_budget_that_never_keeps_out_a_health_check():
 
 def test_connections_over_the_limit_are_closed(monkeypatch):
     monkeypatch.setattr(connection_module, "MAX_CONNECTIONS", 1)
-    with serving(PATIENCE) as (url, _), connect(url), suppress(ConnectionResetError):
+    with serving(TIMEOUT) as (url, _), connect(url), suppress(ConnectionResetError):
         assert exchange(url) == b""
 
 

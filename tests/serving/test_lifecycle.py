@@ -15,14 +15,14 @@ import pytest
 
 from opship.bundle import BundleManifest
 from opship.errors import OpshipError
+from opship.machine import usable_cores
 from opship.serving.client import replay
 from opship.serving.process import running_server
-from opship.serving.workers.capacity import usable_cores
 from tests.bundles import scaling_bundle
 from tests.fakes.storage import FakeStorage
 from tests.serving.models import bundle, with_other_recording
 from tests.serving.support import (
-    PATIENCE,
+    TIMEOUT,
     Gate,
     connect,
     eventually,
@@ -47,7 +47,7 @@ def refuses_connections(url):
 def fatal_message(location, **options):
     """A server that cannot load must log why and end."""
     with running_server(location, until="listening", **options) as server:
-        assert server.process.wait(PATIENCE) == 1
+        assert server.process.wait(TIMEOUT) == 1
         (entry,) = eventually(lambda: logged(server, "fatal"))
     assert entry["severity"] == "CRITICAL"
     assert not logged(server, "ready")
@@ -79,7 +79,7 @@ def test_from_cloud_storage_on_every_core_until_sigterm_lets_accepted_requests_f
             half_sent.sendall(request[-3:])
             assert [gate.open()[0] for gate in gates] == [200] * cores
             assert [receive(connection)[1]["predictions"] for connection in (waiting, half_sent)] == [["a"], ["b"]]
-            assert server.process.wait(PATIENCE) == 0
+            assert server.process.wait(TIMEOUT) == 0
             idle.close()
     eventually(lambda: not any(map(is_running, family)))
     assert not list(tmp_path.glob("opship-*"))
@@ -93,7 +93,7 @@ def test_the_port_opens_before_tensorflow_and_sigterm_while_loading_exits_0(tmp_
         status, reply = get(server.url, "/v1/models/digits")
         assert (status, reply["ready"], reply["model_version_status"][0]["state"]) == (503, False, "LOADING")
         server.process.terminate()
-        assert server.process.wait(PATIENCE) == 0
+        assert server.process.wait(TIMEOUT) == 0
 
 
 def test_state_has_one_copy_which_checks_do_not_touch_and_a_hang_resets(tmp_path):
@@ -127,7 +127,7 @@ def test_a_plain_saved_model_is_served_until_it_can_no_longer_be_loaded(tmp_path
         assert server.predict({"instances": [[1, 2]]}) == {"predictions": [[2, 4]]}
         shutil.copy(bundle("stateless").path / "saved_model.pb", tmp_path / "plain")
         psutil.Process(server.process.pid).children()[0].children()[0].kill()
-        assert server.process.wait(PATIENCE) == 1
+        assert server.process.wait(TIMEOUT) == 1
         (entry,) = eventually(lambda: logged(server, "fatal"))
     assert "SIGKILL while idle" in logged(server, "worker_lost")[0]["message"]
     assert "ServingObey" in entry["message"]

@@ -1,10 +1,8 @@
-import os
-
 import pytest
 
 from opship.errors import UsageError
 from opship.serving.settings import ServerSettings
-from opship.serving.workers.capacity import Capacity, plan, usable_cores, usable_memory
+from opship.serving.workers.capacity import Capacity, plan_capacity
 
 GIB = 2**30
 
@@ -32,38 +30,12 @@ def test_a_wrong_variable_is_named(variable, value, message):
         ServerSettings.read({"AIP_STORAGE_URI": "here", variable: value})
 
 
-@pytest.mark.parametrize(
-    ("groups", "files", "cores"),
-    [
-        ("0::/", {"cpu.max": "250000 100000"}, 3),
-        ("0::/", {"cpu.max": "max 100000"}, 16),
-        ("0::/pod/app", {"pod/cpu.max": "50000 100000", "pod/app/cpu.max": "400000 100000"}, 1),
-        ("3:cpu,cpuacct:/docker/a", {"cpu/cpu.cfs_quota_us": "200000", "cpu/cpu.cfs_period_us": "100000"}, 2),
-        ("3:cpu:/", {"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, 16),
-        ("", {}, 16),
-    ],
-)
-def test_a_cgroup_quota_caps_the_cores(tmp_path, monkeypatch, groups, files, cores):
-    monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(16)))
-    assert usable_cores(machine(tmp_path, groups, files)) == cores
-
-
-def test_a_cgroup_limit_caps_the_memory(tmp_path):
-    assert usable_memory(machine(tmp_path / "2", "0::/", {"memory.max": "1000"})) == 1000
-    assert usable_memory(machine(tmp_path / "1", "4:memory:/", {"memory/memory.limit_in_bytes": "900"})) == 900
-
-
-def machine(root, groups, files):
-    for name, text in {"proc/self/cgroup": groups, **{f"sys/fs/cgroup/{k}": v for k, v in files.items()}}.items():
-        (root / name).parent.mkdir(parents=True, exist_ok=True)
-        (root / name).write_text(text)
-    return root
-
-
 def test_every_core_is_used_by_a_worker_or_by_the_threads_of_fewer_workers():
     machine = {"cores": 16, "memory": 16 * GIB}
-    assert plan(**machine, model_bytes=1000, one_copy=False) == Capacity(16, 4, spare=True)
-    assert plan(**machine, model_bytes=2 * GIB, one_copy=False) == Capacity(2, 8, spare=False)
-    assert plan(**machine, model_bytes=9 * GIB, one_copy=False) == Capacity(1, 16, spare=False)
-    assert plan(**machine, model_bytes=1000, one_copy=True, workers=4) == Capacity(1, 16, spare=False)
-    assert plan(**machine, model_bytes=1000, one_copy=False, workers=3, threads=1) == Capacity(3, 1, spare=True)
+    assert plan_capacity(**machine, model_bytes=1000, one_copy=False) == Capacity(16, 4, spare=True)
+    assert plan_capacity(**machine, model_bytes=2 * GIB, one_copy=False) == Capacity(2, 8, spare=False)
+    assert plan_capacity(**machine, model_bytes=9 * GIB, one_copy=False) == Capacity(1, 16, spare=False)
+    assert plan_capacity(**machine, model_bytes=1000, one_copy=True, workers=4) == Capacity(1, 16, spare=False)
+    assert plan_capacity(**machine, model_bytes=1000, one_copy=False, workers=3, threads=1) == Capacity(
+        3, 1, spare=True
+    )

@@ -6,7 +6,7 @@ import pytest
 
 from opship.serving.process import running_server
 from tests.bundles import scaling_bundle
-from tests.serving.support import PATIENCE, connect, metric, post_bytes
+from tests.serving.support import TIMEOUT, connect, metric, post_bytes
 
 CONNECTIONS = 50
 REQUEST = post_bytes(b'{"instances": [[NUMBERS, 0]]}').replace(b"NUMBERS", b"%7d")
@@ -22,7 +22,7 @@ def load(url, count):
             connection.sendall(REQUEST % number)
             selector.register(connection, selectors.EVENT_READ)
         while answered < count:
-            ready = selector.select(PATIENCE)
+            ready = selector.select(TIMEOUT)
             assert ready
             for key, _ in ready:
                 connection = key.fileobj

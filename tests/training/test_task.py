@@ -103,7 +103,7 @@ def test_the_live_models_share_of_held_out_rows_carries_over():
     "wrong", [{"epochs": 0}, {"holdout": 1}, {"seed": -1}, {"task": "ranking"}, {"params": "[1]"}, {"params": "{"}]
 )
 def test_a_wrong_setting_is_named(wrong):
-    with pytest.raises(UsageError, match=f"`{next(iter(wrong))}` is"):
+    with pytest.raises(UsageError, match=f"{next(iter(wrong))} should be .*, and is"):
         TrainingJob.checked(trainer="model.py", data="data.csv", **wrong)
 
 

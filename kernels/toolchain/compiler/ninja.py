@@ -11,12 +11,9 @@ from pathlib import Path
 from opship import progress
 from opship.errors import OpshipError
 from opship.kernels.toolchain.compiler.gcc import compiler_environment
+from opship.machine import free_memory, usable_cores
 
 MEMORY_PER_JOB = 1200 << 20
-_CGROUP_MEMORY = {
-    "/sys/fs/cgroup/memory.max": ("/sys/fs/cgroup/memory.stat", "anon"),
-    "/sys/fs/cgroup/memory/memory.limit_in_bytes": ("/sys/fs/cgroup/memory/memory.stat", "total_rss"),
-}
 
 
 @dataclass(frozen=True)
@@ -40,7 +37,7 @@ def run_jobs(jobs: Sequence[NinjaJob], folder: Path, title: str = "") -> dict[st
     from ninja import BIN_DIR
 
     (folder / "build.ninja").write_bytes(os.fsencode(_ninja_file(jobs)))
-    parallel = jobs_at_once(len(os.sched_getaffinity(0)), _available_memory())
+    parallel = jobs_at_once(usable_cores(), free_memory())
     command = [str(Path(BIN_DIR, "ninja")), "-k0", f"-j{parallel}"]
     environment = compiler_environment() | {"NINJA_STATUS": "finished "}
     with (
@@ -81,17 +78,3 @@ def _ninja_file(jobs: Sequence[NinjaJob]) -> str:
 
 def jobs_at_once(cores: int, memory: int) -> int:
     return max(1, min(cores, memory // MEMORY_PER_JOB))
-
-
-def _available_memory() -> int:
-    """A container sees the whole machine's memory and is killed at its own limit."""
-    amounts = [_number_after("MemAvailable:", "/proc/meminfo") * 1024]
-    for limit_file, (statistics, in_use) in _CGROUP_MEMORY.items():
-        if Path(limit_file).exists() and (limit := Path(limit_file).read_text().strip()).isdigit():
-            amounts.append(int(limit) - _number_after(in_use, statistics))
-    return min(amounts)
-
-
-def _number_after(label: str, path: str) -> int:
-    words = Path(path).read_text().split() if Path(path).exists() else []
-    return int(words[words.index(label) + 1]) if label in words else 0

@@ -149,7 +149,7 @@ def test_the_output_may_stand_among_the_sources_but_never_replaces_them(tmp_path
     assert build(tmp_path, tmp_path / "out") == build(tmp_path, tmp_path / "out")
     with pytest.raises(OpshipError, match="not an earlier result"):
         build(tmp_path, tmp_path)
-    with pytest.raises(UsageError, match="defines: Input should be a valid list"):
+    with pytest.raises(UsageError, match="defines should be a valid list"):
         build(tmp_path, defines="A=1")
 
 

@@ -5,9 +5,9 @@ import shutil
 import pytest
 
 from opship.errors import OpshipError, UsageError
+from opship.kernels.toolchain.sources import includes
 from opship.kernels.toolchain.sources.locator import pack_sources, read_sources
 from opship.kernels.toolchain.sources.settings import BuildSettings
-from opship.kernels.toolchain.sources.tree import includes
 from tests.fakes.storage import FakeStorage
 from tests.kernels.toolchain.support import write
 
@@ -147,9 +147,9 @@ def test_flags_pasted_from_a_makefile_go_where_they_belong():
     ("settings", "message"),
     [
         ('include_dir = ["x"]', "Did you mean 'include_dirs'"),
-        ('defines = "A"', "defines: Input should be a valid list"),
+        ('defines = "A"', "defines should be a valid list"),
         ('defines = ["-DA"]', "defines.0"),
-        ('name = "../x"', "name: String should match"),
+        ('name = "../x"', "name should match"),
         ("flags = [", "not valid TOML"),
         ('flags = ["-march=native"]', "not the serving machine"),
         ('flags = ["-std=c++11"]', r"need C\+\+17"),
