@@ -39,7 +39,7 @@ class ServerSettings:
     predict_route: str = "/predict"
     model_name: str = "model"
     workers: int = 0
-    """0 leaves the number to `capacity.plan`, as it does for `threads`."""
+    """0 leaves the number to `plan_capacity`, as it does for `threads`."""
     threads: int = 0
     max_body_bytes: int = 16 * 2**20
     max_queue: int = 1024

@@ -1,6 +1,6 @@
 """opship's server, KServe and the Vertex SDK's server: the same bundle, core and `wrk` load, with every answer checked.
 
-python -m benchmarks.serving [--seconds N] [--rounds N] [--model dense|convolutional]
+python -m benchmarks.serving [--seconds N] [--rounds N] [--model dense|convolutional] [--http-layers]
 """
 
 import argparse
@@ -20,7 +20,7 @@ import requests
 
 from benchmarks.report import print_machine, print_table
 from benchmarks.serving.models import SHAPES, bundle_of
-from benchmarks.serving.servers import OURS, PEERS, Server, started
+from benchmarks.serving.servers import HTTP_LAYERS, OURS, PEERS, Server, started
 from opship.bundle import DEFAULT_SIGNATURE, Bundle
 from opship.session import GraphModel
 
@@ -72,7 +72,7 @@ def race(servers: dict[str, Server], files: list[Path], connections: int, given:
         name: Speed(statistics.median(s.requests_a_second for s in speeds), statistics.median(s.p99_ms for s in speeds))
         for name, speeds in runs.items()
     }
-    ratio = medians[OURS].requests_a_second / max(medians[name].requests_a_second for name in PEERS)
+    ratio = medians[OURS].requests_a_second / max(medians[name].requests_a_second for name in medians if name != OURS)
     return [*medians.values(), f"{ratio:.1f}x"]
 
 
@@ -82,7 +82,7 @@ def compare(model: str, given: argparse.Namespace) -> None:
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         servers = {
             name: stack.enter_context(started(name, bundle.path, str(given.core), _ROOT / "build" / "serving-peers"))
-            for name in (OURS, *PEERS)
+            for name in (OURS, *(HTTP_LAYERS if given.http_layers else PEERS))
         }
         table = []
         for rows, connections in _LOADS:
@@ -102,6 +102,7 @@ def main() -> None:
     parser.add_argument("--seconds", type=int, default=2, help="for each run of wrk")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--model", choices=SHAPES)
+    parser.add_argument("--http-layers", action="store_true", help="the peers are our workers behind uvicorn and granian")
     parser.set_defaults(core=cores[0], load_core=cores[-1])
     given = parser.parse_args()
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")

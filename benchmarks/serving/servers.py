@@ -1,4 +1,4 @@
-"""Install the peers, and start any of the three servers on given cores."""
+"""Install the peers, and start any of the servers on given cores."""
 
 import os
 import socket
@@ -18,10 +18,13 @@ import requests
 
 OURS = "opship"
 PEERS = {"KServe": "kserve", "Vertex SDK": "vertex"}
+HTTP_LAYERS = {"uvicorn": "uvicorn", "granian": "granian"}
 # They need different versions of FastAPI, so each has an environment. The Vertex SDK itself is opship's own copy.
 _REQUIREMENTS = {
     "kserve": ["kserve==0.21.0"],
     "vertex": ["fastapi==0.124.4", "uvicorn[standard]==0.58.0", "httpx==0.28.1"],
+    "uvicorn": ["uvicorn[standard]==0.58.0"],
+    "granian": ["granian==2.8.10"],
 }
 _OFFLINE = {"NO_GCE_CHECK": "true", "GCE_METADATA_HOST": "127.0.0.1:1", "TF_CPP_MIN_LOG_LEVEL": "3"}
 
@@ -50,7 +53,7 @@ class Server:
 
 
 def peer_python(peer: str, folder: Path) -> Path:
-    """An environment with the peer's packages in front of ours, so that all three run the same TensorFlow."""
+    """An environment with the peer's packages in front of ours, so that all run the same TensorFlow."""
     python = folder / peer / "bin" / "python"
     link = Path(sysconfig.get_path("purelib", vars={"base": str(folder / peer)})) / "opship.pth"
     if not link.exists():
@@ -70,7 +73,8 @@ def started(name: str, bundle: Path, cores: str, peers_folder: Path) -> Iterator
     if name == OURS:
         command = [sys.executable, "-m", "opship.images.serving", bundle, "--port", port]
     else:
-        command = [peer_python(PEERS[name], peers_folder), "-m", "benchmarks.serving.peer", PEERS[name], bundle, port]
+        peer, module = (PEERS[name], "peer") if name in PEERS else (HTTP_LAYERS[name], "other_http")
+        command = [peer_python(peer, peers_folder), "-m", f"benchmarks.serving.{module}", peer, bundle, port]
     url, began = f"http://127.0.0.1:{port}/v1/models/model", time.monotonic()
     pinned = ["taskset", "--cpu-list", cores, *map(str, command)]
     with (
