@@ -33,8 +33,8 @@ def build(trainer: Trainer, ops: Any, data: SplitDataset, task: Task, job: Train
     # Also creates the variables of a subclassed model. Not in training mode, where layers learn from what they see.
     outputs = single_output(model(features_of(next(data.training.in_order(2)), dtype), training=False))
     shape, loss = tuple(outputs.shape[1:]), Loss.of(model)
-    task = settle_task(task, data.census, outputs=math.prod(shape), loss_is_for_classes=loss.is_for_classes)
-    encode = label_encoder(task, data.census, loss, shape)
+    task = settle_task(task, data.labels, outputs=math.prod(shape), loss_is_for_classes=loss.is_for_classes)
+    encode = label_encoder(task, data.labels, loss, shape)
     feed = Feed(data.training, data.held_out, dtype, encode, job.batch_size, job.seed)
     check_gradients(model, loss, *feed.specs())
     if (optimizer := getattr(model, "optimizer", None)) and not optimizer.built and model.trainable_variables:
@@ -46,7 +46,7 @@ def describe(data: SplitDataset, task: Task) -> Spec:
     stored = data.training.dtype
     # Wide integers may be ids, which float32 would blur. Narrow ones, such as pixels, fit it exactly.
     dtype = "string" if stored == np.dtype(object) else stored.name if stored.itemsize >= 4 else "float32"
-    outputs = len(task.classes) or data.census.width
+    outputs = len(task.classes) or data.labels.width
     return Spec(data.training.shape, dtype, as_classes(task.classes), outputs, data.features or [])
 
 

@@ -67,13 +67,13 @@ def single_output(outputs: Any) -> Any:
     return tensors[0]
 
 
-def label_encoder(task: Task, census: LabelSummary, loss: Loss, output_shape: Sequence[int]) -> Encode:
+def label_encoder(task: Task, labels: LabelSummary, loss: Loss, output_shape: Sequence[int]) -> Encode:
     """Turns rows into the `y` of a training step. `output_shape` is that of the model's answer for one row."""
-    _check_outputs(task, census, output_shape)
+    _check_outputs(task, labels, output_shape)
     if task.kind == "regression":
         return lambda rows: rows.values.astype(np.float32).reshape(-1, *output_shape)
     position = {spelling: index for index, spelling in enumerate(task.classes)}
-    indices = np.array([position[spelling] for spelling in census.vocabulary], np.int32)
+    indices = np.array([position[spelling] for spelling in labels.vocabulary], np.int32)
     if math.prod(output_shape) == 1:
         return lambda rows: indices[rows.codes].astype(np.float32).reshape(-1, *output_shape)
     if loss.takes_indices(len(position)):
@@ -97,9 +97,9 @@ def answer(outputs: Any, task: Task, *, are_logits: bool) -> dict[str, Any]:
     return {"scores": scores, "label": tf.gather(labels, tf.argmax(scores, axis=1))}
 
 
-def _check_outputs(task: Task, census: LabelSummary, shape: Sequence[int]) -> None:
+def _check_outputs(task: Task, labels: LabelSummary, shape: Sequence[int]) -> None:
     if task.kind == "regression":
-        fits, wanted = math.prod(shape) == census.width, f"{census.width} for a regression"
+        fits, wanted = math.prod(shape) == labels.width, f"{labels.width} for a regression"
     else:
         is_binary = len(task.classes) == 2 and math.prod(shape) == 1
         fits, wanted = is_binary or list(shape) == [len(task.classes)], f"one for each of {len(task.classes)} classes"

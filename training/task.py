@@ -26,38 +26,38 @@ class Task:
     """The labels are whole numbers, which could be either, so the model has the last word."""
 
 
-def choose_task(census: LabelSummary, requested: str, live: Training | None) -> Task:
+def choose_task(labels: LabelSummary, requested: str, live: Training | None) -> Task:
     if live and requested not in ("auto", live.task):
         raise OpshipError(
             f"`task` is {requested}, and the live model is a {live.task}.",
             fix="Set baseline=none (and warm_start=false) to replace it with a model that answers differently.",
         )
     if requested == "regression" or (live and live.task == "regression"):
-        if census.first_text:
-            raise OpshipError(f"{census.first_text} is not a number, which a regression needs as its label.")
+        if labels.first_text:
+            raise OpshipError(f"{labels.first_text} is not a number, which a regression needs as its label.")
         return Task("regression")
     known = [str(label) for label in live.classes or ()] if live else []
-    if requested == "auto" and not census.are_classes:
-        if census.text_rows:
-            _refuse_doubtful_text(census, live)
-        elif not live and not (census.are_whole and census.could_be_classes):
+    if requested == "auto" and not labels.are_classes:
+        if labels.text_rows:
+            _refuse_doubtful_text(labels, live)
+        elif not live and not (labels.are_whole and labels.could_be_classes):
             return Task("regression")
-        elif not live and census.width == 1:
-            return Task("classification", census.in_order(), True) if _look_like_classes(census) else _QUANTITIES
-    return _classification(census, known)
+        elif not live and labels.width == 1:
+            return Task("classification", labels.in_order(), True) if _look_like_classes(labels) else _QUANTITIES
+    return _classification(labels, known)
 
 
 _QUANTITIES = Task("regression", is_guess=True)
 
 
-def settle_task(task: Task, census: LabelSummary, *, outputs: int, loss_is_for_classes: bool | None) -> Task:
+def settle_task(task: Task, labels: LabelSummary, *, outputs: int, loss_is_for_classes: bool | None) -> Task:
     """Correct a guess by the model that was built for it. `loss_is_for_classes` is None for an unknown loss."""
     if not task.is_guess:
         return task
     if outputs > 1:
-        return _classification(census, []) if task.classes or loss_is_for_classes else task
+        return _classification(labels, []) if task.classes or loss_is_for_classes else task
     is_binary = len(task.classes) == 2 and loss_is_for_classes is not False
-    return _classification(census, []) if is_binary or (task.classes and loss_is_for_classes) else Task("regression")
+    return _classification(labels, []) if is_binary or (task.classes and loss_is_for_classes) else Task("regression")
 
 
 def choose_holdout(requested: float, live: Training | None) -> float:
@@ -80,33 +80,33 @@ def no_unseen_rows(model: str) -> OpshipError:
     )
 
 
-def _classification(census: LabelSummary, known: Sequence[str]) -> Task:
-    if not census.could_be_classes:
-        found = "rows of numbers that are not one-hot" if census.width > 1 else f"over {MAX_CLASSES:,} different labels"
+def _classification(labels: LabelSummary, known: Sequence[str]) -> Task:
+    if not labels.could_be_classes:
+        found = "rows of numbers that are not one-hot" if labels.width > 1 else f"over {MAX_CLASSES:,} different labels"
         raise OpshipError(f"Expected classes as labels, and found {found}.", fix="Check `label` and `task`.")
     seen = set(known)
-    classes = [*known, *(label for label in census.in_order() if label not in seen)]
+    classes = [*known, *(label for label in labels.in_order() if label not in seen)]
     if len(classes) < 2:
         raise OpshipError(f"Every row has the label {classes[0]!r}: expected at least two.", fix="Check `label`.")
     _warn_of_lookalikes(classes)
     return Task("classification", classes)
 
 
-def _look_like_classes(census: LabelSummary) -> bool:
-    values = [float(spelling) for spelling in census.counts]
-    are_numbered = min(values) in (0, 1) and max(values) - min(values) + 1 == len(values) <= census.rows / 2
-    return are_numbered or len(values) <= max(_FEW_CLASSES, math.sqrt(census.rows))
+def _look_like_classes(labels: LabelSummary) -> bool:
+    values = [float(spelling) for spelling in labels.counts]
+    are_numbered = min(values) in (0, 1) and max(values) - min(values) + 1 == len(values) <= labels.rows / 2
+    return are_numbered or len(values) <= max(_FEW_CLASSES, math.sqrt(labels.rows))
 
 
-def _refuse_doubtful_text(census: LabelSummary, live: Training | None) -> None:
+def _refuse_doubtful_text(labels: LabelSummary, live: Training | None) -> None:
     """A stray word or a unit in a column of numbers must not turn it into a column of classes."""
     if live and any(isinstance(label, str) for label in live.classes or ()):
         return
     fix = "Correct the labels, or set task=classification if each is a class."
-    if census.text_rows <= census.rows / 2:
-        raise OpshipError(f"{census.first_text} is not a number, although most labels are.", fix=fix)
-    if len(census.counts) > max(_FEW_CLASSES, census.rows / 2):
-        raise OpshipError(f"{census.first_text} is not a number, and too few labels repeat to be classes.", fix=fix)
+    if labels.text_rows <= labels.rows / 2:
+        raise OpshipError(f"{labels.first_text} is not a number, although most labels are.", fix=fix)
+    if len(labels.counts) > max(_FEW_CLASSES, labels.rows / 2):
+        raise OpshipError(f"{labels.first_text} is not a number, and too few labels repeat to be classes.", fix=fix)
 
 
 def _warn_of_lookalikes(classes: Sequence[str]) -> None:

@@ -53,7 +53,7 @@ def train(job: TrainingJob, scratch: Path) -> Path:
     trainer = import_trainer(fetch_trainer(job.trainer, scratch / "trainer", digest=content_of(job.trainer_digest)))
     data = _read_data(job, trainer, live, holdout, scratch)
     keras.utils.set_random_seed(job.seed)  # Again, so that the weights do not depend on what reading drew.
-    built = build(trainer, ops, data, choose_task(data.census, job.task, live), job)
+    built = build(trainer, ops, data, choose_task(data.labels, job.task, live), job)
     if start and live:
         warm_start(built.model, start, has_new_classes=len(built.task.classes) > len(live.classes or ()))
     checkpoints = _open_checkpoints(job, built.model, library_digests, scratch)

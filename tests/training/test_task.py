@@ -7,7 +7,7 @@ from opship.errors import UsageError
 from opship.training.data.split import describe_split
 from opship.training.job import TrainingJob
 from opship.training.task import choose_holdout, choose_task, settle_task
-from tests.training.data.support import census_of
+from tests.training.data.support import summary_of
 
 PRICES = list(range(1000, 200_000, 1000))
 RATINGS = [3, 4, 5, 8] * 5
@@ -32,7 +32,7 @@ def live(classes=None, holdout=0.2):
     ],
 )
 def test_the_labels_tell_classes_from_quantities(labels, classes):
-    task = choose_task(census_of(labels), "auto", None)
+    task = choose_task(summary_of(labels), "auto", None)
     assert (task.kind, list(task.classes)) == ("classification" if classes else "regression", classes)
 
 
@@ -51,16 +51,16 @@ def test_the_labels_tell_classes_from_quantities(labels, classes):
     ],
 )
 def test_the_model_has_the_last_word_on_whole_numbers(labels, outputs, loss_is_for_classes, kind):
-    census = census_of(labels)
-    guess = choose_task(census, "auto", None)
-    assert settle_task(guess, census, outputs=outputs, loss_is_for_classes=loss_is_for_classes).kind == kind
+    summary = summary_of(labels)
+    guess = choose_task(summary, "auto", None)
+    assert settle_task(guess, summary, outputs=outputs, loss_is_for_classes=loss_is_for_classes).kind == kind
 
 
 def test_an_explicit_task_and_folders_of_images_leave_nothing_to_guess():
-    assert choose_task(census_of(RATINGS), "regression", None).kind == "regression"
-    assert choose_task(census_of([0.5, 1.5]), "classification", None).classes == ["0.5", "1.5"]
-    assert choose_task(census_of(["1", "2", "3+"]), "classification", None).classes == ["1", "2", "3+"]
-    assert choose_task(census_of(["1", "2", "x"], has_classes=True), "auto", None).classes == ["1", "2", "x"]
+    assert choose_task(summary_of(RATINGS), "regression", None).kind == "regression"
+    assert choose_task(summary_of([0.5, 1.5]), "classification", None).classes == ["0.5", "1.5"]
+    assert choose_task(summary_of(["1", "2", "3+"]), "classification", None).classes == ["1", "2", "3+"]
+    assert choose_task(summary_of(["1", "2", "x"], has_classes=True), "auto", None).classes == ["1", "2", "x"]
 
 
 @pytest.mark.parametrize(
@@ -77,17 +77,17 @@ def test_an_explicit_task_and_folders_of_images_leave_nothing_to_guess():
 )
 def test_doubtful_labels_are_refused(labels, requested, earlier, message):
     with pytest.raises(OpshipError, match=message):
-        choose_task(census_of(labels), requested, earlier)
+        choose_task(summary_of(labels), requested, earlier)
 
 
 def test_the_live_models_task_and_classes_stay_and_new_classes_follow():
-    assert choose_task(census_of(["a", "c", "z"]), "auto", live(["z", "gone", "c"])).classes == ["z", "gone", "c", "a"]
-    assert choose_task(census_of([1.0, 2.0]), "auto", live([2, 1])).classes == ["2", "1"]
-    assert choose_task(census_of(RATINGS), "auto", live()).kind == "regression"
+    assert choose_task(summary_of(["a", "c", "z"]), "auto", live(["z", "gone", "c"])).classes == ["z", "gone", "c", "a"]
+    assert choose_task(summary_of([1.0, 2.0]), "auto", live([2, 1])).classes == ["2", "1"]
+    assert choose_task(summary_of(RATINGS), "auto", live()).kind == "regression"
 
 
 def test_labels_that_look_alike_draw_a_warning(caplog):
-    choose_task(census_of(["rose", "Rose.", "lily"]), "auto", None)
+    choose_task(summary_of(["rose", "Rose.", "lily"]), "auto", None)
     assert "'Rose.' and 'rose' look alike" in caplog.text
 
 

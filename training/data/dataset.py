@@ -28,7 +28,7 @@ class SplitDataset:
     held_out: Spool
     features: list[str] | None
     label: str
-    census: LabelSummary
+    labels: LabelSummary
     """Of the rows on both sides."""
 
 
@@ -62,17 +62,17 @@ def prepare(
     keep_training: bool = True,
 ) -> SplitDataset:
     """Without a `layout`, the first chunk sets the features and their order."""
-    census, prepared = LabelSummary(), None
+    labels, prepared = LabelSummary(), None
     with progress.task(f"Reading {origin}") as advance:
         for chunk in chunks:
             if not len(chunk.y):
                 continue
             layout = layout or Layout(chunk.features, chunk.place(0), "Give every file the same columns.")
-            rows = Rows(_checked(layout.arrange(chunk), chunk, layout.features), *census.add(chunk))
+            rows = Rows(_checked(layout.arrange(chunk), chunk, layout.features), *labels.add(chunk))
             if prepared is None:
                 spools = Spool.create(folder / "training", like=rows), Spool.create(folder / "held_out", like=rows)
                 features = None if layout.features is None else list(layout.features)
-                prepared = SplitDataset(*spools, features, chunk.label, census)
+                prepared = SplitDataset(*spools, features, chunk.label, labels)
             _check_fits(rows.x, prepared.training, chunk)
             held_out = is_held_out(rows.x, holdout)
             prepared.held_out.append(Rows(*(part[held_out] for part in rows)))

@@ -50,6 +50,7 @@ class LabelSummary:
         self.are_one_hot = True
         self.are_classes = False
         self._codes: dict[str, int] = {}
+        self._garbled: dict[str, str] = {}
 
     @property
     def vocabulary(self) -> list[str]:
@@ -114,5 +115,17 @@ class LabelSummary:
             self.are_whole &= value.is_integer()
         if spelling not in self._codes and len(self._codes) > MAX_CLASSES:
             return -1, value
+        if spelling not in self._codes and not spelling.isascii():
+            self._check_one_encoding(spelling, chunk.label_place(row))
         self.counts[spelling] += count
         return self._codes.setdefault(spelling, len(self._codes)), value
+
+    def _check_one_encoding(self, spelling: str, place: str) -> None:
+        """Rows in UTF-8 that are joined to rows in Windows-1252 would turn one class into two."""
+        garbled = spelling.encode(errors="replace").decode("cp1252", "replace")
+        for form in (spelling, garbled):
+            if (other := self._garbled.setdefault(form, spelling)) != spelling:
+                raise OpshipError(
+                    f"{place}: {spelling!r:.60} and {other!r:.60} are one label in two encodings.",
+                    fix="Save all of the data as UTF-8.",
+                )

@@ -18,7 +18,7 @@ BLOCK_BYTES = 1 << 13
 class Rows(NamedTuple):
     x: Array
     codes: Array
-    """Each label's position in the census's vocabulary."""
+    """Each label's position in the vocabulary of the labels."""
     values: Array
     """Each label as numbers, [rows, width]."""
 

@@ -143,9 +143,9 @@ def _read_rows(
         raise OpshipError(f"None of the rows of {location} are held out.", fix="Add rows, or set `eval_data`.")
     if rows.held_out.shape != shape:
         raise OpshipError(f"{location} has features of shape {list(rows.held_out.shape)}: expected {list(shape)}.")
-    if candidate.training.task == "regression" and rows.census.first_text:
-        raise OpshipError(f"{rows.census.first_text} is not a number, which a regression needs as its label.")
-    if candidate.training.task == "classification" and not rows.census.could_be_classes:
+    if candidate.training.task == "regression" and rows.labels.first_text:
+        raise OpshipError(f"{rows.labels.first_text} is not a number, which a regression needs as its label.")
+    if candidate.training.task == "classification" and not rows.labels.could_be_classes:
         raise OpshipError(f"{location} should have one-hot labels or at most {MAX_CLASSES:,} classes, and has neither.")
     return rows
 
@@ -172,7 +172,7 @@ def _import_load_data(request: EvaluationRequest, scratch: Path) -> LoadData:
 
 
 def _score(child: Child, bundle: Bundle, rows: SplitDataset) -> Scores:
-    arguments = {"bundle_path": bundle.path, "rows_path": rows.held_out.folder, "vocabulary": rows.census.vocabulary}
+    arguments = {"bundle_path": bundle.path, "rows_path": rows.held_out.folder, "vocabulary": rows.labels.vocabulary}
     return Scores(**child.call("opship.training.evaluation.scorer:score", arguments, doing="scoring a model"))
 
 

@@ -12,7 +12,7 @@ from opship.errors import OpshipError
 from opship.session import GraphModel
 from opship.training.data.chunk import rows_per_chunk
 from opship.training.data.spool import Spool
-from opship.training.evaluation.metrics import ClassTally, ValueTally
+from opship.training.evaluation.metrics import ClassificationTotals, RegressionTotals
 
 _MOST_ROWS_AT_ONCE = 256
 
@@ -22,7 +22,7 @@ def score(bundle_path: str, rows_path: str, vocabulary: list[str]) -> dict[str, 
     bundle, spool = open_bundle(Path(bundle_path)), Spool(Path(rows_path))
     assert bundle.manifest.training
     classes = [str(label) for label in bundle.manifest.training.classes or ()]
-    tally = ClassTally(classes, vocabulary) if classes else ValueTally(len(spool))
+    totals = ClassificationTotals(classes, vocabulary) if classes else RegressionTotals(len(spool))
     dtype = numpy_dtype(bundle.manifest.signatures[DEFAULT_SIGNATURE].inputs["features"].dtype)
     load_bundled_libraries(bundle)
     with GraphModel(bundle.path, tags=bundle.manifest.tags) as model:
@@ -31,5 +31,5 @@ def score(bundle_path: str, rows_path: str, vocabulary: list[str]) -> dict[str, 
             outputs = model.run(DEFAULT_SIGNATURE, {"features": features})
             if not np.isfinite(outputs["scores" if classes else "value"]).all():
                 raise OpshipError("The model answers NaN or infinity for some rows.")
-            tally.add(rows.codes if classes else rows.values, outputs)
-    return tally.scores().model_dump()
+            totals.add(rows.codes if classes else rows.values, outputs)
+    return totals.scores().model_dump()

@@ -24,16 +24,16 @@ def read(location, *, layout=None, holdout=0, **options):
         chunks = read_source(fetch_source(str(location), Path(scratch, "data")), **options)
         data = prepare(chunks, Path(scratch), origin=str(location), holdout=holdout, layout=layout)
         pieces = list((data.held_out if holdout else data.training).in_order())
-    vocabulary = data.census.vocabulary
+    vocabulary = data.labels.vocabulary
     x = [row for piece in pieces for row in piece.x.tolist()]
     return Read(data.features, x, [vocabulary[code] for piece in pieces for code in piece.codes])
 
 
-def census_of(labels, **options):
+def summary_of(labels, **options):
     y = np.asarray(labels)
-    census = LabelSummary()
-    census.add(Chunk(np.zeros((len(y), 1)), y, counting_from("data", 0), label="y", **options))
-    return census
+    summary = LabelSummary()
+    summary.add(Chunk(np.zeros((len(y), 1)), y, counting_from("data", 0), label="y", **options))
+    return summary
 
 
 def write_csv(path, columns):

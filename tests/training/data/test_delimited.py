@@ -33,6 +33,8 @@ AS_PEOPLE_SAVE_IT = {
     "separator line": f"sep=;\n{GERMAN}".encode(),
     "spaces": CLEAN.replace(",", " , ").encode(),
     "quotes after spaces": CLEAN.replace("rose", ' "rose"').encode(),
+    "a name on two lines": CLEAN.replace("petal width", '"petal\nwidth"').encode(),
+    "rows of several widths": CLEAN.replace("rose", "rose,,").encode(),
     "empty last column": CLEAN.replace("\n", ",\n").encode(),
     "separate accent": CLEAN.replace("é", "e\N{COMBINING ACUTE ACCENT}", 1).encode(),
     "typographic minus": CLEAN.replace("-", "\N{MINUS SIGN}").encode(),
@@ -70,7 +72,7 @@ def test_files_may_differ_in_the_order_case_and_spacing_of_their_columns(tmp_pat
         ("a,b,kind\n1,2\n", "row 2, column 'kind': the row ends before this column"),
         ("a,b,kind\n1,5,2,x\n", "row 2, column 4: found 'x' in a column with no name"),
         (",a,kind\n0,1,x\n", "row 2, column 1: found '0' in a column with no name"),
-        ('a,b,kind\n1,2,"x\n3,4,y\n', "row 2: unexpected end of data"),
+        ('a,b,kind\n1,2,"x\n3,4,y\n', "row 2: a quoted cell is not closed"),
         ('a,b,kind\n1,2,"x\n3,4,y"\n', "row 2, column 'kind': expected a label, found .* spans lines"),
         ("a;b;kind\n1.200;2;x\n13.000;2;y\n", "row 2, column 'a': '1.200' is ambiguous"),
         ("a\tb\tkind\n1\t2,500\tx\n", "row 2, column 'b': '2,500' is ambiguous"),
@@ -79,7 +81,11 @@ def test_files_may_differ_in_the_order_case_and_spacing_of_their_columns(tmp_pat
         ("a,A ,kind\n1,2,x\n", "row 1: the columns 'a' and 'A' have the same name"),
         ("1,2,x\na,b,kind\n3,4,y\n", "row 1 looks like data, but stands above the header in row 2"),
         ("a,b,kinds\n1,2,x\n", "no column named 'kind'. Did you mean 'kinds'"),
-        ("a,b,kind\n1,2,é\n".encode() + "3,4,é\n".encode("cp1252"), "row 3: the text is not UTF-8"),
+        (
+            "a,b,kind\n1,2,é\n".encode() + "3,4,é\n".encode("cp1252"),
+            "row 3, column 'kind': .* one label in two encodings",
+        ),
+        (("a,kind\n" + "1,é\n" * 40_000).encode() + b"7,\xe9\n", "not all in one encoding: the line that starts b'7,"),
         ("a,b,kind\n", "has no rows"),
         ("", "is empty"),
         (gzip.compress(CLEAN.encode())[:-12], "Cannot read .*flowers.csv"),
@@ -98,6 +104,33 @@ def test_rows_and_decimal_marks_are_followed_from_block_to_block(tmp_path, monke
         read_table(tmp_path, lines + "2.5;y\n")
 
 
+@pytest.mark.parametrize("chunk_bytes", [1, 200, 1 << 20])
+def test_a_quoted_cell_may_reach_into_the_next_block(tmp_path, monkeypatch, chunk_bytes):
+    monkeypatch.setattr(delimited, "CHUNK_BYTES", chunk_bytes)
+    lines = "a,kind\n" + '"1\n\n", "x, ""y"""\n2,5" pipe\n' * 9
+    assert read_table(tmp_path, lines).labels == ['x, "y"', '5" pipe'] * 9
+    with pytest.raises(OpshipError, match="row 38, column 'a'"):
+        read_table(tmp_path, lines + "?,x\n")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+@pytest.mark.parametrize("offset", [20, 65_534, 65_535, 300_000])
+@pytest.mark.parametrize("end", ["", "\n"])
+def test_the_only_accent_may_stand_anywhere(tmp_path, encoding, offset, end):
+    table = ("a,kind\n" + "1,x\n" * ((offset - 12) // 4) + "2,").ljust(offset) + "é" + end
+    assert read_table(tmp_path, table.encode(encoding)).labels[-1] == "é"
+
+
+@settings(max_examples=60)
+@given(
+    labels=st.lists(st.sampled_from(["café", "Größe", "€", "œuf", "“x”", "°C", "Ñ", "a"]), min_size=1, max_size=5),
+    encoding=st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]),
+)
+def test_labels_are_the_same_in_every_encoding(tmp_path_factory, labels, encoding):
+    table = "a,kind\n" + "".join(f"1,{label}\n" for label in labels)
+    assert read_table(tmp_path_factory.mktemp("table"), table.encode(encoding)).labels == labels
+
+
 def test_a_later_cell_can_settle_that_a_point_marks_decimals(tmp_path):
     assert read_table(tmp_path, "a;kind\n1.250;x\n0.5;y\n").x == [[1.25], [0.5]]
 
@@ -113,7 +146,7 @@ def test_labels_that_are_codes_keep_their_digits_and_whole_numbers_have_one_spel
     label=st.text('ab,;" ', min_size=1, max_size=5).filter(str.strip),
     is_german=st.booleans(),
 )
-def test_the_quick_and_the_careful_parser_agree(tmp_path_factory, numbers, label, is_german):
+def test_a_block_gives_the_same_rows_whether_or_not_it_is_regular(tmp_path_factory, numbers, label, is_german):
     delimiter, mark = ";," if is_german else ",."
     quoted = '"' + label.replace('"', '""') + '"'
     table = f"a{delimiter}kind\n" + "".join(f"{str(n).replace('.', mark)}{delimiter}{quoted}\n" for n in numbers)

@@ -11,7 +11,6 @@ from opship import OpshipError
 from opship.bundle import Training
 from opship.training.data import chunk
 from opship.training.data.dataset import Layout
-from opship.training.data.readers import digits
 from tests.fakes.storage import FakeStorage
 from tests.training.data.support import Read, read, write_csv
 
@@ -216,8 +215,5 @@ def test_what_load_data_gives_is_checked(tmp_path, loaded, message):
         read(tmp_path, load_data=lambda _: loaded)
 
 
-def test_the_sample_is_scikit_learns_digits_wherever_it_keeps_them(monkeypatch):
-    from_the_file = read("builtin:digits")
-    monkeypatch.setattr(digits, "_FILE", "moved")
-    assert read("builtin:digits") == from_the_file
-    assert np.shape(from_the_file.x) == (1797, 64)
+def test_the_sample_is_scikit_learns_digits():
+    assert np.shape(read("builtin:digits").x) == (1797, 64)

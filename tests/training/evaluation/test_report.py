@@ -6,7 +6,7 @@ import pytest
 
 from opship.training.evaluation.charts import Axis, training_curves
 from opship.training.evaluation.evaluator import Evaluation, EvaluationRequest
-from opship.training.evaluation.metrics import ClassTally, ValueTally
+from opship.training.evaluation.metrics import ClassificationTotals, RegressionTotals
 from opship.training.evaluation.report import render_report
 from opship.training.evaluation.verdict import Gate
 from opship.training.history import History
@@ -39,9 +39,9 @@ class Page(HTMLParser):
 
 
 def class_scores(predicted):
-    tally = ClassTally([MARKUP, QUOTED], [MARKUP, QUOTED])
-    tally.add(np.array([0, 0, 1, 1]), {"scores": np.eye(2)[predicted]})
-    return tally.scores()
+    totals = ClassificationTotals([MARKUP, QUOTED], [MARKUP, QUOTED])
+    totals.add(np.array([0, 0, 1, 1]), {"scores": np.eye(2)[predicted]})
+    return totals.scores()
 
 
 def test_a_classifiers_report_is_complete_self_contained_and_escaped():
@@ -55,9 +55,9 @@ def test_a_classifiers_report_is_complete_self_contained_and_escaped():
 
 
 def test_a_regressions_report_plots_predictions_instead_of_classes():
-    tally = ValueTally(3)
-    tally.add(np.float64([[1], [2], [3]]), {"value": np.float32([1, 2, 5])})
-    page = Page(tally.scores(), None, "regression")
+    totals = RegressionTotals(3)
+    totals.add(np.float64([[1], [2], [3]]), {"value": np.float32([1, 2, 5])})
+    page = Page(totals.scores(), None, "regression")
     assert {"Approved for release", "Predictions for 3 of the rows", "none: a first release", "1.155"} <= set(
         page.texts
     )

@@ -1,37 +1,41 @@
 """CSV and TSV, as people save them.
 
-Arrow parses each block of lines. A block that is anything but regular goes to the standard library's reader instead,
-cell by cell, which accepts what is harmless and says exactly where the rest is. Rows are numbered as an editor does.
+A regular block of lines goes straight to numbers. Any other is looked at cell by cell, which accepts what is harmless
+and says exactly where the rest is. Rows are numbered as an editor does.
 """
 
-import csv
-import io
 from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from pyarrow import csv as arrow_csv
 
 from opship.answers import Array
 from opship.errors import OpshipError
 from opship.training.data.chunk import CHUNK_BYTES, Chunk
-from opship.training.data.readers.compression import open_plain
+from opship.training.data.readers.cells import Row, parse_table, split_rows
 from opship.training.data.readers.header import SEARCHED_LINES, TableHeader, find_header
 from opship.training.data.readers.numerals import FIX, DecimalMark
-from opship.training.data.readers.text import detect_encoding
+from opship.training.data.readers.text import open_text
 
+_MOST_LINES_IN_A_ROW = 1000
 _Rows = tuple[Array, list[str], Sequence[int]]
 """Features, label cells, and row numbers."""
 
 
 def read_delimited(path: Path, label: str) -> Iterator[Chunk]:
-    with io.TextIOWrapper(open_plain(path), detect_encoding(path)) as text:
-        first_lines = list(islice(text, SEARCHED_LINES))
-        table = _Table(path, find_header(first_lines, label, path))
-        yield from table.chunks(chain(first_lines[table.header.row :], text))
+    try:
+        with open_text(path) as text:
+            first_lines = list(islice(text, SEARCHED_LINES))
+            table = _Table(path, find_header(first_lines, label, path))
+            yield from table.chunks(chain(first_lines[table.header.row :], text))
+    except UnicodeDecodeError as error:
+        line = error.object[: error.end].rpartition(b"\n")[2]
+        raise OpshipError(
+            f"{path} is not all in one encoding: the line that starts {line!r:.80} is unlike the rest.",
+            fix="Save the file as UTF-8.",
+        ) from error
 
 
 class _Table:
@@ -44,7 +48,7 @@ class _Table:
 
     def chunks(self, lines: Iterator[str]) -> Iterator[Chunk]:
         while block := _next_block(lines):
-            yield self._chunk(*(self._parse_quickly(block) or self._parse_carefully(block, lines)))
+            yield self._chunk(*(self._read_regular(block) or self._read_cell_by_cell(block, lines)))
         self._mark.check_settled()
 
     def _chunk(self, x: Array, labels: list[str], rows: Sequence[int]) -> Chunk:
@@ -61,10 +65,10 @@ class _Table:
             self.header.names[position],
         )
 
-    def _parse_quickly(self, block: list[str]) -> _Rows | None:
+    def _read_regular(self, block: list[str]) -> _Rows | None:
         filled = [index for index, line in enumerate(block) if not line.isspace()]
         text = "".join(block[index] for index in filled)
-        table = self._arrow_table(text) if self._mark.trusted and text.count('"') % 2 == 0 else None
+        table = self._typed_table(text, mark) if (mark := self._mark.trusted) and text.count('"') % 2 == 0 else None
         if table is None or table.num_rows != len(filled):
             return None
         columns = table.columns
@@ -74,39 +78,45 @@ class _Table:
             return None
         rows = [self._lines_read + index + 1 for index in filled]
         if not self._mark.is_known and len(fractional := np.flatnonzero((x % 1).any(axis=1))):
-            self._parse_row(next(self._reader(iter([block[filled[fractional[0]]]]))), rows[fractional[0]])
+            self._parse_row(
+                next(split_rows([block[filled[fractional[0]]]], self.header.delimiter)).cells, rows[fractional[0]]
+            )
         self._lines_read += len(block)
         return x, labels, rows
 
-    def _arrow_table(self, text: str) -> pa.Table | None:
-        types = {str(position): pa.float64() if name else pa.null() for position, name in enumerate(self.header.names)}
-        types[str(self.header.label_position)] = pa.string()
-        content = text.encode()
+    def _typed_table(self, text: str, decimal_mark: str) -> pa.Table | None:
+        types = [pa.float64() if name else pa.null() for name in self.header.names]
+        types[self.header.label_position] = pa.string()
         try:
-            return arrow_csv.read_csv(
-                pa.BufferReader(content),
-                arrow_csv.ReadOptions(column_names=list(types), use_threads=False, block_size=len(content) + 1),
-                arrow_csv.ParseOptions(delimiter=self.header.delimiter),
-                arrow_csv.ConvertOptions(column_types=types, null_values=[""], decimal_point=self._mark.trusted),
-            )
+            return parse_table(text, self.header.delimiter, types, decimal_mark)
         except pa.ArrowInvalid:
             return None
 
-    def _parse_carefully(self, block: list[str], later_lines: Iterator[str]) -> _Rows:
-        reader = self._reader(chain(block, later_lines))  # A quoted cell may reach beyond the block.
-        x, labels, rows = [], [], []
-        while reader.line_num < len(block):
-            row = self._lines_read + reader.line_num + 1
-            try:
-                cells = next(reader)
-            except csv.Error as error:
-                raise OpshipError(f"{self._path}, row {row}: {error}.", fix="Check its quotation marks.") from error
+    def _read_cell_by_cell(self, block: list[str], later_lines: Iterator[str]) -> _Rows:
+        x, labels, numbers = [], [], []
+        rows = self._whole_rows(block, later_lines)
+        for first_line, _, cells in rows:
             if any(cell.strip() for cell in cells):
-                x.append(self._parse_row(cells, row))
+                numbers.append(self._lines_read + first_line)
+                x.append(self._parse_row(cells, numbers[-1]))
                 labels.append(cells[self.header.label_position])
-                rows.append(row)
-        self._lines_read += reader.line_num
-        return np.array(x, np.float64).reshape(-1, len(self._features)), labels, rows
+        self._lines_read += rows[-1].last_line
+        return np.array(x, np.float64).reshape(-1, len(self._features)), labels, numbers
+
+    def _whole_rows(self, block: list[str], later_lines: Iterator[str]) -> list[Row]:
+        """A quoted cell may reach beyond the block, which then grows by as many lines as that takes."""
+        rows = list(split_rows(block, self.header.delimiter))
+        if (last := rows[-1]).last_line <= len(block):
+            return rows
+        lines = block[last.first_line - 1 :]
+        for line in islice(later_lines, _MOST_LINES_IN_A_ROW):
+            lines.append(line)
+            if '"' in line and (row := next(split_rows(lines, self.header.delimiter))).last_line == len(lines):
+                return [*rows[:-1], Row(last.first_line, last.first_line + len(lines) - 1, row.cells)]
+        raise OpshipError(
+            f"{self._path}, row {self._lines_read + last.first_line}: a quoted cell is not closed.",
+            fix="Check its quotation marks.",
+        )
 
     def _parse_row(self, cells: list[str], row: int) -> list[float]:
         names = self.header.names
@@ -132,9 +142,6 @@ class _Table:
                 fix=f"{FIX} Columns of text need a load_data function.",
             )
         return float(text)
-
-    def _reader(self, lines: Iterator[str]) -> Any:
-        return csv.reader(lines, delimiter=self.header.delimiter, skipinitialspace=True, strict=True)
 
     def _place(self, row: int, position: int) -> str:
         return f"{self._path}, row {row}, column {self.header.names[position]!r}"

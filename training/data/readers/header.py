@@ -1,12 +1,12 @@
 """Finding a text table's delimiter and its header, which may stand below a title."""
 
-import csv
 import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from opship.errors import OpshipError
 from opship.training.data.columns import DEFAULT_LABEL, find_label, missing_label, name_key
+from opship.training.data.readers.cells import split_rows
 from opship.training.data.readers.numerals import is_numeral
 
 log = logging.getLogger(__name__)
@@ -38,7 +38,7 @@ def find_header(lines: Sequence[str], label: str, origin: object) -> TableHeader
     if not candidates:
         raise missing_label([name for name in names if name], label, origin)
     label_name = find_label([name for name in names if name], label, f"{origin}, row {row}")
-    above = [(number, cells) for number, cells in _rows(lines, delimiter) if number < row]
+    above = [(number, cells) for between, number, cells in rows if between == delimiter and number < row]
     for number, cells in above:
         if sum(map(is_numeral, cells)) >= _width(names) - 1 and _width(cells) >= _width(names):
             raise OpshipError(
@@ -51,13 +51,9 @@ def find_header(lines: Sequence[str], label: str, origin: object) -> TableHeader
 
 
 def _rows(lines: Sequence[str], delimiter: str) -> Iterator[tuple[int, list[str]]]:
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-    try:
-        for cells in reader:
-            if _width(names := [" ".join(cell.split()) for cell in cells]):
-                yield reader.line_num, names
-    except csv.Error:
-        return  # With the wrong delimiter, a wide row is one cell, and too long for one.
+    for row in split_rows(lines, delimiter):
+        if _width(names := [" ".join(cell.split()) for cell in row.cells]):
+            yield row.last_line, names
 
 
 def _width(cells: Sequence[str]) -> int:
