@@ -3,6 +3,6 @@
 import subprocess
 import sys
 
-for name in ("ops", "building", "serving", "training", "importing", "pipeline"):
+for name in ("ops", "builds", "serving", "train", "tf1_import", "pipeline"):
     print(f"\n## {name}", flush=True)
     subprocess.run([sys.executable, "-m", f"benchmarks.{name}"], check=True)

@@ -9,9 +9,23 @@ from opship.library_loader import load_library
 
 
 def load(path: str | os.PathLike[str]) -> Any:
-    """Check a bundle, load its op libraries, and return what `tf.saved_model.load` returns.
+    """Load a bundle into this process, with the op libraries that it carries.
 
     A bundle holds native code, so loading one is running it.
+
+    Args:
+        path: The bundle's folder, local or gs://.
+
+    Returns:
+        What `tf.saved_model.load` returns.
+
+    Raises:
+        OpshipError: A file differs from the manifest, a library was built for another TensorFlow, or this process
+            already holds another build of one of the ops.
+
+    Example:
+        model = opship.load("bundle")
+        model.signatures["serving_default"](x=tf.zeros([1, 64]))
     """
     bundle = open_bundle(storage.fetch_for_process(os.fspath(path)))
     load_bundled_libraries(bundle, gradients=True)

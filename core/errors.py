@@ -1,6 +1,7 @@
 """The errors that users see, and the words that go into them."""
 
 import difflib
+import re
 import sysconfig
 import traceback
 from collections.abc import Iterable
@@ -8,9 +9,22 @@ from pathlib import Path
 
 from opship import layout
 
+_STACK_LINES = ("  ", "Graph execution error", "Detected at", "File ", "<stack", "Node: ")
+
 
 class OpshipError(Exception):
-    """A failure that the user can act on: the thing, what was expected, what was found, and the fix."""
+    """A failure that the user can act on.
+
+    Args:
+        message: The thing that failed, what was expected and what was found.
+        fix: What to do about it. Both are attributes too, and `str(error)` joins them.
+
+    Example:
+        try:
+            opship.load("bundle")
+        except opship.OpshipError as error:
+            print(error.message, error.fix)
+    """
 
     def __init__(self, message: str, *, fix: str = "") -> None:
         super().__init__(message)
@@ -44,6 +58,14 @@ def as_opship_error(error: BaseException) -> OpshipError:
     if isinstance(error, OSError | SyntaxError):
         return OpshipError(summary)
     return OpshipError(summary, fix="Run again with --verbose to see the traceback.")
+
+
+def tensorflow_cause(error: Exception | str) -> str:
+    """What one of TensorFlow's errors says, on one line, without its Python stacks and names of generated functions."""
+    message = str(getattr(error, "message", error)).partition("Original stack trace")[0]
+    lines = re.sub(r"\{\{function_node \S+\}\} ?| ?\[Op:.*", "", message).splitlines()
+    telling = (line.strip() for line in lines if not line.startswith(_STACK_LINES))
+    return " ".join(filter(None, telling))[:1000] or type(error).__name__
 
 
 def _is_user_code(filename: str) -> bool:

@@ -15,6 +15,7 @@ from opship import storage
 from opship.compatibility import demangle
 from opship.errors import OpshipError, as_opship_error, did_you_mean
 from opship.library import GRADIENTS_FILE, Library, find_incompatibility, open_libraries
+from opship.tensorflow_private import is_registered
 
 log = logging.getLogger(__name__)
 _REBUILD = "Recompile it here: `opship rebuild BUNDLE -o DIR` for a bundle, `opship build SRC -o DIR` for a library."
@@ -53,9 +54,24 @@ _lock = threading.RLock()  # Re-entrant, because a gradients.py may load its own
 
 
 def load_library(path: str | os.PathLike[str], *, gradients: bool = True) -> Ops:
-    """Check the op library or set of libraries at `path` (local or gs://), load it, and return its op wrappers.
+    """Load an op library, or a set of them, into this process.
 
-    A library is native code, so loading one is running it. With `gradients`, its gradients.py runs too, once.
+    A library is native code, so loading one is running it. Loading the same build again does nothing more.
+
+    Args:
+        path: The folder that `opship build` or `opship.kernels.build` wrote, local or gs://.
+        gradients: Whether to run the library's gradients.py, which registers its gradients.
+
+    Returns:
+        An object with a function for each op, named in snake case.
+
+    Raises:
+        OpshipError: The library is damaged, it was built for another TensorFlow, or this process already holds
+            another build of one of its ops.
+
+    Example:
+        ops = opship.load_library("library")
+        ops.signed_log([1.0, -2.0])
     """
     libraries = open_libraries(storage.fetch_for_process(os.fspath(path)))
     for library in libraries:
@@ -110,17 +126,6 @@ def _refuse_taken_names(library: Library) -> None:
             f"Cannot load the op {name} from {library.path} ({library.digest[:12]}): {owner}.",
             fix="A process can hold one build of an op. Use a new process, or give the op another name.",
         )
-
-
-def is_registered(op_name: str) -> bool:
-    """Whether this process knows the op."""
-    import tensorflow as tf
-
-    try:
-        from tensorflow.python.framework import op_def_registry
-    except ImportError:  # It is private. The public list lacks only what tf.load_op_library added.
-        return hasattr(tf.raw_ops, op_name)
-    return op_def_registry.get(op_name) is not None
 
 
 def _open_binary(library: Library) -> ModuleType:

@@ -7,13 +7,14 @@ import logging
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any, Self, cast
+from typing import Any, Self
 
 import numpy as np
 
 from opship.answers import Array, Tensors, fits_shape, numpy_dtype
 from opship.bundle import Signature, TensorInfo
-from opship.errors import OpshipError, did_you_mean
+from opship.errors import OpshipError, did_you_mean, tensorflow_cause
+from opship.tensorflow_private import make_callable
 
 _NOT_CALLS = ("__saved_model_init_op", "__saved_model_train_op")
 
@@ -51,7 +52,7 @@ class GraphModel:
                 meta_graph = tf.compat.v1.saved_model.load(self._session, list(tags), os.fspath(path))
         except (tf.errors.OpError, OSError, RuntimeError, ValueError, KeyError) as error:
             self.close()
-            raise OpshipError(f"TensorFlow cannot load the SavedModel at {path}: {_cause(error)}") from error
+            raise OpshipError(f"TensorFlow cannot load the SavedModel at {path}: {tensorflow_cause(error)}") from error
         definitions = {name: found for name, found in meta_graph.signature_def.items() if name not in _NOT_CALLS}
         self._calls = {name: _Call(self._session, found) for name, found in definitions.items() if _is_dense(found)}
         self.signatures = {name: self._calls[name].signature for name in sorted(self._calls)}
@@ -111,11 +112,11 @@ class _Call:
                     self._function = make_callable(self._session, self._feeds, self._fetches)
                 values.update(zip(self._fetches, self._function(*values.values()), strict=True))
             except self._op_error as error:
-                raise CallError(_cause(error), kind=type(error).__name__) from error
+                raise CallError(tensorflow_cause(error), kind=type(error).__name__) from error
             except UnicodeDecodeError as error:
                 # The op's message quotes input that is not UTF-8, and TensorFlow fails on it, losing the error's class.
                 message = error.object.decode(errors="backslashreplace")
-                raise CallError(_cause(message), kind="InvalidArgumentError") from error
+                raise CallError(tensorflow_cause(message), kind="InvalidArgumentError") from error
         return {key: np.asarray(values[name], dtype) for key, name, dtype in self._outputs}
 
     def _checked_feeds(self, inputs: Mapping[str, Array]) -> Tensors:
@@ -131,17 +132,6 @@ class _Call:
                 raise OpshipError(f"Input {key!r} should have shape {shape} and has {list(value.shape)}.")
             values[name] = value
         return values
-
-
-def make_callable(session: Any, feeds: Sequence[str], fetches: Sequence[str]) -> Callable[..., Sequence[Any]]:
-    """The cheapest way to run `fetches`: a private method, or the public one if a TensorFlow release drops it."""
-    try:
-        from tensorflow.core.protobuf.config_pb2 import CallableOptions
-
-        function = session._make_callable_from_options(CallableOptions(feed=feeds, fetch=fetches))
-    except (AttributeError, ImportError, TypeError):
-        function = session.make_callable(list(fetches), feed_list=list(feeds))
-    return cast(Callable[..., Sequence[Any]], function)
 
 
 def _is_dense(definition: Any) -> bool:
@@ -165,13 +155,6 @@ def _describe(graph: Any, info: Any) -> TensorInfo:
     if info.HasField("tensor_shape") and shape.is_compatible_with(declared := tf.TensorShape(info.tensor_shape)):
         shape = shape.merge_with(declared)
     return TensorInfo(dtype=tensor.dtype.base_dtype.name, shape=None if shape.rank is None else shape.as_list())
-
-
-def _cause(error: Exception | str) -> str:
-    """TensorFlow's message without the Python stack that loaded the graph."""
-    message = str(getattr(error, "message", error)).partition("Original stack trace")[0]
-    lines = (line.strip() for line in message.splitlines() if not line.startswith("  "))
-    return " ".join(line for line in lines if line and not line.startswith(("Graph execution error", "Detected at")))
 
 
 @contextmanager

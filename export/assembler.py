@@ -12,85 +12,92 @@ from opship.export import graph_ops, recorded_answers, signature_checks
 from opship.export.examples import fit_example
 from opship.export.loaders import read_meta_graph
 from opship.export.request import ANY_SIGNATURE, BundleRequest
+from opship.export.signature_checks import SavedSignature, SignatureBehavior
+from opship.graph_defs import op_nodes
 from opship.library import Library, copy_library, open_library
-from opship.library_loader import is_registered, load_library
+from opship.library_loader import load_library
 from opship.session import GraphModel
+from opship.tensorflow_private import is_registered
 
 log = logging.getLogger(__name__)
 _BUILTIN_NAMESPACE = "Opship>"
 
 
-def complete(**fields: Any) -> dict[str, Any]:
-    """Carry out a Plan, and return the manifest with no `files` yet."""
+def assemble(**fields: Any) -> dict[str, Any]:
+    """Carry out a BundleRequest, and return the manifest with no `files` yet."""
     import tensorflow as tf
 
-    plan = BundleRequest(**fields)
-    tags, libraries, reaches = _study_graph(plan)
+    request = BundleRequest(**fields)
+    tags, libraries, ops = _read_graph(request)
     stateful = {op.name for library, _ in libraries for op in library.manifest.ops if op.stateful}
-    model = GraphModel(plan.folder, tags=tags)
+    model = GraphModel(request.folder, tags=tags)
     _check_signatures(model)
-    subjects = [
-        signature_checks.Subject(
-            plan.folder,
+    all_saved = [
+        SavedSignature(
+            request.folder,
             tags,
             name,
-            _with_sources(signature, plan, name),
-            reaches[name],
-            sorted(reaches[name].ops & stateful),
+            _with_sources(signature, request, name),
+            ops[name],
+            sorted(ops[name].types & stateful),
         )
         for name, signature in model.signatures.items()
     ]
-    examples = _assign_examples(plan, subjects)
-    found, refusals = _probe_graph(model, subjects, examples, plan)
-    signatures = {subject.name: subject.signature for subject in subjects}
-    for number, subject in enumerate(subjects):
-        if subject.name in found:
-            findings = signature_checks.probe_python(
-                subject, found[subject.name], examples.get(subject.name), plan.tolerance
+    examples = _assign_examples(request, all_saved)
+    found, refusals = _observe_all(model, all_saved, examples, request)
+    signatures = {saved.name: saved.signature for saved in all_saved}
+    for number, saved in enumerate(all_saved):
+        if saved.name in found:
+            behavior = signature_checks.compare_loaders(
+                saved, found[saved.name], examples.get(saved.name), request.tolerance
             )
-            signatures[subject.name] = _record(subject, findings, f"{EXTRAS}/answers/{number}.npz")
-            _tell(subject, findings, examples.get(subject.name))
+            signatures[saved.name] = _record(saved, behavior, f"{EXTRAS}/answers/{number}.npz")
+            _warn_of_behavior(saved, behavior, examples.get(saved.name))
     return BundleManifest(
         opship_version=opship.__version__,
         tensorflow_version=tf.__version__,
         tags=tags,
         signatures=signatures,
         libraries=[
-            BundledLibrary(path=lib.path.relative_to(plan.folder).as_posix(), ops=ops) for lib, ops in libraries
+            BundledLibrary(path=lib.path.relative_to(request.folder).as_posix(), ops=used) for lib, used in libraries
         ],
         unproven=None if found else " ".join(refusals),
         files={},
     ).model_dump(mode="json")
 
 
-def _study_graph(plan: BundleRequest) -> tuple[list[str], list[tuple[Library, list[str]]], dict[str, graph_ops.Reach]]:
+def _read_graph(
+    request: BundleRequest,
+) -> tuple[list[str], list[tuple[Library, list[str]]], dict[str, graph_ops.SignatureOps]]:
     """Kept apart so that the graph, which may be large, is dropped before the model is loaded."""
-    meta_graph = read_meta_graph(plan.folder, plan.tags)
-    nodes = list(graph_ops.walk_nodes(meta_graph.graph_def))
+    meta_graph = read_meta_graph(request.folder, request.tags)
+    nodes = list(op_nodes(meta_graph.graph_def))
     graph_ops.refuse_callbacks(nodes)
     users = {node.op: node.name for node in reversed(nodes)}
-    libraries = list(_carry_libraries({op: node for op, node in users.items() if not is_registered(op)}, plan))
-    reaches = {
-        name: graph_ops.reach_of(meta_graph.graph_def, _names(found.outputs.values()), _names(found.inputs.values()))
+    libraries = list(_carry_libraries({op: node for op, node in users.items() if not is_registered(op)}, request))
+    ops = {
+        name: graph_ops.signature_ops(
+            meta_graph.graph_def, _names(found.outputs.values()), _names(found.inputs.values())
+        )
         for name, found in meta_graph.signature_def.items()
     }
-    return sorted(meta_graph.meta_info_def.tags), libraries, reaches
+    return sorted(meta_graph.meta_info_def.tags), libraries, ops
 
 
 def _names(tensors: Iterable[Any]) -> list[str]:
     return [tensor.name for tensor in tensors]
 
 
-def _carry_libraries(unknown: dict[str, str], plan: BundleRequest) -> Iterator[tuple[Library, list[str]]]:
-    offered = [open_library(path) for path in plan.libraries]
+def _carry_libraries(unknown: dict[str, str], request: BundleRequest) -> Iterator[tuple[Library, list[str]]]:
+    offered = [open_library(path) for path in request.libraries]
     supplied = {op for library in offered for op in library.op_names}
     if any(op.startswith(_BUILTIN_NAMESPACE) for op in unknown.keys() - supplied):
         from opship.kernels import builtin_library
 
         offered.append(builtin_library())
     for library, ops in graph_ops.choose_libraries(unknown, offered):
-        place = plan.folder / EXTRAS / "libraries" / f"{library.name}-{library.digest[:12]}"
-        carried = copy_library(library, place, sources=plan.include_sources)
+        place = request.folder / EXTRAS / "libraries" / f"{library.name}-{library.digest[:12]}"
+        carried = copy_library(library, place, sources=request.include_sources)
         load_library(carried.path, gradients=False)
         yield carried, ops
 
@@ -105,8 +112,8 @@ def _check_signatures(model: GraphModel) -> None:
         )
 
 
-def _with_sources(signature: Signature, plan: BundleRequest, name: str) -> Signature:
-    sources = plan.sources.get(name, {})
+def _with_sources(signature: Signature, request: BundleRequest, name: str) -> Signature:
+    sources = request.sources.get(name, {})
     sides = {"inputs": signature.inputs, "outputs": signature.outputs}
     return signature.model_copy(
         update={
@@ -118,19 +125,19 @@ def _with_sources(signature: Signature, plan: BundleRequest, name: str) -> Signa
     )
 
 
-def _assign_examples(plan: BundleRequest, subjects: Sequence[signature_checks.Subject]) -> dict[str, Example]:
+def _assign_examples(request: BundleRequest, all_saved: Sequence[SavedSignature]) -> dict[str, Example]:
     assigned: dict[str, Example] = {}
-    for name, path in plan.examples.items():
+    for name, path in request.examples.items():
         example = read_example(path)
-        candidates = [subject for subject in subjects if name in (subject.name, ANY_SIGNATURE)]
+        candidates = [saved for saved in all_saved if name in (saved.name, ANY_SIGNATURE)]
         fitted, errors = {}, []
-        for subject in candidates:
+        for saved in candidates:
             try:
-                fitted[subject.name] = fit_example(example, subject.signature)
+                fitted[saved.name] = fit_example(example, saved.signature)
             except OpshipError as error:
                 errors.append(error)
         if not any(fitted.values()):
-            takes = "; ".join(f"{subject.name} takes {list(subject.signature.inputs)}" for subject in subjects)
+            takes = "; ".join(f"{saved.name} takes {list(saved.signature.inputs)}" for saved in all_saved)
             raise (
                 errors[0]
                 if errors
@@ -154,58 +161,60 @@ def _outputs_where_they_belong(fitted: dict[str, Example], example: Example) -> 
     return {name: one if name == DEFAULT_SIGNATURE else Example(one.inputs) for name, one in fitted.items()}
 
 
-def _probe_graph(
+def _observe_all(
     model: GraphModel,
-    subjects: Sequence[signature_checks.Subject],
+    all_saved: Sequence[SavedSignature],
     examples: Mapping[str, Example],
-    plan: BundleRequest,
-) -> tuple[dict[str, signature_checks.SignatureBehavior], list[str]]:
+    request: BundleRequest,
+) -> tuple[dict[str, SignatureBehavior], list[str]]:
     found, refusals = {}, []
-    for subject in subjects:
+    for saved in all_saved:
         try:
-            given = examples.get(subject.name)
-            found[subject.name] = signature_checks.probe_graph(model, subject, given, keep_given=plan.include_examples)
+            given = examples.get(saved.name)
+            found[saved.name] = signature_checks.observe_behavior(
+                model, saved, given, keep_given=request.include_examples
+            )
         except signature_checks.NoInputsError as error:
             log.warning("%s\nIt has no recorded answers. Give real inputs with --examples.", error)
             refusals.append(str(error))
-        if subject.may_change_state and subject is not subjects[-1]:
+        if saved.may_change_state and saved is not all_saved[-1]:
             model.close()
-            model = GraphModel(subject.path, tags=subject.tags)
+            model = GraphModel(saved.path, tags=saved.tags)
     model.close()
     return found, refusals
 
 
-def _record(subject: signature_checks.Subject, findings: signature_checks.SignatureBehavior, file: str) -> Signature:
-    choice = findings.choice
-    write_example(subject.path / file, choice.example)
-    shapes = {key: list(value.shape) for key, value in choice.example.inputs.items()}
-    return subject.signature.model_copy(
+def _record(saved: SavedSignature, behavior: SignatureBehavior, file: str) -> Signature:
+    recording = behavior.recording
+    write_example(saved.path / file, recording.example)
+    shapes = {key: list(value.shape) for key, value in recording.example.inputs.items()}
+    return saved.signature.model_copy(
         update={
-            "changes_state": findings.changes_state,
-            "random": findings.random,
-            "rows_independent": choice.rows_independent,
-            "recording": Recording(file=file, input_shapes=shapes, tolerances=choice.tolerances),
+            "changes_state": behavior.changes_state,
+            "random": behavior.random,
+            "rows_independent": recording.rows_independent,
+            "recording": Recording(file=file, input_shapes=shapes, tolerances=recording.tolerances),
         }
     )
 
 
-def _tell(
-    subject: signature_checks.Subject, findings: signature_checks.SignatureBehavior, given: Example | None
-) -> None:
-    name, choice = subject.name, findings.choice
-    if findings.changes_state:
+def _warn_of_behavior(saved: SavedSignature, behavior: SignatureBehavior, given: Example | None) -> None:
+    name, recording = saved.name, behavior.recording
+    if behavior.changes_state:
         log.warning(
             "Signature %r changes state. Each replica will have its own state, and loses it on a restart.", name
         )
-    if findings.random:
+    if behavior.random:
         log.warning("Signature %r is random, so its answers are checked for dtype and shape alone.", name)
-    elif not findings.changes_state and (loose := sorted(choice.example.outputs.keys() - choice.tolerances.keys())):
+    elif not behavior.changes_state and (
+        loose := sorted(recording.example.outputs.keys() - recording.tolerances.keys())
+    ):
         log.warning(
             "No example holds %s of %r steady under tiny changes; only dtype and shape are checked.", loose, name
         )
-    if recorded_answers.request_bytes(choice.example) > recorded_answers.MOST_REQUEST_BYTES:
+    if recorded_answers.request_bytes(recording.example) > recorded_answers.MOST_REQUEST_BYTES:
         log.warning("One example of %r is over 1.5 MB as JSON, so on Vertex AI it needs a dedicated endpoint.", name)
-    by_hand = [op for op in subject.stateful_custom_ops if not op.startswith(_BUILTIN_NAMESPACE)]
+    by_hand = [op for op in saved.stateful_custom_ops if not op.startswith(_BUILTIN_NAMESPACE)]
     if by_hand and not (given and given.outputs):
         log.warning(
             "Signature %r uses %s, and no `out:` examples show that their state is the one you saved.", name, by_hand

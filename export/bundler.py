@@ -68,7 +68,7 @@ def make_bundle(
         progress.task("Checking the model in a fresh process"),
     ):
         _copy_saved_model(saved_model, draft)
-        plan = BundleRequest.model_validate(
+        request = BundleRequest.model_validate(
             {
                 "folder": draft,
                 "tags": tags,
@@ -80,7 +80,9 @@ def make_bundle(
                 "include_examples": include_examples,
             }
         )
-        drafted = process.call("opship.export.assembler:complete", plan.model_dump(), doing="running the saved model")
+        drafted = process.call(
+            "opship.export.assembler:assemble", request.model_dump(), doing="running the saved model"
+        )
         manifest = BundleManifest.model_validate(
             drafted
             | {

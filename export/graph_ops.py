@@ -1,10 +1,11 @@
 """Which ops a graph uses. These functions read protos and run nothing."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from opship.errors import OpshipError
+from opship.graph_defs import ancestors, node_of, ops_run_by
 from opship.library import Library
 
 CALLBACK_OPS = frozenset({"PyFunc", "PyFuncStateless", "EagerPyFunc"})
@@ -28,51 +29,29 @@ _DOUBTFUL_OPS = frozenset({"If", "StatelessIf", "Case", "StatelessCase", "Switch
 
 
 @dataclass(frozen=True)
-class Reach:
+class SignatureOps:
     """The ops that one signature can run."""
 
-    ops: frozenset[str]
+    types: frozenset[str]
 
     @property
     def may_be_random(self) -> bool:
-        return any(op.startswith(_RANDOM_OPS) for op in self.ops)
+        return any(op.startswith(_RANDOM_OPS) for op in self.types)
 
     @property
     def may_write(self) -> bool:
-        return any(op.startswith(_WRITING_OPS) for op in self.ops)
+        return any(op.startswith(_WRITING_OPS) for op in self.types)
 
     @property
     def always_writes(self) -> bool:
-        return self.may_write and not self.ops & _DOUBTFUL_OPS
+        return self.may_write and not self.types & _DOUBTFUL_OPS
 
 
-def walk_nodes(graph_def: Any) -> Iterator[Any]:
-    """Every node of a graph and of its function library, but for the calls of those functions."""
-    functions = {function.signature.name for function in graph_def.library.function}
-    for nodes in (graph_def.node, *(function.node_def for function in graph_def.library.function)):
-        yield from (node for node in nodes if node.op not in functions)
-
-
-def reach_of(graph_def: Any, outputs: Iterable[str], inputs: Iterable[str]) -> Reach:
+def signature_ops(graph_def: Any, outputs: Iterable[str], inputs: Iterable[str]) -> SignatureOps:
     """Follow the tensors named `outputs` back to `inputs`, and into every function on the way."""
-    nodes = {node.name: node for node in graph_def.node}
-    functions = {function.signature.name: function for function in graph_def.library.function}
-    for tensor in inputs:
-        nodes.pop(_node_name(tensor), None)
-    ops: set[str] = set()
-    waiting = [_node_name(tensor) for tensor in outputs]
-    found = []
-    while waiting:
-        if (node := nodes.pop(waiting.pop(), None)) is not None:
-            found.append(node)
-            waiting.extend(map(_node_name, node.input))
-    while found:
-        node = found.pop()
-        ops.add(node.op)
-        for name in _called_functions(node):
-            if (function := functions.pop(name, None)) is not None:
-                found.extend(function.node_def)
-    return Reach(frozenset(ops))
+    fed = set(map(node_of, inputs))
+    nodes = {node.name: node for node in graph_def.node if node.name not in fed}
+    return SignatureOps(frozenset(ops_run_by(graph_def, (nodes[name] for name in ancestors(nodes, outputs)))))
 
 
 def refuse_callbacks(nodes: Iterable[Any]) -> None:
@@ -101,17 +80,3 @@ def choose_libraries(unknown: dict[str, str], libraries: Sequence[Library]) -> l
             )
         chosen.setdefault(suppliers[0].digest, (suppliers[0], []))[1].append(op)
     return list(chosen.values())
-
-
-def _node_name(tensor: str) -> str:
-    return tensor.lstrip("^").partition(":")[0]
-
-
-def _called_functions(node: Any) -> Iterator[str]:
-    yield node.op
-    for attribute in node.attr.values():
-        kind = attribute.WhichOneof("value")
-        if kind == "func":
-            yield attribute.func.name
-        elif kind == "list":
-            yield from (function.name for function in attribute.list.func)

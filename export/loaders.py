@@ -9,8 +9,9 @@ import numpy as np
 
 from opship.answers import Tensors
 from opship.digests import folder_digests
-from opship.errors import OpshipError
+from opship.errors import OpshipError, tensorflow_cause
 from opship.session import CallError, GraphModel
+from opship.tensorflow_private import message_class
 
 GRAPH_LOADER = "the graph loader that servers use"
 PYTHON_LOADER = "tf.saved_model.load"
@@ -25,7 +26,7 @@ class PythonModel:
         try:
             self._loaded = tf.saved_model.load(str(path), tags=list(tags))
         except (tf.errors.OpError, OSError, RuntimeError, ValueError, KeyError) as error:
-            raise OpshipError(f"{PYTHON_LOADER} cannot load the SavedModel: {_first_lines(error)}") from error
+            raise OpshipError(f"{PYTHON_LOADER} cannot load the SavedModel: {tensorflow_cause(error)}") from error
 
     def run(self, signature_name: str, inputs: Tensors) -> Tensors:
         import tensorflow as tf
@@ -33,7 +34,7 @@ class PythonModel:
         try:
             outputs = self._loaded.signatures[signature_name](**{k: tf.constant(v) for k, v in inputs.items()})
         except tf.errors.OpError as error:
-            raise CallError(_first_lines(error), kind=type(error).__name__) from error
+            raise CallError(tensorflow_cause(error), kind=type(error).__name__) from error
         return {key: _as_array(value) for key, value in outputs.items()}
 
     def state(self) -> dict[str, str]:
@@ -55,9 +56,8 @@ LOADERS: dict[str, type[Model]] = {GRAPH_LOADER: GraphModel, PYTHON_LOADER: Pyth
 def read_meta_graph(path: Path, tags: Sequence[str] | None) -> Any:
     """The MetaGraphDef with `tags`; by default the only one, or the one for serving."""
     from google.protobuf import message, text_format
-    from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 
-    saved_model = SavedModel()
+    saved_model = message_class("SavedModel")()
     try:
         if (path / "saved_model.pb").is_file():
             saved_model.ParseFromString((path / "saved_model.pb").read_bytes())
@@ -76,8 +76,3 @@ def read_meta_graph(path: Path, tags: Sequence[str] | None) -> Any:
 
 def _as_array(tensor: Any) -> Any:
     return np.asarray(tensor.numpy(), dtype=tensor.dtype.as_numpy_dtype)
-
-
-def _first_lines(error: Exception) -> str:
-    lines = [line for line in str(error).splitlines() if line.strip() and not line.startswith(("  ", "Detected at"))]
-    return " ".join(line.strip() for line in lines if not line.startswith("Graph execution error"))[:1000]

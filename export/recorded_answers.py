@@ -28,7 +28,7 @@ _PERTURBED_PAIRS = 3
 
 
 @dataclass(frozen=True)
-class Choice:
+class RecordedAnswers:
     example: Example
     tolerances: dict[str, Tolerance]
     """Leaves out an output that no example could hold steady."""
@@ -67,7 +67,7 @@ def stable_rows(run: Run, example: Example, tolerances: Mapping[str, Tolerance],
     return stable
 
 
-def choose_recording(run: Run, signature: Signature, example: Example) -> Choice:
+def choose_recording(run: Run, signature: Signature, example: Example) -> RecordedAnswers:
     """Pick what to record of a signature that is neither random nor stateful."""
     example = shrink(run, signature, example, _MOST_ROWS_TRIED)
     for candidate in _candidates(run, example):
@@ -76,7 +76,7 @@ def choose_recording(run: Run, signature: Signature, example: Example) -> Choice
     example = shrink(run, signature, example, _MOST_ROWS_KEPT)
     tolerances = default_tolerances(example.outputs)
     steady = {key: value for key, value in tolerances.items() if stable_rows(run, example, {key: value}, 1).all()}
-    return Choice(example, steady)
+    return RecordedAnswers(example, steady)
 
 
 def shrink(run: Run, signature: Signature, example: Example, most_rows: int) -> Example:
@@ -109,7 +109,7 @@ def _candidates(run: Run, example: Example) -> Iterator[Example]:
         yield moved
 
 
-def _stable_choice(run: Run, signature: Signature, example: Example) -> Choice | None:
+def _stable_choice(run: Run, signature: Signature, example: Example) -> RecordedAnswers | None:
     rows = row_count(signature, example)
     stable = stable_rows(run, example, default_tolerances(example.outputs), rows or 1)
     if not stable.any():
@@ -121,7 +121,7 @@ def _stable_choice(run: Run, signature: Signature, example: Example) -> Choice |
     tolerances = default_tolerances(kept.outputs)
     if rows and not stable_rows(run, kept, tolerances, 1).all():
         return None
-    return Choice(kept, tolerances, bool(rows) and _rows_are_independent(run, signature, kept, tolerances))
+    return RecordedAnswers(kept, tolerances, bool(rows) and _rows_are_independent(run, signature, kept, tolerances))
 
 
 def _rows_are_independent(run: Run, signature: Signature, example: Example, tolerances: dict[str, Tolerance]) -> bool:

@@ -1,4 +1,4 @@
-"""What `make_bundle` asks of the fresh process that completes a bundle."""
+"""What `make_bundle` asks of the fresh process that assembles a bundle."""
 
 from pathlib import Path
 

@@ -13,9 +13,9 @@ from opship.bundle import Signature, Tolerance
 from opship.errors import OpshipError
 from opship.export import recorded_answers
 from opship.export.generated_inputs import generate_inputs
-from opship.export.graph_ops import Reach
+from opship.export.graph_ops import SignatureOps
 from opship.export.loaders import GRAPH_LOADER, PYTHON_LOADER, PythonModel
-from opship.export.recorded_answers import Choice
+from opship.export.recorded_answers import RecordedAnswers
 from opship.session import CallError, GraphModel
 
 log = logging.getLogger(__name__)
@@ -28,19 +28,19 @@ _KEEP_STATE = (
 
 
 @dataclass(frozen=True)
-class Subject:
+class SavedSignature:
     """One signature of one SavedModel."""
 
     path: Path
     tags: Sequence[str]
     name: str
     signature: Signature
-    reach: Reach
+    ops: SignatureOps
     stateful_custom_ops: Sequence[str]
 
     @property
     def may_change_state(self) -> bool:
-        return self.reach.may_write or bool(self.stateful_custom_ops)
+        return self.ops.may_write or bool(self.stateful_custom_ops)
 
     def first_answer(self, inputs: Tensors) -> Tensors:
         with GraphModel(self.path, tags=self.tags) as model:
@@ -53,7 +53,7 @@ class SignatureBehavior:
     """The first call after loading, through the graph loader."""
     excused: recorded_answers.Rows | None
     """The rows of `first` whose answers tiny changes can flip; None when it does not come in rows."""
-    choice: Choice
+    recording: RecordedAnswers
     random: bool
     changes_state: bool
 
@@ -62,79 +62,87 @@ class NoInputsError(OpshipError):
     """The signature refused every input that could be made up for it."""
 
 
-def probe_graph(model: GraphModel, subject: Subject, given: Example | None, *, keep_given: bool) -> SignatureBehavior:
+def observe_behavior(
+    model: GraphModel, saved: SavedSignature, given: Example | None, *, keep_given: bool
+) -> SignatureBehavior:
     """Call a freshly loaded `model`. Afterwards its state may have changed."""
 
     def run(inputs: Tensors) -> Tensors | None:
         try:
-            return model.run(subject.name, inputs)
+            return model.run(saved.name, inputs)
         except CallError:
             return None
 
-    first = _first_call(model, subject, [given.inputs] if given else generate_inputs(subject.signature.inputs), given)
-    repeats = _REPEATS_WITH_RANDOM_OPS if subject.reach.may_be_random else _REPEATS
+    first = _first_call(model, saved, [given.inputs] if given else generate_inputs(saved.signature.inputs), given)
+    repeats = _REPEATS_WITH_RANDOM_OPS if saved.ops.may_be_random else _REPEATS
     steady = all(_agree(first.outputs, run(first.inputs)) for _ in range(repeats))
-    if subject.may_change_state and (not given or not steady):
+    if saved.may_change_state and (not given or not steady):
         # Refused attempts and the repeats may have moved the state, so the first answer takes a load of its own.
-        first = Example(first.inputs, subject.first_answer(first.inputs))
+        first = Example(first.inputs, saved.first_answer(first.inputs))
     random = not steady and (
-        subject.reach.may_be_random
-        or not subject.may_change_state
-        or not _agree(first.outputs, subject.first_answer(first.inputs))
+        saved.ops.may_be_random
+        or not saved.may_change_state
+        or not _agree(first.outputs, saved.first_answer(first.inputs))
     )
-    changes_state = subject.reach.always_writes or not (steady or random)
+    changes_state = saved.ops.always_writes or not (steady or random)
     shown = first
     if given and not keep_given:
-        shown = _first_call(model, subject, generate_inputs(subject.signature.inputs), None)
+        shown = _first_call(model, saved, generate_inputs(saved.signature.inputs), None)
     if random or changes_state:
         return SignatureBehavior(
-            first, None, Choice(recorded_answers.shrink(run, subject.signature, shown, 2), {}), random, changes_state
+            first,
+            None,
+            RecordedAnswers(recorded_answers.shrink(run, saved.signature, shown, 2), {}),
+            random,
+            changes_state,
         )
-    rows = recorded_answers.row_count(subject.signature, first)
+    rows = recorded_answers.row_count(saved.signature, first)
     excused = (
         ~recorded_answers.stable_rows(run, first, recorded_answers.default_tolerances(first.outputs), rows)
         if rows
         else None
     )
     return SignatureBehavior(
-        first, excused, recorded_answers.choose_recording(run, subject.signature, shown), False, False
+        first, excused, recorded_answers.choose_recording(run, saved.signature, shown), False, False
     )
 
 
-def probe_python(
-    subject: Subject, findings: SignatureBehavior, given: Example | None, tolerance: Tolerance | None
+def compare_loaders(
+    saved: SavedSignature, behavior: SignatureBehavior, given: Example | None, tolerance: Tolerance | None
 ) -> SignatureBehavior:
     """Check that both loaders answer as the original did, and as each other; and look for unseen changes of state."""
-    with closing(PythonModel(subject.path, tags=subject.tags)) as model:
-        before = model.state() if subject.may_change_state else None
+    with closing(PythonModel(saved.path, tags=saved.tags)) as model:
+        before = model.state() if saved.may_change_state else None
         try:
-            outputs = model.run(subject.name, findings.first.inputs)
+            outputs = model.run(saved.name, behavior.first.inputs)
         except CallError as error:
-            raise _call_failed(subject, PYTHON_LOADER, error) from error
+            raise _call_failed(saved, PYTHON_LOADER, error) from error
         if before is not None and model.state() != before:
-            findings = replace(findings, changes_state=True, choice=Choice(findings.choice.example, {}))
-    if findings.random:
-        return findings
-    answers = {PYTHON_LOADER: outputs, GRAPH_LOADER: findings.first.outputs}
+            behavior = replace(behavior, changes_state=True, recording=RecordedAnswers(behavior.recording.example, {}))
+    if behavior.random:
+        return behavior
+    answers = {PYTHON_LOADER: outputs, GRAPH_LOADER: behavior.first.outputs}
     original = given.outputs if given else {}
     for loader, found in answers.items():
-        if difference := _difference(original, found, findings.excused, tolerance):
-            raise _changed_answers(subject, f"through {loader} as the original model did", difference)
-    if difference := _difference(outputs, findings.first.outputs, findings.excused, tolerance):
-        raise _changed_answers(subject, f"through {GRAPH_LOADER} as through {PYTHON_LOADER}", difference)
-    return findings
+        if difference := _difference(original, found, behavior.excused, tolerance):
+            raise _changed_answers(saved, f"through {loader} as the original model did", difference)
+    if difference := _difference(outputs, behavior.first.outputs, behavior.excused, tolerance):
+        raise _changed_answers(saved, f"through {GRAPH_LOADER} as through {PYTHON_LOADER}", difference)
+    return behavior
 
 
-def _first_call(model: GraphModel, subject: Subject, candidates: Iterable[Tensors], given: Example | None) -> Example:
+def _first_call(
+    model: GraphModel, saved: SavedSignature, candidates: Iterable[Tensors], given: Example | None
+) -> Example:
     errors = []
     for inputs in candidates:
         try:
-            return Example(inputs, model.run(subject.name, inputs))
+            return Example(inputs, model.run(saved.name, inputs))
         except CallError as error:
             errors.append(error)
     if given or errors[0].kind in ("FailedPreconditionError", "NotFoundError"):
-        raise _call_failed(subject, GRAPH_LOADER, errors[0])
-    raise NoInputsError(f"Signature {subject.name!r} refused every generated input: {errors[0]}")
+        raise _call_failed(saved, GRAPH_LOADER, errors[0])
+    raise NoInputsError(f"Signature {saved.name!r} refused every generated input: {errors[0]}")
 
 
 def _agree(expected: Tensors, found: Tensors | None) -> bool:
@@ -158,18 +166,18 @@ def _difference(
     return None
 
 
-def _changed_answers(subject: Subject, comparison: str, difference: str) -> OpshipError:
-    ops = ", ".join(subject.stateful_custom_ops)
+def _changed_answers(saved: SavedSignature, comparison: str, difference: str) -> OpshipError:
+    ops = ", ".join(saved.stateful_custom_ops)
     return OpshipError(
-        f"In a fresh process, signature {subject.name!r} does not answer {comparison}: {difference}.",
+        f"In a fresh process, signature {saved.name!r} does not answer {comparison}: {difference}.",
         fix=f"It uses {ops}. {_KEEP_STATE}" if ops else "Check that the examples' outputs come from the saved weights.",
     )
 
 
-def _call_failed(subject: Subject, loader: str, error: CallError) -> OpshipError:
+def _call_failed(saved: SavedSignature, loader: str, error: CallError) -> OpshipError:
     fix = ""
     if "variable" in str(error).lower() and error.kind in ("FailedPreconditionError", "NotFoundError"):
         fix = "A variable was not saved. Save a Keras 3 model with model.export, not with tf.saved_model.save."
-    elif subject.stateful_custom_ops and error.kind != "InvalidArgumentError":
+    elif saved.stateful_custom_ops and error.kind != "InvalidArgumentError":
         fix = _KEEP_STATE
-    return OpshipError(f"In a fresh process, signature {subject.name!r} fails through {loader}: {error}", fix=fix)
+    return OpshipError(f"In a fresh process, signature {saved.name!r} fails through {loader}: {error}", fix=fix)

@@ -9,15 +9,28 @@ import tensorflow as tf
 
 from opship.errors import OpshipError
 from opship.kernels.resource import Resource
+from opship.tensorflow_private import own_attributes
 
 _KEY_PREFIX = "resource."
 _STRING_SUFFIX = ":string"
 
 
 class OpLayer(keras.layers.Layer):
-    """Keeps XLA off, and puts the layer's resources in `.keras` and `.weights.h5` files, which Keras alone would not.
+    """The base class of a Keras layer that calls a custom op. It takes the arguments of `keras.layers.Layer`.
 
+    It keeps XLA off, and puts the layer's resources in `.keras` and `.weights.h5` files, which Keras alone would not.
     Hold each resource in an attribute, or in a list, tuple or dict that is one.
+
+    Raises:
+        OpshipError: On loading weights that were saved from a layer with other resources.
+
+    Example:
+        class SignedLog(OpLayer):
+            def call(self, inputs):
+                return ops.signed_log(inputs)
+
+            def compute_output_shape(self, input_shape):
+                return input_shape
     """
 
     def __init__(self, **options: Any) -> None:
@@ -50,9 +63,8 @@ class OpLayer(keras.layers.Layer):
             resource.import_state(saved[path])
 
     def _find_resources(self) -> Iterator[tuple[str, Resource]]:
-        for name, value in vars(self).items():
-            if not name.startswith("_self_"):  # TensorFlow's own list of the same attributes.
-                yield from _resources_in(value, name)
+        for name, value in own_attributes(self).items():
+            yield from _resources_in(value, name)
 
 
 def _encode(name: str, tensor: tf.Tensor) -> tuple[str, Any]:

@@ -23,6 +23,17 @@ class Resource(tf.saved_model.experimental.TrackableResource):
         name: The declared name as the wrappers spell it: "running_peak" for `OPSHIP_RESOURCE("RunningPeak", ...)`.
         shared_name: Objects of one kind with the same name share their state. Without one, an object has its own.
         attributes: A value for each `.Attr` of the declaration.
+
+    Raises:
+        OpshipError: The library declares no such resource, or the declaration has no `.State`.
+
+    Example:
+        class Peaks(Resource):
+            def __init__(self, ops, width):
+                super().__init__(ops, "peaks", width=width)
+
+            def observe(self, rows):
+                self.ops.observe_peaks(self.resource_handle, rows)
     """
 
     def __init__(self, ops: Any, name: str, *, shared_name: str | None = None, **attributes: Any) -> None:

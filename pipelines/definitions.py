@@ -99,7 +99,20 @@ class _Tasks:
 def train_and_deploy(
     *, image: str = DEFAULT_IMAGE, resources: Resources | None = None, notify: Sequence[str] = ()
 ) -> Any:
-    """The whole of `train-and-deploy`. With addresses to `notify`, it runs on Vertex AI alone and has no outputs."""
+    """Make the pipeline that builds ops, trains a model with them, and releases it if it is good enough.
+
+    Args:
+        image: The tasks image, which `opship images` builds. A local run does not use it.
+        resources: What the `train` task may use.
+        notify: Addresses that get an email when a run ends. With any, it runs on Vertex AI alone and has no outputs.
+
+    Raises:
+        OpshipError: It is called inside a pipeline function. Call it beforehand, and use its result there.
+
+    Example:
+        pipeline = train_and_deploy(image="registry.example/tasks:1", resources=Resources(train_cpus=8))
+        kfp.compiler.Compiler().compile(pipeline, "pipeline.yaml")
+    """
 
     def steps(given: Arguments) -> list[ReleaseOutputs]:
         """Builds custom ops, trains a model with them, and releases it if it is good enough."""
@@ -131,7 +144,18 @@ def train_and_deploy(
 
 
 def import_and_deploy(*, image: str = DEFAULT_IMAGE, notify: Sequence[str] = ()) -> Any:
-    """The whole of `import-and-deploy`. With addresses to `notify`, it runs on Vertex AI alone and has no outputs."""
+    """Make the pipeline that turns a TensorFlow 1 model into a bundle and releases it.
+
+    Args:
+        image: The tasks image, which `opship images` builds. A local run does not use it.
+        notify: Addresses that get an email when a run ends. With any, it runs on Vertex AI alone and has no outputs.
+
+    Raises:
+        OpshipError: It is called inside a pipeline function. Call it beforehand, and use its result there.
+
+    Example:
+        kfp.compiler.Compiler().compile(import_and_deploy(image="registry.example/tasks:1"), "pipeline.yaml")
+    """
 
     def steps(given: Arguments) -> list[ReleaseOutputs]:
         """Turns a TensorFlow 1 model into a bundle and releases it."""
@@ -154,7 +178,22 @@ def import_and_deploy(*, image: str = DEFAULT_IMAGE, notify: Sequence[str] = ())
 
 
 def build_and_train(*, image: str = DEFAULT_IMAGE, resources: Resources | None = None) -> Any:
-    """fingerprint, build_kernels, train and export_model. Its outputs are what `evaluate_model` takes."""
+    """Make the first half of `train_and_deploy`, up to the bundle. Its outputs are what `evaluate_model` takes.
+
+    Args:
+        image: The tasks image, which `opship images` builds. A local run does not use it.
+        resources: What the `train` task may use.
+
+    Raises:
+        OpshipError: It is called inside a pipeline function. Call it beforehand, and use its result there.
+
+    Example:
+        train = build_and_train(image="registry.example/tasks:1")
+
+        @dsl.pipeline
+        def mine(data: str):
+            bundle = train(trainer="gs://my-bucket/model.py", data=data).outputs["bundle"]
+    """
 
     def steps(given: Arguments) -> TrainingOutputs:
         """Builds custom ops, trains a model with them, and exports a bundle."""
@@ -172,7 +211,21 @@ def build_and_train(*, image: str = DEFAULT_IMAGE, resources: Resources | None =
 
 
 def validate_and_release(*, image: str = DEFAULT_IMAGE) -> Any:
-    """fingerprint, validate_model and deploy_model, for a bundle from anywhere."""
+    """Make the pipeline that checks a bundle from anywhere in a real server, and then releases it.
+
+    Args:
+        image: The tasks image, which `opship images` builds. A local run does not use it.
+
+    Raises:
+        OpshipError: It is called inside a pipeline function. Call it beforehand, and use its result there.
+
+    Example:
+        release = validate_and_release(image="registry.example/tasks:1")
+
+        @dsl.pipeline
+        def mine(uri: str):
+            release(bundle=dsl.importer(uri, dsl.Model).output, target="local")
+    """
 
     def steps(given: Arguments) -> ReleaseOutputs:
         """Serves a bundle to check its recorded answers, then releases it."""

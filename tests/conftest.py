@@ -4,6 +4,7 @@ import os
 import runpy
 import signal
 
+import pytest
 from hypothesis import settings
 
 from tests.support import GUARD, ROOT
@@ -36,3 +37,12 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    """In CI a test that cannot run fails, so that a green run means that everything ran."""
+    report = yield
+    if report.skipped and os.environ.get("CI") == "true" and not item.get_closest_marker("real_cloud"):
+        report.outcome, report.longrepr = "failed", f"It cannot run, which CI does not allow. {report.longrepr[-1]}"
+    return report

@@ -12,24 +12,40 @@ import tensorflow as tf
 
 from opship.answers import Array
 from opship.errors import UsageError
+from opship.graph_defs import ancestors, node_of
 from opship.tf1.conversion import program
 from opship.tf1.conversion.functions import ProgramState, input_specs
 from opship.tf1.conversion.signatures import Interface, keyed
 from opship.tf1.conversion.startup import Startup
 from opship.tf1.graph import endpoints, graphs
 from opship.tf1.graph.repairs import placement
-from opship.tf1.graph.tensors import Catalogue
+from opship.tf1.graph.tensors import GraphTensors
 from opship.tf1.sources.model import Model
 
 _KEYS = tf.compat.v1.GraphKeys
 
 
 def from_tf1(build: Callable[[], Any]) -> tf.Module:
-    """Call `build` once in a graph of its own, and return that graph as a callable tf.Module.
+    """Turn code that builds a TensorFlow 1 graph into a callable `tf.Module`.
 
-    `build` makes placeholders and variables, and returns a tensor or a nested structure of tensors. The module
-    returns that structure. It takes the placeholders that those tensors need, by name or in the order they were made,
-    with those that have a default last. Its `variables` are made once, and `tf.GradientTape` sees them.
+    Args:
+        build: Makes placeholders and variables, and returns a tensor or a nested structure of tensors. It is called
+            once, in a graph of its own.
+
+    Returns:
+        A module that returns that structure. It takes the placeholders that those tensors need, by name or in the
+        order they were made, with those that have a default last. Its `variables` are made once, and
+        `tf.GradientTape` sees them.
+
+    Raises:
+        OpshipError: `build` returns something other than tensors of its graph, or the graph cannot be converted.
+
+    Example:
+        def build():
+            x = tf.compat.v1.placeholder(tf.float32, [None], name="x")
+            return x * tf.compat.v1.get_variable("scale", initializer=2.0)
+
+        from_tf1(build)(x=[1.0, 3.0])  # [2.0, 6.0]
     """
     with tf.Graph().as_default() as graph:
         results = tf.nest.map_structure(lambda result: _tensor_name(result, graph), build())
@@ -39,7 +55,7 @@ def from_tf1(build: Callable[[], Any]) -> tf.Module:
         "checkpoint",
         graph.as_graph_def(add_shapes=True),
         init_ops=[op.name for op in graph.get_collection(_KEYS.TABLE_INITIALIZERS)],
-        trainable=frozenset(graphs.node_of(each.name) for each in graph.get_collection(_KEYS.TRAINABLE_VARIABLES)),
+        trainable=frozenset(node_of(each.name) for each in graph.get_collection(_KEYS.TRAINABLE_VARIABLES)),
         assets={name: Path(os.fsdecode(np.asarray(path).item())) for name, path in files.items()},
     )
     with tf.init_scope():
@@ -49,7 +65,7 @@ def from_tf1(build: Callable[[], Any]) -> tf.Module:
 class _Function(ProgramState):
     def __init__(self, model: Model, values: Mapping[str, Array], results: Any) -> None:
         graph = placement.clear_devices(model.graph)
-        tensors, outputs = Catalogue(graph), tf.nest.flatten(results)
+        tensors, outputs = GraphTensors(graph), tf.nest.flatten(results)
         defaults = _defaults(tensors, outputs)
         inputs = keyed([*endpoints.find_inputs(tensors.nodes, outputs, defaults), *defaults])
         interface = Interface(
@@ -94,13 +110,13 @@ def _initial_values() -> dict[str, Array]:
         session.run([variable.initializer for variable in variables])
         values = session.run(variables)
     return {
-        graphs.node_of(variable.name): np.asarray(value, variable.dtype.base_dtype.as_numpy_dtype)
+        node_of(variable.name): np.asarray(value, variable.dtype.base_dtype.as_numpy_dtype)
         for variable, value in zip(variables, values, strict=True)
     }
 
 
-def _defaults(tensors: Catalogue, outputs: list[str]) -> dict[str, Array]:
-    needed = graphs.ancestors(tensors.nodes, outputs)
+def _defaults(tensors: GraphTensors, outputs: list[str]) -> dict[str, Array]:
+    needed = ancestors(tensors.nodes, outputs)
     optional = (node for node in tensors.graph.node if node.op == "PlaceholderWithDefault" and node.name in needed)
     values = {f"{node.name}:0": graphs.constant_value(graphs.origin(tensors.nodes, node.input[0])) for node in optional}
     return {name: value for name, value in values.items() if value is not None}

@@ -19,7 +19,7 @@ from opship.tf1.conversion.startup import Startup, plan_startup
 from opship.tf1.graph import branches
 from opship.tf1.graph.graphs import GraphDef
 from opship.tf1.graph.repairs import repair
-from opship.tf1.graph.tensors import Catalogue
+from opship.tf1.graph.tensors import GraphTensors
 from opship.tf1.importer import Conversion
 from opship.tf1.reference import reference_calls
 from opship.tf1.sources.checkpoint_files import prefix_of
@@ -90,7 +90,7 @@ def _plan_signatures(
     model: Model, repaired: GraphDef, request: ImportParameters, example: Example | None
 ) -> tuple[dict[str, Interface], dict[str, GraphDef], list[str]]:
     """One signature that cannot come across does not hold back the rest, unless it is the default or the last."""
-    tensors = Catalogue(repaired)
+    tensors = GraphTensors(repaired)
     chosen = signatures.choose_signatures(model, tensors, request, example)
     interfaces, routines, errors = {}, {}, {}
     for name, stored in chosen.items():

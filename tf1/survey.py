@@ -11,7 +11,7 @@ from opship.tf1.conversion import program, signatures
 from opship.tf1.conversion.startup import plan_startup
 from opship.tf1.graph import endpoints, op_types, switches
 from opship.tf1.graph.repairs import repair
-from opship.tf1.graph.tensors import Catalogue
+from opship.tf1.graph.tensors import GraphTensors
 from opship.tf1.sources import savers
 from opship.tf1.sources.locator import ModelSource
 from opship.tf1.sources.model import Model, StoredSignature
@@ -27,7 +27,7 @@ def survey_files(source: list[Any], libraries: Sequence[str], tags: Sequence[str
 
 def survey(model: Model) -> dict[str, Any]:
     repaired, repairs = repair(model.graph, model.tensorflow_version)
-    tensors = Catalogue(repaired)
+    tensors = GraphTensors(repaired)
     guess = endpoints.find_outputs(model.graph) if not model.signatures else None
     stored = dict(model.signatures)
     if guess:
@@ -60,7 +60,7 @@ def survey(model: Model) -> dict[str, Any]:
     }
 
 
-def _signature(model: Model, tensors: Catalogue, stored: StoredSignature, problems: list[str]) -> dict[str, Any]:
+def _signature(model: Model, tensors: GraphTensors, stored: StoredSignature, problems: list[str]) -> dict[str, Any]:
     described = {"inputs": _infos(tensors, stored.inputs), "outputs": _infos(tensors, stored.outputs)}
     try:
         interface = signatures.interface_of(stored, tensors, ImportParameters())
@@ -71,7 +71,7 @@ def _signature(model: Model, tensors: Catalogue, stored: StoredSignature, proble
     return described
 
 
-def _infos(tensors: Catalogue, names: Mapping[str, str]) -> dict[str, dict[str, Any]]:
+def _infos(tensors: GraphTensors, names: Mapping[str, str]) -> dict[str, dict[str, Any]]:
     infos = {}
     for key, name in names.items():
         infos[key] = {"dtype": None, "shape": None, "source": name}

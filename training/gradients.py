@@ -11,6 +11,7 @@ import keras
 import tensorflow as tf
 
 from opship.errors import OpshipError
+from opship.graph_defs import ops_run_by
 from opship.library_loader import loaded_library_for
 from opship.training.objective import Loss, single_output
 
@@ -85,16 +86,6 @@ def _stops_gradient(op: Any, tape: Any, total: Any) -> bool:
 
 def _custom_types(op: Any) -> set[str]:
     """The custom ops that `op` is or, if it calls functions, contains."""
-    types, waiting = {op.type}, _called_functions(op.node_def)
-    functions = {f.signature.name: f for f in op.graph.as_graph_def().library.function} if waiting else {}
-    while waiting:
-        if function := functions.pop(waiting.pop(), None):
-            types.update(node.op for node in function.node_def)
-            waiting += [name for node in function.node_def for name in _called_functions(node)]
+    calls = any(value.func.name or value.list.func for value in op.node_def.attr.values())
+    types = ops_run_by(op.graph.as_graph_def(), [op.node_def]) if calls else {op.type}
     return set(filter(loaded_library_for, types))
-
-
-def _called_functions(node: Any) -> list[str]:
-    return [
-        function.name for value in node.attr.values() for function in (value.func, *value.list.func) if function.name
-    ]

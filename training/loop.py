@@ -22,7 +22,7 @@ _DIVERGED = "Lower the learning rate, scale the features, and check custom ops a
 
 
 @dataclass
-class Run:
+class FitRun:
     model: keras.Model
     feed: Feed
     epochs: int
@@ -51,7 +51,7 @@ class Run:
         log.debug("Epoch %d of %d: %s", len(self.finished), self.epochs, summary)
 
 
-def fit_with_keras(run: Run) -> None:
+def fit_with_keras(run: FitRun) -> None:
     if run.model.steps_per_execution == 1 and not run.model.run_eagerly:
         # The same steps in the same order, but without a trip through Python for each.
         run.model.steps_per_execution = STEPS_PER_CALL
@@ -61,13 +61,13 @@ def fit_with_keras(run: Run) -> None:
         initial_epoch=len(run.finished),
         epochs=run.epochs,
         shuffle=False,
-        callbacks=[_Watch(run)],
+        callbacks=[_EpochCallback(run)],
         verbose=0,
     )
 
 
-class _Watch(keras.callbacks.Callback):
-    def __init__(self, run: Run) -> None:
+class _EpochCallback(keras.callbacks.Callback):
+    def __init__(self, run: FitRun) -> None:
         super().__init__()
         self._run = run
         self._steps_done = 0
@@ -90,7 +90,7 @@ class Epoch:
     """From 1. After a restart it goes on from the last checkpoint."""
     batches: tf.data.Dataset
     """Shuffled `(x, y)` batches."""
-    _run: Run
+    _run: FitRun
     _reported: dict[str, tuple[float, int]] = field(default_factory=dict)
 
     def report(self, **values: Any) -> None:
@@ -106,7 +106,7 @@ class Epoch:
         return {name: total / count for name, (total, count) in self._reported.items()}
 
 
-def fit_with(fit: Callable[[Any, Any, dict[str, Any]], object], run: Run, params: dict[str, Any]) -> None:
+def fit_with(fit: Callable[[Any, Any, dict[str, Any]], object], run: FitRun, params: dict[str, Any]) -> None:
     begun: list[Epoch] = []
 
     def finish_epoch() -> None:

@@ -10,7 +10,7 @@ import tensorflow as tf
 
 from opship.answers import Array, Example, write_example
 from opship.bundle import DEFAULT_SIGNATURE, EXAMPLES_FILE, WEIGHTS_FILE, Bundle
-from opship.errors import OpshipError
+from opship.errors import OpshipError, tensorflow_cause
 from opship.training.objective import Loss, answer, single_output
 from opship.training.state import resources_of, variables_of
 from opship.training.task import Task
@@ -66,9 +66,8 @@ def warm_start(model: keras.Model, live: Bundle, *, has_new_classes: bool) -> No
         resources = tf.train.Checkpoint(resources=resources_of(model))
         resources.read(str(live.path / "variables" / "variables")).expect_partial().assert_existing_objects_matched()
     except (ValueError, KeyError, AssertionError, OSError, tf.errors.OpError) as error:
-        cause = " ".join(str(error).split())
         raise OpshipError(
-            f"Cannot warm-start: the live model's weights do not fit the new model. {cause:.400}",
+            f"Cannot warm-start: the live model's weights do not fit the new model. {tensorflow_cause(error):.400}",
             fix="Set warm_start=false for the first run after a change to the architecture.",
         ) from error
     afresh = " Layers whose shapes changed with the new classes start afresh." if has_new_classes and skipped else ""

@@ -6,6 +6,8 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from opship.tensorflow_private import own_attributes
+
 
 def resources_of(model: keras.Model) -> list[Any]:
     """The custom resources and lookup tables that the model's layers hold, in the same order for the same code."""
@@ -36,8 +38,7 @@ def _held_by(model: keras.Model, kind: type) -> list[Any]:
 
 def _parts_of(holder: object) -> Iterable[Any]:
     if isinstance(holder, keras.Layer | tf.Module):
-        # Attributes that begin with _self_ are TensorFlow's own lists of the others.
-        return [value for name, value in vars(holder).items() if not name.startswith("_self_")]
+        return own_attributes(holder).values()
     if isinstance(holder, Mapping):
         return holder.values()
     return holder if isinstance(holder, list | tuple) else ()

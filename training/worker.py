@@ -25,7 +25,7 @@ from opship.training.data.split import describe_split
 from opship.training.history import History, Logs
 from opship.training.inputs import data_digest, fetch_trainer, trainer_digest
 from opship.training.job import TrainingJob
-from opship.training.loop import Run, fit_with, fit_with_keras
+from opship.training.loop import FitRun, fit_with, fit_with_keras
 from opship.training.model_builder import BuiltModel, build
 from opship.training.saved_model import save_model, warm_start
 from opship.training.task import choose_holdout, choose_task
@@ -132,7 +132,7 @@ def _fit(job: TrainingJob, trainer: Trainer, built: BuiltModel, checkpoints: Che
     started, earlier = time.perf_counter(), len(finished)
     with progress.task(title, job.epochs) as advance:
         advance(earlier)
-        run = Run(built.model, built.feed, job.epochs, checkpoints, finished, advance)
+        run = FitRun(built.model, built.feed, job.epochs, checkpoints, finished, advance)
         if trainer.fit:
             fit_with(trainer.fit, run, job.params)
         else:

@@ -102,7 +102,9 @@ def main() -> None:
     parser.add_argument("--seconds", type=int, default=2, help="for each run of wrk")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--model", choices=SHAPES)
-    parser.add_argument("--http-layers", action="store_true", help="the peers are our workers behind uvicorn and granian")
+    parser.add_argument(
+        "--http-layers", action="store_true", help="the peers are our workers behind uvicorn and granian"
+    )
     parser.set_defaults(core=cores[0], load_core=cores[-1])
     given = parser.parse_args()
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")

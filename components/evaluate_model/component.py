@@ -8,7 +8,7 @@ from opship import storage, training
 from opship.components.runtime import location
 
 
-class Outputs(NamedTuple):
+class EvaluationOutputs(NamedTuple):
     approved: bool
     reason: str
     scores: str
@@ -31,7 +31,7 @@ def evaluate_model(
     *,
     data: str,
     **parameters: Any,
-) -> Outputs:
+) -> EvaluationOutputs:
     """Score a bundle and the live one on the same held-out rows, and decide whether to release it.
 
     Args:
@@ -71,7 +71,7 @@ def evaluate_model(
     if confusion := training.describe_confusion(result.candidate):
         confusion_matrix.log_confusion_matrix(*confusion)
     storage.write_bytes(location(report), training.render_report(result).encode())
-    return Outputs(result.verdict.approved, result.verdict.reason, json.dumps(result.candidate.metrics))
+    return EvaluationOutputs(result.verdict.approved, result.verdict.reason, json.dumps(result.candidate.metrics))
 
 
 def flat_metrics(evaluation: "training.Evaluation") -> dict[str, float]:

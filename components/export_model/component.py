@@ -7,7 +7,7 @@ from opship import export
 from opship.components.runtime import location
 
 
-class Outputs(NamedTuple):
+class ExportOutputs(NamedTuple):
     bundle_digest: str
 
 
@@ -20,7 +20,7 @@ def export_model(
     libraries: Input[Artifact] | None = None,
     examples: Input[Artifact] | None = None,
     **parameters: Any,
-) -> Outputs:
+) -> ExportOutputs:
     """Turns any SavedModel into a bundle, proven in a fresh process through both of TensorFlow's loaders.
 
     May be cached.
@@ -46,4 +46,4 @@ def export_model(
         **parameters,
     )
     export.publish_bundle(made, location(bundle))
-    return Outputs(made.digest)
+    return ExportOutputs(made.digest)

@@ -9,7 +9,7 @@ from opship.digests import content_of
 from opship.parameters import ExportParameters, ImportParameters
 
 
-class Outputs(NamedTuple):
+class ImportOutputs(NamedTuple):
     bundle_digest: str
 
 
@@ -25,7 +25,7 @@ def import_graph(
     graph: str,
     examples: str,
     **parameters: Any,
-) -> Outputs:
+) -> ImportOutputs:
     """Turn a TensorFlow 1 model into a bundle, and prove that it answers as the original does.
 
     Args:
@@ -50,4 +50,4 @@ def import_graph(
     )
     tf1.log_findings(report)
     bundle.metadata.update(kind=report["kind"], proven=report["proven"])
-    return Outputs(report["digest"])
+    return ImportOutputs(report["digest"])

@@ -8,11 +8,11 @@ from opship.bundle import open_bundle
 from opship.components.runtime import location
 
 
-class Outputs(NamedTuple):
+class ValidationOutputs(NamedTuple):
     bundle_digest: str
 
 
-def validate_model(scratch: Path, /, bundle: Input[Model], bundle_digest: str) -> Outputs:
+def validate_model(scratch: Path, /, bundle: Input[Model], bundle_digest: str) -> ValidationOutputs:
     """Start the prediction server on a copy of a bundle, and check its recorded answers over HTTP.
 
     Args:
@@ -23,4 +23,4 @@ def validate_model(scratch: Path, /, bundle: Input[Model], bundle_digest: str) -
         bundle_digest: The same digest. A step that takes it from here runs only after the check has passed.
     """
     copy = open_bundle(storage.fetch(location(bundle), scratch / "bundle"), digest=bundle_digest)
-    return Outputs(export.validate_bundle(copy).digest)
+    return ValidationOutputs(export.validate_bundle(copy).digest)

@@ -29,7 +29,11 @@ class _Elementwise(OpLayer):
 
 @keras.saving.register_keras_serializable("Opship")
 class Quantize(_Elementwise):
-    """`quantize` as a layer. Its output is int32, so no gradient passes."""
+    """`quantize` as a layer. Its output is int32, so no gradient passes.
+
+    Example:
+        Quantize()(tf.constant([[0.5, -1.4]]))  # [[1, -1]]
+    """
 
     def call(self, inputs: tf.Tensor) -> tf.Tensor:
         return quantize(tf.cast(inputs, tf.float32))
@@ -40,7 +44,16 @@ class Quantize(_Elementwise):
 
 @keras.saving.register_keras_serializable("Opship")
 class FakeQuantize(_Elementwise):
-    """`fake_quantize` as a layer. A bound of None leaves that side open."""
+    """`fake_quantize` as a layer.
+
+    Args:
+        step: The distance between two results.
+        low: The smallest result, or None for no bound.
+        high: The largest result, or None for no bound.
+
+    Example:
+        FakeQuantize(0.5, high=6.0)(tf.constant([[0.3, 7.0]]))  # [[0.5, 6.0]]
+    """
 
     def __init__(self, step: float = 1.0, low: float | None = None, high: float | None = None, **options: Any) -> None:
         super().__init__(**options)
@@ -56,7 +69,17 @@ class FakeQuantize(_Elementwise):
 
 @keras.saving.register_keras_serializable("Opship")
 class Lookup(_Elementwise):
-    """Replaces each integer with that entry of `table`, a Buffer of `size` values for you to fill."""
+    """Replaces each integer with that entry of `table`, a Buffer for you to fill.
+
+    Args:
+        size: How many values the table holds.
+        shared_name: Layers with the same name share their state. Without one, a layer has its own.
+
+    Example:
+        layer = Lookup(1000)
+        layer.table.write([7], [0.5])
+        layer(tf.constant([[7, 8]]))  # [[0.5, 0.0]]
+    """
 
     def __init__(self, size: int, *, shared_name: str | None = None, **options: Any) -> None:
         super().__init__(**options)
@@ -72,7 +95,14 @@ class Lookup(_Elementwise):
 
 @keras.saving.register_keras_serializable("Opship")
 class Centering(_Elementwise):
-    """Subtracts the mean of all the examples that it has seen in training. A frozen layer keeps its mean."""
+    """Subtracts the mean of all the examples that it has seen in training. A frozen layer keeps its mean.
+
+    Args:
+        shared_name: Layers with the same name share their state. Without one, a layer has its own.
+
+    Example:
+        Centering()(tf.constant([[1.0], [3.0]]), training=True)  # [[-1.0], [1.0]]
+    """
 
     def __init__(self, *, shared_name: str | None = None, **options: Any) -> None:
         super().__init__(**options)

@@ -60,10 +60,28 @@ def build(
     excludes: Sequence[str] = (),
     sanitize: bool = False,
 ) -> Library:
-    """Compile and check the ops in a file, a folder, an archive or a gs:// prefix.
+    """Compile C++ ops into a library, and check that it loads. The options add to a kernels.toml beside the sources.
 
-    The options add to those in a kernels.toml beside the sources. With `sanitize`, that file's examples also run
-    under ASan and UBSan. With no `destination`, the library returned is the one in the build cache.
+    Args:
+        src: A source file, a folder, an archive or a gs:// prefix.
+        destination: The folder to write. Without one, the library that is returned is the one in the build cache.
+        name: The library's name, if not the one that the sources give it.
+        include_dirs: More folders to search for headers.
+        defines: Macros, as `NAME` or `NAME=VALUE`.
+        flags: More flags for the compiler.
+        libraries: Libraries to link, by name or by path.
+        excludes: Globs of source files to leave out.
+        sanitize: Whether the examples of kernels.toml also run under ASan and UBSan.
+
+    Returns:
+        The library, with its `path` and its `manifest`.
+
+    Raises:
+        OpshipError: The sources do not compile, the result does not load, or one of its examples fails.
+
+    Example:
+        library = opship.kernels.build("kernels", defines=["TABLE_SIZE=256"])
+        ops = opship.load_library(library.path)
     """
     lists = dict(include_dirs=include_dirs, defines=defines, flags=flags, libraries=libraries, excludes=excludes)  # noqa: C408
     options = {

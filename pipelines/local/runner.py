@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 from opship.child import Child
 from opship.components import RUN_FOLDER_VARIABLE, Journal
 from opship.errors import OpshipError
-from opship.pipelines.local import runs
+from opship.pipelines.local import kfp_private, runs
 from opship.pipelines.local.tracker import Observer, Step, Tracker
 
 if TYPE_CHECKING:  # The executor imports this package too, and needs no parameters.
@@ -91,7 +91,7 @@ def _run_once(
             ("fingerprint", "resolve_live", *_STEPS[name], "deploy_model"),
             observer,
             began=time.time(),
-            is_new=lambda: bool(runs.task_parameters(folder, "resolve_live").get("is_new")),
+            is_new=lambda: bool(kfp_private.task_parameters(folder, "resolve_live").get("is_new")),
         )
         request = {"folder": folder, "cache": state / "cache", "arguments": dict(arguments), "scratch": scratch}
         with _following(journal, tracker):
@@ -106,7 +106,7 @@ def _run_once(
 
 def _keep_report(run: Path) -> Path | None:
     """Under a name that a browser opens as a page."""
-    evaluation = runs.task_folder(run, "evaluate_model")
+    evaluation = kfp_private.task_folder(run, "evaluate_model")
     return Path(shutil.copy(evaluation / "report", run / "report.html")) if evaluation else None
 
 

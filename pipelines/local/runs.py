@@ -14,10 +14,10 @@ from filelock import FileLock, Timeout
 
 from opship.digests import file_digest
 from opship.files import write_atomically
+from opship.pipelines.local.kfp_private import has_finished
 
 log = logging.getLogger(__name__)
 _INVENTORY = "inventory.json"
-_TASK_RESULT = "executor_output.json"
 
 
 @contextmanager
@@ -32,17 +32,6 @@ def new_run(state: Path) -> Iterator[Path]:
             yield folder
         finally:
             _take_inventory(folder)
-
-
-def task_folder(run: Path, step: str) -> Path | None:
-    """Where a step that ran left its artifacts. kfp numbers a component that a pipeline uses twice."""
-    results = sorted(run.glob(f"*/{step.replace('_', '-')}*/{_TASK_RESULT}"))
-    return results[-1].parent if results else None
-
-
-def task_parameters(run: Path, step: str) -> dict[str, Any]:
-    folder = task_folder(run, step)
-    return dict(json.loads((folder / _TASK_RESULT).read_bytes()).get("parameterValues", {})) if folder else {}
 
 
 def discard_damaged(state: Path, *, thorough: bool = False) -> bool:
@@ -95,7 +84,7 @@ def _tasks(run: Path) -> list[Path]:
 def _take_inventory(run: Path) -> None:
     inventory = {}
     for task in _tasks(run):
-        if (task / _TASK_RESULT).exists():
+        if has_finished(task):
             files = {name: [*_stamp(path), file_digest(path)] for name, path in _files(task).items()}
             inventory[task.relative_to(run).as_posix()] = files
         else:

@@ -180,7 +180,10 @@ def explained(doing: str) -> Iterator[None]:
 
 
 def _bypass_proxies(client: Any) -> None:
-    """The REST transport has no setting for this. Should its session be renamed, NO_PROXY still does it."""
+    """The one private API that opship uses of Google's clients. The REST transport has no setting for this.
+
+    Should its session be renamed, NO_PROXY still does it.
+    """
     if session := getattr(client.transport, "_session", None):
         session.trust_env = False
 

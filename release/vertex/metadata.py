@@ -1,4 +1,4 @@
-"""How opship's state is written on Vertex AI's resources, and read back. docs/releasing.md lists the marks."""
+"""How opship's state is written on Vertex AI's resources, and read back. docs/releasing.md lists the fields."""
 
 import re
 from typing import Any, ClassVar, cast, get_args
@@ -6,7 +6,15 @@ from typing import Any, ClassVar, cast, get_args
 from opship.manifest import Manifest
 from opship.release.settings import Machines
 from opship.release.versions import Version
-from opship.release.vertex.state import Deployment, Endpoint, Lease, RegisteredVersion, Stage, Trial, image_digest
+from opship.release.vertex.state import (
+    Deployment,
+    Endpoint,
+    Lease,
+    RegisteredVersion,
+    Stage,
+    Trial,
+    image_digest,
+)
 
 MAX_METRICS = 16
 _LEASE, _TRIAL, _BEFORE, _WITHDRAWS = "opship-lease", "opship-trial", "opship-before-", "opship-withdraws"

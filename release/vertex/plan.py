@@ -51,7 +51,7 @@ Goal = Release | Literal["undeploy", "undo"]
 
 
 @dataclass(frozen=True)
-class View:
+class RolloutProgress:
     """What this process knows besides the state. A retry starts without it, and only repeats a check."""
 
     holder: str
@@ -66,25 +66,25 @@ class View:
     """The goal has been live. If another version is by now, that one came later and stays."""
 
 
-def next_action(state: VertexState, goal: Goal, view: View) -> Action:
+def next_action(state: VertexState, goal: Goal, progress: RolloutProgress) -> Action:
     endpoint = state.endpoint
     if endpoint is None:
         if not isinstance(goal, Release):
             return Done()
         refusal = refusal_of(state, goal)
         return Done(refusal) if refusal else CreateEndpoint(goal.serving)
-    work = _work(state, endpoint, goal, view)
-    if endpoint.lease and endpoint.lease.holder == view.holder:
-        return _under_lease(state, endpoint, goal, view, work)
+    work = _work(state, endpoint, goal, progress)
+    if endpoint.lease and endpoint.lease.holder == progress.holder:
+        return _under_lease(state, endpoint, goal, progress, work)
     if isinstance(work, Done):
         return work
     if goal == "undo":
         return Done()  # Either nothing was begun, or whoever took the lease has taken the trial with it.
-    if endpoint.lease and (view.now < endpoint.lease.expires or view.quiet_seconds < GRACE_SECONDS):
+    if endpoint.lease and (progress.now < endpoint.lease.expires or progress.quiet_seconds < GRACE_SECONDS):
         unfinished = isinstance(goal, Release) and endpoint.trial and endpoint.trial.key == goal.key
-        return Done() if view.reached and not unfinished and view.now < endpoint.lease.expires else Wait()
+        return Done() if progress.reached and not unfinished and progress.now < endpoint.lease.expires else Wait()
     return _under_lease(
-        state, endpoint, goal, view, work if isinstance(work, UpdateEndpoint) else UpdateEndpoint(endpoint)
+        state, endpoint, goal, progress, work if isinstance(work, UpdateEndpoint) else UpdateEndpoint(endpoint)
     )
 
 
@@ -98,34 +98,34 @@ def renewed(endpoint: Endpoint, holder: str, now: float) -> Endpoint:
     return replace(endpoint, lease=Lease(holder, int(now) + LEASE_SECONDS))
 
 
-def _under_lease(state: VertexState, endpoint: Endpoint, goal: Goal, view: View, work: Action) -> Action:
+def _under_lease(state: VertexState, endpoint: Endpoint, goal: Goal, progress: RolloutProgress, work: Action) -> Action:
     """Every write renews the lease, except the last, which gives it up."""
     if isinstance(work, Done):
         return UpdateEndpoint(replace(endpoint, lease=None))
     if isinstance(work, UpdateEndpoint):
-        if isinstance(_work(replace(state, endpoint=work.endpoint), work.endpoint, goal, view), Done):
+        if isinstance(_work(replace(state, endpoint=work.endpoint), work.endpoint, goal, progress), Done):
             return replace(work, endpoint=replace(work.endpoint, lease=None))
-        return replace(work, endpoint=renewed(work.endpoint, view.holder, view.now))
-    if endpoint.lease and endpoint.lease.expires - view.now < LEASE_SECONDS - RENEW_SECONDS:
-        return UpdateEndpoint(renewed(endpoint, view.holder, view.now))
+        return replace(work, endpoint=renewed(work.endpoint, progress.holder, progress.now))
+    if endpoint.lease and endpoint.lease.expires - progress.now < LEASE_SECONDS - RENEW_SECONDS:
+        return UpdateEndpoint(renewed(endpoint, progress.holder, progress.now))
     return work
 
 
-def _work(state: VertexState, endpoint: Endpoint, goal: Goal, view: View) -> Action:
+def _work(state: VertexState, endpoint: Endpoint, goal: Goal, progress: RolloutProgress) -> Action:
     """What is to be done, whoever holds the lease."""
-    refusal = refusal_of(state, goal) if isinstance(goal, Release) and not view.reached else ""
-    wanted = goal if isinstance(goal, Release) and not refusal and not view.reached else None
+    refusal = refusal_of(state, goal) if isinstance(goal, Release) and not progress.reached else ""
+    wanted = goal if isinstance(goal, Release) and not refusal and not progress.reached else None
     if trial := endpoint.trial:
-        if trial.stage == "proven" and endpoint.on_trial and not (goal == "undo" and _can_go_back(endpoint, view)):
+        if trial.stage == "proven" and endpoint.on_trial and not (goal == "undo" and _can_go_back(endpoint, progress)):
             return _complete(state, endpoint, trial)
         is_viable = trial.stage == "deploying" or (trial.stage == "canary" and endpoint.on_trial)
         if wanted and trial.key == wanted.key and is_viable:
-            return _advance(state, endpoint, trial, wanted, view)
+            return _advance(state, endpoint, trial, wanted, progress)
         return _abandon(endpoint, trial)
     if chore := _tidy(state, endpoint):
         return chore
     if wanted and not wanted.is_live_on(endpoint):
-        return UpdateEndpoint(replace(endpoint, trial=Trial(wanted.key, view.fresh_id, withdraws=wanted.withdraws)))
+        return UpdateEndpoint(replace(endpoint, trial=Trial(wanted.key, progress.fresh_id, withdraws=wanted.withdraws)))
     if (
         isinstance(goal, Release)
         and goal.is_live_on(endpoint)
@@ -137,7 +137,7 @@ def _work(state: VertexState, endpoint: Endpoint, goal: Goal, view: View) -> Act
     return Done(refusal)
 
 
-def _advance(state: VertexState, endpoint: Endpoint, trial: Trial, goal: Release, view: View) -> Action:
+def _advance(state: VertexState, endpoint: Endpoint, trial: Trial, goal: Release, progress: RolloutProgress) -> Action:
     if not (deployment := endpoint.on_trial):
         known = state.find(goal.version)
         return (
@@ -153,7 +153,7 @@ def _advance(state: VertexState, endpoint: Endpoint, trial: Trial, goal: Release
             replace(endpoint, traffic=split, trial=replace(trial, stage="canary", before=before)),
             f"Sending {split[deployment.id]}% of the traffic to version {deployment.version_id}",
         )
-    if view.passed != trial.id:
+    if progress.passed != trial.id:
         return CheckDeployment(deployment)
     split = traffic.shifted(traffic.among(trial.before, _ids(endpoint)), ours, deployment.id, 100)
     return UpdateEndpoint(
@@ -162,9 +162,9 @@ def _advance(state: VertexState, endpoint: Endpoint, trial: Trial, goal: Release
     )
 
 
-def _can_go_back(endpoint: Endpoint, view: View) -> bool:
+def _can_go_back(endpoint: Endpoint, progress: RolloutProgress) -> bool:
     trial = endpoint.trial
-    return bool(trial and view.passed == trial.id and trial.before.keys() <= _ids(endpoint))
+    return bool(trial and progress.passed == trial.id and trial.before.keys() <= _ids(endpoint))
 
 
 def _complete(state: VertexState, endpoint: Endpoint, trial: Trial) -> Action:
@@ -198,10 +198,10 @@ def _tidy(state: VertexState, endpoint: Endpoint) -> Action | None:
     if live:
         release = next_release([entry.version for entry in state.registered])
         is_latest = live.version.release and live.version.release == release - 1
-        marks = [] if is_latest else [f"release-{release}"]
-        marks += [f"-withdrawn-{live.version.id}"] if live.version.withdrawn else []
-        if marks:
-            return SetAliases(live.version.id, tuple(marks))
+        aliases = [] if is_latest else [f"release-{release}"]
+        aliases += [f"-withdrawn-{live.version.id}"] if live.version.withdrawn else []
+        if aliases:
+            return SetAliases(live.version.id, tuple(aliases))
     spares = [entry for entry in state.registered if entry != state.find(entry.version) and not state.is_used(entry)]
     return DeleteVersion(spares[0].version.id) if spares else None
 

@@ -26,7 +26,7 @@ ROLLOUT_SECONDS = 4 * 3600
 
 
 @dataclass(frozen=True)
-class Result:
+class RolloutResult:
     state: VertexState
     refusal: str
     took_part: bool
@@ -36,12 +36,12 @@ class Result:
 class Rollout:
     def __init__(self, resources: VertexResources, goal: plan.Goal) -> None:
         self._resources, self._goal, self._clock = resources, goal, resources.vertex.clock
-        self._view = plan.View(holder=secrets.token_hex(6), now=0, fresh_id="")
+        self._progress = plan.RolloutProgress(holder=secrets.token_hex(6), now=0, fresh_id="")
         self._etag_seen = "", 0.0
         self._next_renewal = 0.0
         self._has_begun = self._took_part = False
 
-    def run(self) -> Result:
+    def run(self) -> RolloutResult:
         try:
             with explained(f"changing the endpoint {self._resources.name}"):
                 return self._drive(self._goal)
@@ -69,26 +69,26 @@ class Rollout:
             return f"The endpoint could not be put in order, which the next run will do. {error.message}"
         return f"Version {live.version.id} is live." if live else "No version is live."
 
-    def _drive(self, goal: plan.Goal) -> Result:
+    def _drive(self, goal: plan.Goal) -> RolloutResult:
         deadline = self._clock.now() + ROLLOUT_SECONDS
         previous: Action | None = None
-        patience = RetryBudget(self._clock.now())
+        budget = RetryBudget(self._clock.now())
         while self._clock.now() < deadline:
             state = self._look()
-            action = plan.next_action(state, goal, self._view)
+            action = plan.next_action(state, goal, self._progress)
             if isinstance(action, Done):
-                return Result(state, action.refusal, self._took_part)
+                return RolloutResult(state, action.refusal, self._took_part)
             try:
                 self._perform(action, state, is_repeat=action == previous)
             except SETBACKS as error:
-                if (pause := patience.pause_after(error, self._clock.now())) is None:
+                if (pause := budget.pause_after(error, self._clock.now())) is None:
                     raise
                 log.debug("Looking again after: %s", error)
                 self._clock.sleep(pause)
                 continue
             previous = action
             if not _is_renewal(action, state):
-                patience = RetryBudget(self._clock.now())
+                budget = RetryBudget(self._clock.now())
         raise OpshipError(
             f"The endpoint {self._resources.name} did not settle within {ROLLOUT_SECONDS // 3600} hours.",
             fix="`opship status` shows whether another rollout holds it.",
@@ -98,12 +98,12 @@ class Rollout:
         state, now, goal = self._resources.read(), self._clock.now(), self._goal
         if state.endpoint and state.endpoint.etag != self._etag_seen[0]:
             self._etag_seen = state.endpoint.etag, now
-        self._view = replace(
-            self._view,
+        self._progress = replace(
+            self._progress,
             now=now,
             fresh_id=str(10**8 + secrets.randbelow(9 * 10**8)),
             quiet_seconds=now - self._etag_seen[1],
-            reached=self._view.reached or (isinstance(goal, plan.Release) and goal.is_live_on(state.endpoint)),
+            reached=self._progress.reached or (isinstance(goal, plan.Release) and goal.is_live_on(state.endpoint)),
         )
         return state
 
@@ -114,7 +114,7 @@ class Rollout:
             self._clock.sleep(POLL_SECONDS)
         elif isinstance(action, CheckDeployment):
             self._check(action.deployment, state)
-            self._view = replace(self._view, passed=action.deployment.trial_id)
+            self._progress = replace(self._progress, passed=action.deployment.trial_id)
         elif is_repeat:
             # Reads can lag behind writes, and an upload that is sent again adds a duplicate.
             raise OutOfDateError(f"Vertex AI accepted a change and does not show it: {type(action).__name__}.")
@@ -127,20 +127,20 @@ class Rollout:
         trial = before.endpoint.trial if before.endpoint else None
         goal = self._goal
         if isinstance(goal, plan.Release) and trial and trial.key == goal.key and goal.is_live_on(after):
-            self._took_part, self._view = True, replace(self._view, reached=True)
+            self._took_part, self._progress = True, replace(self._progress, reached=True)
         if isinstance(change, UpdateEndpoint) and change.announcement:
             log.info("%s", change.announcement)
 
     def _apply(self, change: Change, state: VertexState) -> None:
-        self._has_begun, view = True, self._view
+        self._has_begun, progress = True, self._progress
         if isinstance(change, Undeploy):
             # Traffic must never go back to a model that may be on its way out.
-            self._view = replace(view, passed="")
+            self._progress = replace(progress, passed="")
         self._next_renewal = self._clock.now() + plan.RENEW_SECONDS
         try:
             self._resources.apply(change, state, self._keep_lease)
         except (OperationError, exceptions.Forbidden):
-            self._view = view
+            self._progress = progress
             raise
 
     def _check(self, deployment: Deployment, state: VertexState) -> None:
@@ -169,10 +169,10 @@ class Rollout:
         self._next_renewal = self._clock.now() + plan.RENEW_SECONDS
         with suppress(*API_ERRORS):
             endpoint = self._resources.read_endpoint()
-            if not (endpoint and endpoint.lease and endpoint.lease.holder == self._view.holder):
+            if not (endpoint and endpoint.lease and endpoint.lease.holder == self._progress.holder):
                 return False
             self._resources.apply(
-                UpdateEndpoint(plan.renewed(endpoint, self._view.holder, self._clock.now())), VertexState(endpoint)
+                UpdateEndpoint(plan.renewed(endpoint, self._progress.holder, self._clock.now())), VertexState(endpoint)
             )
         return True
 

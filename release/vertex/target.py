@@ -16,7 +16,7 @@ from opship.release.vertex import predictions
 from opship.release.vertex.clients import Vertex, explained
 from opship.release.vertex.plan import Goal, Release, refusal_of
 from opship.release.vertex.resources import VertexResources
-from opship.release.vertex.rollout import Result, Rollout
+from opship.release.vertex.rollout import Rollout, RolloutResult
 from opship.release.vertex.state import Deployment, Endpoint, VertexState
 
 log = logging.getLogger(__name__)
@@ -119,7 +119,7 @@ class VertexTarget(Target):
         with explained(f"reading the endpoint {self.endpoint}"):
             return self._resources.read()
 
-    def _roll_out(self, goal: Goal) -> Result:
+    def _roll_out(self, goal: Goal) -> RolloutResult:
         return Rollout(VertexResources(self._vertex, self.endpoint), goal).run()
 
     def _release(self, goal: Release) -> Outcome:

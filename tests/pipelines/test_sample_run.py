@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import socket
 import subprocess
@@ -28,14 +29,25 @@ STEPS = [
 
 
 @pytest.fixture(scope="module")
-def folder(tmp_path_factory):
+def first_run(tmp_path_factory):
+    """The folder, the result, and a copy of what the run left."""
     # kfp's local runner would rewrite `python3`, and a shell would trip on the rest.
-    return tmp_path_factory.mktemp("python3.11 é $HOME 'x'")
+    folder = tmp_path_factory.mktemp("python3.11 é $HOME 'x'")
+    result = opship_json("run", cwd=folder)
+    return folder, result, shutil.copytree(folder, tmp_path_factory.mktemp("copy") / "project", symlinks=True)
 
 
-@pytest.fixture(scope="module")
-def first(folder):
-    return opship_json("run", cwd=folder)
+@pytest.fixture
+def folder(first_run):
+    """As the first run left it, whichever tests came before."""
+    folder, _, copy = first_run
+    shutil.rmtree(folder)
+    return shutil.copytree(copy, folder, symlinks=True)
+
+
+@pytest.fixture
+def first(first_run):
+    return first_run[1]
 
 
 def states(result):

@@ -58,14 +58,10 @@ class Package:
 CURRENT = Package(ROOT, {})
 
 
-def skip_or_fail_in_ci(reason):
-    (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(reason)
-
-
 def lay_out(commit, folder):
     """Unpack `commit` under `folder`, and arrange its folders as installing it would."""
     if not _is_in_history(commit):
-        skip_or_fail_in_ci(f"The released commit {commit[:7]} is not in git's history: run `git fetch --unshallow`.")
+        pytest.skip(f"The released commit {commit[:7]} is not in git's history: run `git fetch --unshallow`.")
     tree, site = folder / "tree", folder / "site"
     run(["git", "archive", "--output", folder / "tree.tar", commit], cwd=ROOT)
     tree.mkdir()

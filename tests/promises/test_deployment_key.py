@@ -1,5 +1,6 @@
 """A deployment's display name holds this key. If it changed, the next run would redeploy every endpoint."""
 
+from dataclasses import make_dataclass
 from datetime import UTC, datetime
 
 import pytest
@@ -23,3 +24,10 @@ LARGER = {"machine_type": "n1-highmem-4", "min_replicas": 2, "max_replicas": 5, 
 def test_the_key_of_a_released_deployment_stays(image, machines, key):
     version = Version(id="1", bundle="", digest="b" * 64, created=datetime.now(UTC), serving_image=image)
     assert deployment_key(version, Machines(**machines)) == key
+
+
+def test_a_later_setting_counts_only_once_it_is_changed():
+    later = make_dataclass("Machines", [("accelerator", str, "")], bases=(Machines,), frozen=True)
+    version = Version(id="1", bundle="", digest="b" * 64, created=datetime.now(UTC), serving_image=IMAGE)
+    assert deployment_key(version, later()) == deployment_key(version, Machines())
+    assert deployment_key(version, later(accelerator="NVIDIA_L4")) != deployment_key(version, Machines())

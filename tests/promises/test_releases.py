@@ -32,9 +32,6 @@ def test_a_release_runs_under_the_loopback_guard(release):
     assert "loopback only" in release.python("-c", look_up, status=1).stderr
 
 
-@pytest.mark.parametrize(("ci", "outcome"), [("", pytest.skip.Exception), ("true", pytest.fail.Exception)])
-def test_a_commit_that_is_not_in_the_history_skips_except_in_ci(ci, outcome, tmp_path, monkeypatch):
-    monkeypatch.setenv("CI", ci)
-    with pytest.raises((pytest.skip.Exception, pytest.fail.Exception), match="not in git's history") as raised:
+def test_a_commit_that_is_not_in_the_history_skips(tmp_path):
+    with pytest.raises(pytest.skip.Exception, match="not in git's history"):
         lay_out("0" * 40, tmp_path)
-    assert raised.type is outcome

@@ -14,7 +14,7 @@ from opship.release.settings import DeploymentSettings, Machines, parse_metrics
 from opship.release.versions import Version
 from opship.release.vertex import traffic
 from opship.release.vertex.actions import UpdateEndpoint, Wait
-from opship.release.vertex.plan import GRACE_SECONDS, Release, View, next_action
+from opship.release.vertex.plan import GRACE_SECONDS, Release, RolloutProgress, next_action
 from opship.release.vertex.state import Endpoint, Lease, VertexState
 from opship.validation import parse_object
 
@@ -36,7 +36,7 @@ def test_a_shift_totals_100_reaches_the_new_model_and_spares_other_peoples_share
 def test_a_rivals_lease_is_taken_only_once_it_has_expired_and_the_endpoint_has_been_quiet():
     state = VertexState(Endpoint(etag="e", lease=Lease("rival", expires=1000)))
     goal = Release(Version("", "gs://b/x", "d", datetime.now(UTC)), DeploymentSettings("image"))
-    view = View("me", now=1001, fresh_id="7", quiet_seconds=GRACE_SECONDS)
+    view = RolloutProgress("me", now=1001, fresh_id="7", quiet_seconds=GRACE_SECONDS)
     assert next_action(state, goal, replace(view, now=999)) == Wait()
     assert next_action(state, goal, replace(view, quiet_seconds=1)) == Wait()
     action = next_action(state, goal, view)

@@ -45,7 +45,7 @@ def test_savers_summaries_optimizers_and_losses_are_no_outputs(resources, predic
         expected = tf.nn.softmax(logits, name="probabilities") if predicts else logits
         finish_training(tf.reduce_mean(tf.nn.softmax_cross_entropy_with_logits(labels, logits)))
     definition = graph.as_graph_def()
-    assert endpoints.find_outputs(definition) == endpoints.Guess([expected.name], is_certain=True)
+    assert endpoints.find_outputs(definition) == endpoints.LikelyOutputs([expected.name], is_certain=True)
     assert endpoints.find_inputs(graphs.by_name(definition), [expected.name]) == ["x:0"]
 
 
@@ -56,7 +56,7 @@ def test_an_optimizer_of_plain_assignments_is_recognised():
             loss = tf.reduce_mean(tf.square(logits - labels))
         for variable in v1.trainable_variables():
             v1.assign(variable, variable - 0.1 * tf.gradients(loss, variable)[0])
-    assert endpoints.find_outputs(graph.as_graph_def()) == endpoints.Guess(["logits:0"], is_certain=True)
+    assert endpoints.find_outputs(graph.as_graph_def()) == endpoints.LikelyOutputs(["logits:0"], is_certain=True)
 
 
 def test_several_readings_are_listed_with_their_flags(tmp_path):

@@ -5,7 +5,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from opship.errors import OpshipError
+from opship.errors import OpshipError, tensorflow_cause
 from opship.tf1.conversion.program import INITIALIZE, Program
 from opship.tf1.conversion.signatures import Interface, python_name
 from opship.tf1.graph import graphs
@@ -71,7 +71,7 @@ class ProgramState(tf.Module):
             return tf.compat.v1.wrap_function(build, [tf.TensorSpec(each.shape, each.dtype) for each in feeds.values()])
         except (ValueError, tf.errors.OpError) as error:
             raise OpshipError(
-                f"TensorFlow rejects the graph: {str(getattr(error, 'message', error))[:1000]}",
+                f"TensorFlow rejects the graph: {tensorflow_cause(error)}",
                 fix="If that node is not needed, cut it off with --input or --output.",
             ) from error
 

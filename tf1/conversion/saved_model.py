@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from pathlib import Path
 
 import tensorflow as tf
-from tensorflow.core.protobuf import saved_model_pb2
 
 from opship.errors import OpshipError
+from opship.tensorflow_private import message_class
 from opship.tf1.conversion.functions import ProgramState, input_specs
 from opship.tf1.conversion.program import Program
 from opship.tf1.conversion.signatures import Interface, python_name
@@ -31,7 +31,7 @@ def save(program: Program, interfaces: Mapping[str, Interface], folder: Path) ->
 def _restore_wording(folder: Path, interfaces: Mapping[str, Interface]) -> None:
     """TensorFlow 2 turns input keys into identifiers, and calls every method `predict`. Clients rely on both."""
     file = folder / "saved_model.pb"
-    saved = saved_model_pb2.SavedModel.FromString(file.read_bytes())
+    saved = message_class("SavedModel").FromString(file.read_bytes())
     for name, interface in interfaces.items():
         signature = saved.meta_graphs[0].signature_def[name]
         signature.method_name = interface.method or signature.method_name

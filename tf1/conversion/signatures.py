@@ -10,11 +10,12 @@ import tensorflow as tf
 from opship.answers import Array, Example
 from opship.bundle import DEFAULT_SIGNATURE, TensorInfo
 from opship.errors import OpshipError, UsageError
+from opship.graph_defs import ancestors, node_of
 from opship.parameters import ImportParameters
 from opship.tf1.graph import endpoints, graphs, op_types, switches
-from opship.tf1.graph.graphs import GraphDef, helper_name, node_of, port_of
+from opship.tf1.graph.graphs import GraphDef, helper_name, port_of
 from opship.tf1.graph.repairs import placement
-from opship.tf1.graph.tensors import Catalogue
+from opship.tf1.graph.tensors import GraphTensors
 from opship.tf1.sources.model import Model, StoredSignature
 
 _MOST_CANDIDATES_SHOWN = 20
@@ -60,7 +61,7 @@ class Interface:
 
 
 def choose_signatures(
-    model: Model, tensors: Catalogue, request: ImportParameters, example: Example | None = None
+    model: Model, tensors: GraphTensors, request: ImportParameters, example: Example | None = None
 ) -> dict[str, StoredSignature]:
     """The model's own signatures, unless the request names other tensors or there are none."""
     inputs, outputs = (_resolved(tensors, names) for names in (request.inputs, request.outputs))
@@ -86,7 +87,7 @@ def choose_signatures(
 
 
 def likely_inputs(
-    tensors: Catalogue,
+    tensors: GraphTensors,
     outputs: Sequence[str],
     fixed: Sequence[str] = (),
     shown: Sequence[str] = (),
@@ -95,14 +96,14 @@ def likely_inputs(
     """What must be fed. Tensors that examples were `shown` for, or that `default` takes, are tried first."""
     settled = [*fixed, *switches.inference_values(tensors.graph)]
     offered = list(dict.fromkeys([*shown, *(default.inputs.values() if default and not shown else ())]))
-    needed = graphs.ancestors(tensors.nodes, outputs)
+    needed = ancestors(tensors.nodes, outputs)
     inputs = [tensor for tensor in offered if node_of(tensor) in needed and tensor not in fixed]
     inputs += endpoints.find_inputs(tensors.nodes, outputs, [*inputs, *settled])
     optional = [f"{name}:0" for name, node in tensors.nodes.items() if node.op == "PlaceholderWithDefault"]
     return inputs or [tensor for tensor in optional if node_of(tensor) in needed and tensor not in settled]
 
 
-def interface_of(stored: StoredSignature, tensors: Catalogue, request: ImportParameters) -> Interface:
+def interface_of(stored: StoredSignature, tensors: GraphTensors, request: ImportParameters) -> Interface:
     """Give a signature its types, and a value for each switch or `--feed` that its outputs depend on."""
     feeds = {tensors.resolve(name): value for name, value in request.feeds.items()}
     if both := sorted(feeds.keys() & set(_resolved(tensors, request.inputs))):
@@ -117,7 +118,7 @@ def interface_of(stored: StoredSignature, tensors: Catalogue, request: ImportPar
             f"The outputs also depend on {', '.join(map(repr, missing))}, which nothing feeds.",
             fix=f"Add {_flags('--input', missing)}, or fix a value with --feed {shlex.quote(missing[0])}=VALUE.",
         )
-    needed = graphs.ancestors(tensors.nodes, outputs.values())
+    needed = ancestors(tensors.nodes, outputs.values())
     return Interface(
         {key: _input_info(tensors, tensor, stored.shapes.get(key)) for key, tensor in inputs.items()},
         {key: tensors.info(tensor, with_shape=False) for key, tensor in outputs.items()},
@@ -131,16 +132,16 @@ def python_name(key: str) -> str:
     return name if name[:1].isalpha() else f"arg_{name}"
 
 
-def _input_info(tensors: Catalogue, tensor: str, declared: list[int | None] | None) -> TensorInfo:
+def _input_info(tensors: GraphTensors, tensor: str, declared: list[int | None] | None) -> TensorInfo:
     info = tensors.info(tensor)
     return info.model_copy(update={"shape": declared}) if info.shape is None else info
 
 
-def _resolved(tensors: Catalogue, names: Iterable[str]) -> list[str]:
+def _resolved(tensors: GraphTensors, names: Iterable[str]) -> list[str]:
     return list(dict.fromkeys(map(tensors.resolve, names)))
 
 
-def _certain_outputs(model: Model, tensors: Catalogue, inputs: Sequence[str]) -> list[str]:
+def _certain_outputs(model: Model, tensors: GraphTensors, inputs: Sequence[str]) -> list[str]:
     last = model.graph.node[-1]
     is_loose = not any(node_of(name) == last.name for node in model.graph.node for name in node.input)
     if not model.has_ending and is_loose and last.op in ("Const", *op_types.PLACEHOLDERS):

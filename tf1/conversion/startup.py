@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from opship.errors import OpshipError
+from opship.graph_defs import ancestors, node_of, reachable
 from opship.tf1.graph import graphs, op_types, variables
 from opship.tf1.graph.graphs import GraphDef, NodeDef, Nodes
 from opship.tf1.sources import savers
@@ -50,7 +51,7 @@ def plan_startup(model: Model, graph: GraphDef, parts: Sequence[GraphDef]) -> St
             steps = [_initializer(model, nodes, name, written)] if is_variable else _fillers(node, fillers)
         steps = [step for step in steps if step not in running]
         initializers += steps
-        pending += [each for each in graphs.ancestors(nodes, steps) if _holds_state(nodes[each])]
+        pending += [each for each in ancestors(nodes, steps) if _holds_state(nodes[each])]
     in_order = {name: node for name, node in nodes.items() if name in state}
     return Startup(
         in_order, {name: restorers[name] for name in in_order if name in restorers}, sorted(set(initializers))
@@ -65,11 +66,9 @@ def _steps(nodes: Nodes, groups: Iterable[str]) -> list[NodeDef]:
     """The ops that do the work of some init ops, so that those for unused state can be left out."""
 
     def members(name: str) -> Iterable[str]:
-        return (
-            map(graphs.node_of, nodes[name].input) if name in nodes and nodes[name].op in ("NoOp", "Identity") else ()
-        )
+        return map(node_of, nodes[name].input) if name in nodes and nodes[name].op in ("NoOp", "Identity") else ()
 
-    found = (nodes[name] for name in sorted(graphs.reachable(groups, members) & nodes.keys()))
+    found = (nodes[name] for name in sorted(reachable(groups, members) & nodes.keys()))
     return [node for node in found if node.op not in ("NoOp", "Identity")]
 
 

@@ -6,8 +6,9 @@ from collections.abc import Iterable
 import numpy as np
 import tensorflow as tf
 
+from opship.graph_defs import node_of, reachable
 from opship.tf1.graph import graphs, op_types
-from opship.tf1.graph.graphs import GraphDef, NodeDef, Nodes, control_inputs, data_inputs, node_of
+from opship.tf1.graph.graphs import GraphDef, NodeDef, Nodes, control_inputs, data_inputs
 
 _SWITCHES, _MERGES = ("Switch", "RefSwitch"), ("Merge", "RefMerge")
 _SAME_TRUTH = ("Identity", "PlaceholderWithDefault", "Squeeze", "Enter")
@@ -26,7 +27,7 @@ def find_gradient_blocker(graph: GraphDef, sources: Iterable[str], outputs: Iter
     if not flow:
         return None
     nodes = graphs.by_name(graph)
-    before = graphs.reachable(map(node_of, outputs), lambda name: map(node_of, data_inputs(nodes[name])))
+    before = reachable(map(node_of, outputs), lambda name: map(node_of, data_inputs(nodes[name])))
     between = before & graphs.descendants(graph, sources)
     return next((node.name for node in flow if node.name in between), None)
 

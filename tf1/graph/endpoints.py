@@ -5,8 +5,9 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 
+from opship.graph_defs import ancestors, node_of, reachable
 from opship.tf1.graph import graphs, op_types
-from opship.tf1.graph.graphs import GraphDef, NodeDef, Nodes, data_inputs, node_of
+from opship.tf1.graph.graphs import GraphDef, NodeDef, Nodes, data_inputs
 
 _OPTIMIZER = re.compile(r"(Resource)?(Sparse)?Apply[A-Z]")
 _UPDATES = ("Assign", "ScatterAdd", "ScatterSub", "ResourceScatter")
@@ -23,7 +24,7 @@ _REDUCTIONS = frozenset({"L2Loss", "Sum", "Mean"})
 
 
 @dataclass(frozen=True)
-class Guess:
+class LikelyOutputs:
     outputs: list[str]
     is_certain: bool
     """False when each of `outputs` is a reading of its own."""
@@ -43,7 +44,7 @@ def find_inputs(nodes: Nodes, outputs: Iterable[str], given: Collection[str] = (
         node = nodes[node_of(reference)]
         return [*data_inputs(node), *graphs.control_inputs(node)]
 
-    reached = graphs.reachable(outputs, sources)
+    reached = reachable(outputs, sources)
     found = {name for name in reached if is_open(name) and not name.startswith("^")}
     awaited = {node_of(name) for name in reached if is_open(name)} - {node_of(name) for name in found} - fed_nodes
     order = {name: position for position, name in enumerate(nodes)}
@@ -52,7 +53,7 @@ def find_inputs(nodes: Nodes, outputs: Iterable[str], given: Collection[str] = (
     )
 
 
-def find_outputs(graph: GraphDef, inputs: Sequence[str] = ()) -> Guess:
+def find_outputs(graph: GraphDef, inputs: Sequence[str] = ()) -> LikelyOutputs:
     """The ends of the graph once savers, summaries, optimizers and the loss are set aside."""
     nodes = graphs.by_name(graph)
     consumers = defaultdict(set)
@@ -82,7 +83,7 @@ def find_outputs(graph: GraphDef, inputs: Sequence[str] = ()) -> Guess:
     is_certain = len(ends) == 1 or not trains
     scored = (name for name in nodes if name in fed and name not in aside and consumers[name] & training)
     ends += [name for name in scored if name.lower().endswith("output") and name not in ends]
-    return Guess([tensor for name in ends for tensor in _outputs_of(graph, nodes[name])], is_certain)
+    return LikelyOutputs([tensor for name in ends for tensor in _outputs_of(graph, nodes[name])], is_certain)
 
 
 def _prefer(names: list[str], wanted: Callable[[str], bool]) -> list[str]:
@@ -151,14 +152,14 @@ def _training(graph: GraphDef, nodes: Nodes, steps: Sequence[NodeDef], inputs: S
     weights = graphs.descendants(unreduced, (node.name for node in trained if node))
     layers = [f"{node.name}:0" for node in forward.node if node.name in fed and _takes_any(node, weights)]
     features = {*find_inputs(nodes, layers), *inputs}
-    upstream = graphs.ancestors(nodes, features) - set(map(node_of, features))
+    upstream = ancestors(nodes, features) - set(map(node_of, features))
     labels = {tensor for tensor in sources - features if node_of(tensor) not in upstream}
     labelled = graphs.descendants(forward, labels)
     # A scope with labels in it and no layer is a loss or a metric. What nothing reads was still built to be fetched.
     loss_scopes = _scopes(labelled) - _scopes(map(node_of, layers))
     read = {node_of(reference) for node in graph.node for reference in node.input}
     unread = (name for name in fed - labelled - read if not _is_byproduct(nodes[name], nodes, strictly=True))
-    losses = {name for name in fed if _scopes([name]) & loss_scopes} - graphs.ancestors(nodes, unread)
+    losses = {name for name in fed if _scopes([name]) & loss_scopes} - ancestors(nodes, unread)
     return backward | labelled | losses
 
 

@@ -1,23 +1,19 @@
 """Reading and rewriting GraphDefs. Nothing here recurses, so a graph may be any depth, and nothing edits its input."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import tensorflow as tf
 
 from opship.answers import Array
+from opship.graph_defs import all_nodes, ancestors, called_functions, node_of, reachable
 
 GraphDef: TypeAlias = tf.compat.v1.GraphDef
 NodeDef: TypeAlias = tf.compat.v1.NodeDef
 Nodes = Mapping[str, NodeDef]
 Readers = Mapping[str, Sequence[tuple[NodeDef, int]]]
 """By tensor: the nodes that take it, each with the position at which it does."""
-
-
-def node_of(reference: str) -> str:
-    """The node behind `name`, `name:1` or `^name`."""
-    return reference.lstrip("^").partition(":")[0]
 
 
 def port_of(tensor: str) -> int:
@@ -51,23 +47,6 @@ def readers_of(graph: GraphDef) -> Readers:
         for position, tensor in enumerate(data_inputs(node)):
             readers[tensor].append((node, position))
     return dict(readers)
-
-
-def reachable(starts: Iterable[str], neighbours: Callable[[str], Iterable[str]]) -> set[str]:
-    found = set(starts)
-    pending = list(found)
-    while pending:
-        for neighbour in neighbours(pending.pop()):
-            if neighbour not in found:
-                found.add(neighbour)
-                pending.append(neighbour)
-    return found
-
-
-def ancestors(nodes: Nodes, references: Iterable[str]) -> set[str]:
-    """The nodes that must run for these tensors or nodes, themselves included."""
-    found = reachable(map(node_of, references), lambda name: map(node_of, nodes[name].input) if name in nodes else ())
-    return found & nodes.keys()
 
 
 def descendants(graph: GraphDef, references: Iterable[str]) -> set[str]:
@@ -106,13 +85,6 @@ def origin(nodes: Nodes, reference: str, through: Collection[str] = ("Identity",
 
 def constant_value(node: NodeDef | None) -> Array | None:
     return tf.make_ndarray(node.attr["value"].tensor) if node is not None and node.op == "Const" else None
-
-
-def all_nodes(graph: GraphDef) -> Iterator[NodeDef]:
-    """The nodes of the graph and of the functions in its library."""
-    yield from graph.node
-    for function in graph.library.function:
-        yield from function.node_def
 
 
 def make_node(name: str, op: str, inputs: Iterable[str] = (), /, **attributes: Any) -> NodeDef:
@@ -169,10 +141,8 @@ def prune(graph: GraphDef, references: Iterable[str]) -> GraphDef:
     """Only the nodes and functions that these tensors or nodes need."""
     needed = ancestors(by_name(graph), references)
     pruned = GraphDef(node=(node for node in graph.node if node.name in needed), versions=graph.versions)
-    bodies = {function.signature.name: function.node_def for function in graph.library.function}
-    if bodies:
-        called = reachable(_mentioned(pruned.node), lambda name: _mentioned(bodies.get(name, ())))
-        pruned.library.function.extend(each for each in graph.library.function if each.signature.name in called)
+    if called := called_functions(graph, pruned.node):
+        pruned.library.function.extend(called)
     return pruned
 
 
@@ -189,14 +159,6 @@ def rename_functions(graph: GraphDef, suffix: str) -> GraphDef:
             for function in (each for each in (value.func, *value.list.func) if each.name in names):
                 function.name += suffix
     return renamed
-
-
-def _mentioned(nodes: Iterable[NodeDef]) -> Iterator[str]:
-    """Every name by which these nodes could be calling a function."""
-    for node in nodes:
-        yield node.op
-        for value in node.attr.values():
-            yield from (function.name for function in (value.func, *value.list.func))
 
 
 def _attribute(value: Any) -> Any:

@@ -1,7 +1,8 @@
 """Refuse the ops that a bundle could not run, and say what to do about each."""
 
 from opship.errors import OpshipError
-from opship.export import CALLBACK_OPS, walk_nodes
+from opship.export import CALLBACK_OPS
+from opship.graph_defs import op_nodes
 from opship.tf1.graph import op_types
 from opship.tf1.graph.graphs import GraphDef
 
@@ -24,7 +25,7 @@ _CUT = "cut it off with --input (a tensor after it) or --output (a tensor before
 
 
 def check_ops(graph: GraphDef) -> None:
-    for node in walk_nodes(graph):
+    for node in op_nodes(graph):
         if node.op in CALLBACK_OPS:
             raise OpshipError(
                 f"The outputs depend on {node.name!r}, a Python callback ({node.op}), whose code is not in the graph.",

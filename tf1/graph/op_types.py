@@ -5,7 +5,8 @@ from typing import Any
 
 import tensorflow as tf
 
-from opship.tf1.graph.graphs import GraphDef, NodeDef, all_nodes
+from opship.graph_defs import op_nodes
+from opship.tf1.graph.graphs import GraphDef, NodeDef
 
 REF_VARIABLES = frozenset({"Variable", "VariableV2"})
 VARIABLES = REF_VARIABLES | {"VarHandleOp"}
@@ -37,8 +38,7 @@ def definition(op: str) -> Any:
 
 
 def unknown_ops(graph: GraphDef) -> list[str]:
-    functions = {function.signature.name for function in graph.library.function}
-    return sorted(op for op in {node.op for node in all_nodes(graph)} - functions if definition(op) is None)
+    return sorted(op for op in {node.op for node in op_nodes(graph)} if definition(op) is None)
 
 
 def attribute(node: NodeDef, name: str) -> Any:

@@ -10,13 +10,14 @@ import tensorflow as tf
 from opship.answers import Array, fits_shape, is_inexact
 from opship.bundle import TensorInfo
 from opship.errors import OpshipError, UsageError, did_you_mean
+from opship.graph_defs import node_of
 from opship.tf1.graph import graphs, op_types
-from opship.tf1.graph.graphs import GraphDef, data_inputs, node_of, port_of
+from opship.tf1.graph.graphs import GraphDef, data_inputs, port_of
 from opship.tf1.graph.op_checks import unknown_op
 from opship.tf1.graph.repairs import placement, shapes
 
 
-class Catalogue:
+class GraphTensors:
     """The tensors of one graph."""
 
     def __init__(self, graph: GraphDef) -> None:

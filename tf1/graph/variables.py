@@ -6,6 +6,7 @@ import tensorflow as tf
 
 from opship.answers import Array
 from opship.errors import OpshipError
+from opship.graph_defs import node_of
 from opship.tf1.graph import graphs, op_types
 from opship.tf1.graph.graphs import GraphDef, NodeDef, control_inputs, data_inputs, helper_name, make_node
 from opship.tf1.graph.repairs import frozen_variables
@@ -87,7 +88,7 @@ def _awaited(node: NodeDef) -> list[str]:
     """A reference was read only once its reader had all of its inputs."""
     if node.op == "Merge":
         return []
-    return sorted({*control_inputs(node), *(f"^{graphs.node_of(name)}" for name in data_inputs(node))})
+    return sorted({*control_inputs(node), *(f"^{node_of(name)}" for name in data_inputs(node))})
 
 
 def _on_handles(node: NodeDef, handles: Mapping[str, str]) -> list[NodeDef]:

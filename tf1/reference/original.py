@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from opship.answers import Example, Tensors, numpy_dtype
-from opship.errors import OpshipError
+from opship.errors import OpshipError, tensorflow_cause
 from opship.tf1.conversion.signatures import Interface
 from opship.tf1.conversion.startup import plan_startup
 from opship.tf1.graph import graphs, large_constants, op_types, tensors, variables
@@ -32,7 +32,7 @@ def first_answer(model: Model, interface: Interface, given: Tensors | None) -> E
     try:
         original = _Original(model, interface)
     except (ValueError, OpshipError, tf.errors.OpError) as error:
-        raise UnprovenError(f"the original cannot run: {_cause(error)}") from error
+        raise UnprovenError(f"the original cannot run: {tensorflow_cause(error)}") from error
     if given is not None:
         return original.first_answer([given], "the original cannot run on the examples", seconds=0)
     placeholders = {key: original.graph.get_tensor_by_name(f"{name}:0") for key, name in interface.feeds.items()}
@@ -71,7 +71,7 @@ class _Original:
                 try:
                     return Example(inputs, self._run(session, inputs, seconds))
                 except (ValueError, tf.errors.OpError) as error:
-                    log.debug("The original refused an input: %s", _cause(error))
+                    log.debug("The original refused an input: %s", tensorflow_cause(error))
                     errors.append(error)
                 if isinstance(errors[-1], tf.errors.DeadlineExceededError):
                     break
@@ -80,7 +80,7 @@ class _Original:
         finally:
             if session:
                 session.close()
-        raise UnprovenError(f"{failure}: {_cause(errors[0])}")
+        raise UnprovenError(f"{failure}: {tensorflow_cause(errors[0])}")
 
     def _start(self) -> tf.compat.v1.Session:
         session = tf.compat.v1.Session(graph=self.graph)
@@ -89,7 +89,7 @@ class _Original:
                 session.run(list(stage), self._constants)
         except tf.errors.OpError as error:
             session.close()
-            raise UnprovenError(f"the original cannot start: {_cause(error)}") from error
+            raise UnprovenError(f"the original cannot start: {tensorflow_cause(error)}") from error
         return session
 
     def _run(self, session: tf.compat.v1.Session, inputs: Tensors, seconds: int) -> Tensors:
@@ -114,11 +114,3 @@ def _joined(first: GraphDef, second: GraphDef) -> GraphDef:
     known = {function.signature.name for function in first.library.function}
     joined.library.function.extend(each for each in second.library.function if each.signature.name not in known)
     return joined
-
-
-def _cause(error: Exception) -> str:
-    lines = [line.strip() for line in str(getattr(error, "message", error)).splitlines()]
-    telling = (
-        line for line in lines if line and not line.startswith(("Graph execution error", "Detected at", "File "))
-    )
-    return next((line for line in telling if not line.startswith(("Node: ", "<stack"))), type(error).__name__)[:400]

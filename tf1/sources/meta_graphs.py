@@ -5,12 +5,11 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
-from tensorflow.core.framework import variable_pb2
-from tensorflow.core.protobuf import meta_graph_pb2
-
 from opship.bundle import DEFAULT_SIGNATURE
+from opship.graph_defs import node_of
+from opship.tensorflow_private import message_class
 from opship.tf1.graph import graphs
-from opship.tf1.graph.graphs import GraphDef, node_of, with_port
+from opship.tf1.graph.graphs import GraphDef, with_port
 from opship.tf1.sources import wire
 from opship.tf1.sources.model import StoredSignature
 
@@ -65,7 +64,7 @@ def assets(meta: Any, graph: GraphDef, folder: Path) -> dict[str, Path]:
             found[node.name] = _moved_file(os.fsdecode(path.item()), folder)
     # A session bundle's AssetFile has the same fields as AssetFileDef.
     packed = [each for name in ("saved_model_assets", "serving_assets") for each in _any_values(meta, name)]
-    for declared in [*meta.asset_file_def, *map(meta_graph_pb2.AssetFileDef.FromString, packed)]:
+    for declared in [*meta.asset_file_def, *map(message_class("AssetFileDef").FromString, packed)]:
         relative = Path(declared.filename)
         stays_inside = not relative.is_absolute() and ".." not in relative.parts
         found[node_of(declared.tensor_info.name)] = folder / "assets" / (relative if stays_inside else relative.name)
@@ -80,7 +79,7 @@ def _moved_file(recorded: str, folder: Path) -> Path:
 
 
 def _collection(meta: Any, name: str) -> Any:
-    return meta.collection_def[name] if name in meta.collection_def else meta_graph_pb2.CollectionDef()
+    return meta.collection_def[name] if name in meta.collection_def else message_class("CollectionDef")()
 
 
 def _any_values(meta: Any, name: str) -> list[bytes]:
@@ -89,8 +88,8 @@ def _any_values(meta: Any, name: str) -> list[bytes]:
 
 def _variables(meta: Any, name: str) -> Iterator[Any]:
     collection = _collection(meta, name)
-    yield from map(variable_pb2.VariableDef.FromString, collection.bytes_list.value)
-    yield from (variable_pb2.VariableDef(variable_name=each) for each in collection.node_list.value)
+    yield from map(message_class("VariableDef").FromString, collection.bytes_list.value)
+    yield from (message_class("VariableDef")(variable_name=each) for each in collection.node_list.value)
 
 
 def _dense(infos: Mapping[str, Any]) -> dict[str, str]:

@@ -5,10 +5,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import tensorflow as tf
 from google.protobuf import message, text_format
-from tensorflow.core.protobuf import meta_graph_pb2, saved_model_pb2
 
 from opship.errors import OpshipError, UsageError
+from opship.tensorflow_private import message_class
 from opship.tf1.graph import graphs, large_constants, op_types
 from opship.tf1.graph.graphs import GraphDef
 from opship.tf1.sources import checkpoint_files, meta_graphs, savers
@@ -18,8 +19,8 @@ from opship.tf1.sources.model import Kind, Model
 MAX_FILE_BYTES = 2**31 - 1
 _MESSAGES = {
     "GraphDef": GraphDef,
-    "MetaGraphDef": meta_graph_pb2.MetaGraphDef,
-    "SavedModel": saved_model_pb2.SavedModel,
+    "MetaGraphDef": tf.compat.v1.MetaGraphDef,
+    "SavedModel": message_class("SavedModel"),
 }
 _DAMAGE_FIX = "Download or export it again."
 
@@ -30,7 +31,7 @@ def read_model(source: ModelSource, tags: Sequence[str] = ()) -> Model:
     parsed = _parse(source)
     kind: Kind
     if source.format.message == "GraphDef":
-        kind, meta, stored = "frozen_graph", meta_graph_pb2.MetaGraphDef(), parsed
+        kind, meta, stored = "frozen_graph", tf.compat.v1.MetaGraphDef(), parsed
     else:
         kind = "saved_model" if source.format.message == "SavedModel" else "checkpoint"
         meta = _choose_meta_graph(parsed.meta_graphs, tags) if kind == "saved_model" else parsed

@@ -9,7 +9,8 @@ import numpy as np
 import tensorflow as tf
 
 from opship.answers import Array
-from opship.errors import OpshipError
+from opship.errors import OpshipError, tensorflow_cause
+from opship.graph_defs import ancestors, node_of
 from opship.tf1.graph import graphs, op_types
 from opship.tf1.graph.graphs import GraphDef, NodeDef, Nodes, data_inputs, helper_name, make_node
 from opship.tf1.sources import checkpoint_files, formats
@@ -40,7 +41,7 @@ def add_restore_op(graph: GraphDef, prefix: Path, slices: Mapping[str, tuple[str
 def restorers(nodes: Nodes, restore_op: str) -> dict[str, list[NodeDef]]:
     """By variable or table: the saver's nodes that write stored values into it."""
     found = defaultdict(list)
-    for name in sorted(graphs.ancestors(nodes, [restore_op])):
+    for name in sorted(ancestors(nodes, [restore_op])):
         node = nodes[name]
         if node.op not in _ADAPTERS and stored_tensors(nodes, node) and (target := graphs.origin(nodes, node.input[0])):
             found[target.name].append(node)
@@ -52,7 +53,7 @@ def stored_tensors(nodes: Nodes, restorer: NodeDef) -> list[str]:
     found = []
     for tensor in data_inputs(restorer)[1:]:
         for _ in range(len(_ADAPTERS) + 1):
-            node = nodes.get(graphs.node_of(tensor))
+            node = nodes.get(node_of(tensor))
             if node is not None and node.op in _ADAPTERS:
                 tensor = data_inputs(node)[0]
         if node is not None and node.op in op_types.RESTORES:
@@ -69,7 +70,7 @@ def read_stored(nodes: Nodes, tensors: Sequence[str], prefix: Path) -> dict[str,
 
 
 def _read(nodes: Nodes, tensor: str, path: str) -> Array:
-    node, port = nodes[graphs.node_of(tensor)], graphs.port_of(tensor)
+    node, port = nodes[node_of(tensor)], graphs.port_of(tensor)
     listed = [graphs.constant_value(graphs.origin(nodes, name)) for name in data_inputs(node)[1:]]
     key, part = [*(np.ravel(np.asarray(each))[port] for each in listed), b""][:2]
     dtype = node.attr["dtypes"].list.type[port] if node.op == "RestoreV2" else node.attr["dt"].type
@@ -100,9 +101,8 @@ def _reading(prefix: Path) -> Iterator[str]:
     try:
         yield checked_restore_path(prefix)
     except (tf.errors.OpError, ValueError) as error:
-        cause = str(getattr(error, "message", error)).rpartition("}} ")[2].partition(" [Op:")[0]
         raise OpshipError(
-            f"Cannot read the checkpoint {prefix}: {cause}",
+            f"Cannot read the checkpoint {prefix}: {tensorflow_cause(error)}",
             fix="Its data is truncated, incomplete, or from another model. Copy all of its files again.",
         ) from error
 

@@ -42,7 +42,7 @@ class Axis:
         return round(self.start + share * (self.end - self.start), 1)
 
     @property
-    def ticks(self) -> list[tuple[float, str]]:
+    def tick_labels(self) -> list[tuple[float, str]]:
         return [(self.place(tick), f"{tick:,.7g}") for tick in self.ticks]
 
 

@@ -9,7 +9,20 @@ from opship.kernels.resource import Resource
 
 
 class MatrixAccumulator(Resource):
-    """Sums float32 matrices in double precision. The first one fixes the shape, until `reset`."""
+    """Sums float32 matrices in double precision. The first one fixes the shape, until `reset`.
+
+    Args:
+        shared_name: Objects with the same name share their state. Without one, an object has its own.
+
+    Raises:
+        tf.errors.InvalidArgumentError: A later matrix has another shape.
+
+    Example:
+        total = MatrixAccumulator()
+        total.accumulate([[1.0, 2.0]])
+        total.accumulate([[3.0, 4.0]])
+        total.mean()  # [[2.0, 3.0]]
+    """
 
     def __init__(self, *, shared_name: str | None = None) -> None:
         super().__init__(wrappers(), "opship_matrix_accumulator", shared_name=shared_name)

@@ -10,7 +10,20 @@ from opship.kernels.resource import Resource
 
 
 class Buffer(Resource):
-    """`size` float32 values that start at zero. They are freed with the last handle, or by `close`."""
+    """An array of float32 that starts at zero. It is freed with its last handle, or by `close`.
+
+    Args:
+        size: How many values it holds.
+        shared_name: Objects with the same name share their state. Without one, an object has its own.
+
+    Raises:
+        tf.errors.InvalidArgumentError: `size` is not positive, or a later index is out of range.
+
+    Example:
+        table = Buffer(1000)
+        table.write([7], [0.5])
+        table.read([7, 8])  # [0.5, 0.0]
+    """
 
     def __init__(self, size: int, *, shared_name: str | None = None) -> None:
         self.size = operator.index(size)

@@ -9,7 +9,15 @@ from opship.kernels.resource import Resource
 
 
 class Counter(Resource):
-    """An int64 that starts at zero."""
+    """An int64 that starts at zero.
+
+    Args:
+        shared_name: Objects with the same name share their state. Without one, an object has its own.
+
+    Example:
+        counter = Counter()
+        counter.increment(3)  # 3
+    """
 
     def __init__(self, *, shared_name: str | None = None) -> None:
         super().__init__(wrappers(), "opship_counter", shared_name=shared_name)

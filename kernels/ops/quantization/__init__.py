@@ -10,14 +10,36 @@ from opship.kernels.ops.wrappers import wrappers
 
 
 def quantize(values: Any) -> tf.Tensor:
-    """Round float32 to the nearest int32, halves away from zero. It saturates, and NaN is an InvalidArgumentError."""
+    """Round to the nearest int32, halves away from zero. Values beyond its range saturate.
+
+    Args:
+        values: A float32 tensor of any shape.
+
+    Raises:
+        tf.errors.InvalidArgumentError: A value is NaN.
+
+    Example:
+        quantize([0.5, -1.4])  # [1, -1]
+    """
     return wrappers().opship_quantize(values)
 
 
 def fake_quantize(values: Any, step: Any = 1.0, low: Any = -math.inf, high: Any = math.inf) -> tf.Tensor:
-    """Round float32 to the nearest multiple of `step`, halves away from zero, then clip to [`low`, `high`].
+    """Round to the nearest multiple of `step`, halves away from zero, then clip. NaN stays NaN.
 
-    The gradient passes straight through where `low <= values <= high`, and is zero elsewhere. NaN stays NaN.
+    The gradient passes straight through where `low <= values <= high`, and is zero elsewhere.
+
+    Args:
+        values: A float32 tensor of any shape.
+        step: The distance between two results.
+        low: The smallest result.
+        high: The largest result.
+
+    Raises:
+        tf.errors.InvalidArgumentError: `step` is not positive and finite, or `low` is above `high`.
+
+    Example:
+        fake_quantize([0.3, 7.0], step=0.5, high=6.0)  # [0.5, 6.0]
     """
     ops = wrappers()
     if tf.executing_eagerly():

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from opship.errors import OpshipError, as_opship_error, did_you_mean
+from opship.errors import OpshipError, as_opship_error, did_you_mean, tensorflow_cause
 from opship.kernels.toolchain.checks.finite_differences import Array, find_disagreement
 from opship.kernels.toolchain.sources.settings import SETTINGS_FILE, OpExample
 from opship.library import Op, open_library
@@ -34,9 +34,9 @@ def run_examples(library: str, examples: Sequence[Mapping[str, Any]], surrogates
         try:
             shown.append(f"{title}: {_run(caller, example, is_surrogate=example.op in surrogates)}.")
         except Exception as error:
-            reported = OpshipError(error.message) if isinstance(error, tf.errors.OpError) else as_opship_error(error)
-            message = re.sub(r"\{\{function_node \S+\}\} ", "", reported.message)
-            raise OpshipError(f"{title} of {SETTINGS_FILE} failed: {message}", fix=reported.fix) from error
+            is_from_op = isinstance(error, tf.errors.OpError)
+            cause = OpshipError(tensorflow_cause(error)) if is_from_op else as_opship_error(error)
+            raise OpshipError(f"{title} of {SETTINGS_FILE} failed: {cause.message}", fix=cause.fix) from error
     return shown
 
 

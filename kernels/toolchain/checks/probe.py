@@ -11,8 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from opship.kernels.toolchain.checks.elf import read_elf
-from opship.kernels.toolchain.checks.rules import ProbeResult
+    from opship.kernels.toolchain.checks.rules import ProbeResult
 
 # Once it is loaded, an op library finds it by name. opship.compatibility knows the path too, but is slower to import.
 if (_spec := find_spec("tensorflow")) and _spec.origin:
@@ -34,6 +33,8 @@ def probe(binary: str, probe_library: str) -> "ProbeResult":
 
 def _unresolved(binary: str) -> list[str]:
     """The dynamic loader stops at the first one, and the author wants them all."""
+    from opship.kernels.toolchain.checks.elf import read_elf
+
     elf = read_elf(Path(binary))
     carried = [Path(binary).with_name(name) for name in elf.needed]
     suppliers = [ctypes.CDLL(None), *(ctypes.CDLL(str(path) if path.exists() else path.name) for path in carried)]

@@ -50,9 +50,9 @@ class BuildSettings(_Strict):
 
     @classmethod
     def parse(cls, fields: Mapping[str, Any], where: str) -> Self:
-        return check(cls, fields, where)._with_flags_sorted(where)
+        return check(cls, fields, where).with_flags_sorted(where)
 
-    def _with_flags_sorted(self, where: str) -> Self:
+    def with_flags_sorted(self, where: str) -> Self:
         """Move the -I, -D and -l that come pasted from a Makefile to the settings that stand for them."""
         homes = {"-I": "include_dirs", "-isystem": "include_dirs", "-D": "defines", "-l": "libraries"}
         lists: dict[str, list[str]] = {"flags": [], **{name: list(getattr(self, name)) for name in homes.values()}}

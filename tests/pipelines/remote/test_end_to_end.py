@@ -59,6 +59,7 @@ def test_four_ticks_release_then_rest_then_release_new_data_then_reject_worse(cl
     assert list(cloud.models.versions["nightly"]) == ["1", "2"]
 
 
+@pytest.mark.real_cloud
 @pytest.mark.skipif(not REAL["project"], reason="Costs money. docs/vertex.md says how to run it in a real project.")
 @pytest.mark.timeout(8 * 3600)
 def test_the_same_on_google_cloud(tmp_path):

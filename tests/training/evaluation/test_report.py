@@ -65,10 +65,10 @@ def test_a_regressions_report_plots_predictions_instead_of_classes():
 
 
 @pytest.mark.parametrize("values", [[0], [1, 1], [-3, 0.2], [1e-9, 2e-9], [0.98, 0.9987], [5e8, 7e12]])
-def test_an_axis_encloses_its_values_with_a_few_distinct_marks(values):
+def test_an_axis_encloses_its_values_with_a_few_distinct_ticks(values):
     axis = Axis.around(values, 10, 110)
     assert all(10 <= axis.place(value) <= 110 for value in values)
-    assert 2 <= len({text for _, text in axis.marks}) == len(axis.marks) <= 7
+    assert 2 <= len({text for _, text in axis.tick_labels}) == len(axis.tick_labels) <= 7
 
 
 def test_curves_leave_out_what_is_not_finite():

@@ -5,7 +5,8 @@ from typing import TypedDict
 
 from packaging.version import InvalidVersion, Version
 
-from opship.tf1.graph.graphs import GraphDef, all_nodes
+from opship.graph_defs import all_nodes
+from opship.tf1.graph.graphs import GraphDef
 from opship.tf1.graph.repairs import frozen_variables, placement, retired_ops, shapes
 
 REPAIRS: dict[Callable[[GraphDef], GraphDef], str] = {

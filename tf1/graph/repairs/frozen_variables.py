@@ -2,6 +2,7 @@
 
 import tensorflow as tf
 
+from opship.graph_defs import node_of
 from opship.tf1.graph import graphs, op_types
 from opship.tf1.graph.graphs import GraphDef, NodeDef, control_inputs, data_inputs, helper_name, make_node
 
@@ -56,7 +57,7 @@ def _stranded(graph: GraphDef) -> list[NodeDef]:
     values = [
         tensor
         for tensor in {data_inputs(node)[0] for node in wanting}
-        if (source := nodes.get(graphs.node_of(tensor))) and op_types.definition(source.op)
+        if (source := nodes.get(node_of(tensor))) and op_types.definition(source.op)
         if not op_types.returns_ref(source)
     ]
     # Old queues and tables take string references too, but those were never variables.

@@ -1,6 +1,7 @@
 """Repairs for what a graph says about machines and nodes that are no longer there."""
 
-from opship.tf1.graph.graphs import GraphDef, NodeDef, all_nodes, copy_node, edit_nodes, replace_nodes
+from opship.graph_defs import all_nodes
+from opship.tf1.graph.graphs import GraphDef, NodeDef, copy_node, edit_nodes, replace_nodes
 
 
 def clear_devices(graph: GraphDef) -> GraphDef:

@@ -5,6 +5,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from opship.graph_defs import node_of
 from opship.tf1.graph import graphs, op_types
 from opship.tf1.graph.graphs import GraphDef, NodeDef, control_inputs, data_inputs, helper_name, make_node
 
@@ -68,7 +69,7 @@ class _Expansion:
     def constant(self, value: float, dtype: tf.DType) -> str:
         name = helper_name(self.node.name, str(len(self._nodes)))
         # Waiting for an input puts the constant in the same loop as the node.
-        self._nodes.append(graphs.make_constant(name, value, dtype, [f"^{graphs.node_of(self.inputs[0])}"]))
+        self._nodes.append(graphs.make_constant(name, value, dtype, [f"^{node_of(self.inputs[0])}"]))
         return name
 
     def finish(self, op: str, *inputs: str, **attributes: Any) -> list[NodeDef]:

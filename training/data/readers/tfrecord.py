@@ -8,7 +8,7 @@ from typing import Any
 import tensorflow as tf
 from google.protobuf.message import DecodeError
 
-from opship.errors import OpshipError
+from opship.errors import OpshipError, tensorflow_cause
 from opship.training.data.chunk import Chunk, counting_from, rows_per_chunk
 from opship.training.data.columns import find_label, join_columns
 from opship.training.data.readers.compression import is_gzipped
@@ -32,7 +32,7 @@ def read_tfrecord(path: Path, label: str) -> Iterator[Chunk]:
             yield join_columns(columns, y, place, label)
             rows_before += len(y)
     except tf.errors.OpError as error:
-        cause = re.sub(r"\{\{.*?\}\} ?| ?\[Op:.*", "", error.message).strip()
+        cause = tensorflow_cause(error)
         raise OpshipError(f"{path} is damaged after record {rows_before}: {cause}", fix="Copy it again.") from error
 
 

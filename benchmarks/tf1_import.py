@@ -122,7 +122,7 @@ def main() -> None:
 
 def _write(path: Path, layers: int, megabytes: int) -> None:
     """In a process of its own, because a child starts with its parent's high-water mark."""
-    code = f"from benchmarks.importing import write_graph; write_graph({str(path)!r}, {layers}, {megabytes})"
+    code = f"from benchmarks.tf1_import import write_graph; write_graph({str(path)!r}, {layers}, {megabytes})"
     measure([sys.executable, "-c", code])
 
 

@@ -1,0 +1,47 @@
+"""All that opship uses of TensorFlow and Keras beyond their public APIs. Check it when either is upgraded.
+
+TensorFlow is imported by the first call, not by this module. `opship.kernels.Resource` also overrides the methods that
+`TrackableResource` documents for its subclasses, whose names begin with an underscore.
+"""
+
+from collections.abc import Callable, Sequence
+from importlib import import_module
+from typing import Any, cast
+
+_MESSAGE_MODULES = {
+    "AssetFileDef": "protobuf.meta_graph_pb2",
+    "CallableOptions": "protobuf.config_pb2",
+    "CollectionDef": "protobuf.meta_graph_pb2",
+    "SavedModel": "protobuf.saved_model_pb2",
+    "VariableDef": "framework.variable_pb2",
+}
+
+
+def message_class(name: str) -> Any:
+    """A protocol buffer message of TensorFlow's that `tf` does not export."""
+    return getattr(import_module(f"tensorflow.core.{_MESSAGE_MODULES[name]}"), name)
+
+
+def is_registered(op_name: str) -> bool:
+    """Whether this process knows the op."""
+    import tensorflow as tf
+
+    try:
+        from tensorflow.python.framework import op_def_registry
+    except ImportError:  # The public list lacks only what tf.load_op_library added.
+        return hasattr(tf.raw_ops, op_name)
+    return op_def_registry.get(op_name) is not None
+
+
+def make_callable(session: Any, feeds: Sequence[str], fetches: Sequence[str]) -> Callable[..., Sequence[Any]]:
+    """The cheapest way to run `fetches`: a private method, or the public one if a TensorFlow release drops it."""
+    try:
+        function = session._make_callable_from_options(message_class("CallableOptions")(feed=feeds, fetch=fetches))
+    except (AttributeError, ImportError, TypeError):
+        function = session.make_callable(list(fetches), feed_list=list(feeds))
+    return cast(Callable[..., Sequence[Any]], function)
+
+
+def own_attributes(holder: object) -> dict[str, Any]:
+    """The attributes of a layer or a module, without the lists in which TensorFlow tracks the same values again."""
+    return {name: value for name, value in vars(holder).items() if not name.startswith("_self_")}

@@ -1,0 +1,97 @@
+"""What docs/architecture.md promises to someone who changes opship, tried on an edited copy of the package."""
+
+import ast
+import json
+import os
+import shutil
+import sys
+
+import pytest
+import yaml
+
+from opship import layout
+from opship.components import STEPS
+from tests.support import GUARD, ROOT, run
+
+ENVIRONMENT = "from opship.components.fingerprint.environment import environment_digest as d; print(d())"
+NEW_PARAMETER = """
+import json
+from kfp import compiler
+from opship.components.runtime import step_function
+from opship.pipelines import train_and_deploy
+
+compiler.Compiler().compile(train_and_deploy(), "pipeline.yaml")
+print(json.dumps([step_function("fingerprint")(None, dropout=value).inputs_digest for value in (0.5, 0.5, 0.25)]))
+"""
+
+
+@pytest.fixture
+def package(tmp_path):
+    copy = shutil.copytree(layout.CORE, tmp_path / "opship")
+    for name, folder in layout.folders().items():
+        shutil.copytree(folder, copy / name)
+    return copy
+
+
+def printed(package, code):
+    path = os.pathsep.join([str(package.parent), str(GUARD)])
+    return run([sys.executable, "-c", code], cwd=package.parent, env={"PYTHONPATH": path}).stdout
+
+
+def test_one_declaration_takes_a_parameter_to_the_pipeline_its_step_and_the_digest(package):
+    declarations, group = package / "parameters.py", "class TrainingParameters(Parameters):\n"
+    line = '    dropout: float = parameter(0.5, "The share to drop.", steps=["train"], digest="value")\n'
+    declarations.write_text(declarations.read_text().replace(group, group + line))
+    first, again, changed = json.loads(printed(package, NEW_PARAMETER))
+    assert first == again != changed
+    spec = next(yaml.safe_load_all((package.parent / "pipeline.yaml").read_text()))
+    for part in (spec["root"], spec["components"]["comp-train"], spec["components"]["comp-fingerprint"]):
+        declared = part["inputDefinitions"]["parameters"]["dropout"]
+        assert (declared["defaultValue"], declared["description"]) == (0.5, "The share to drop.")
+    passed = spec["root"]["dag"]["tasks"]["fingerprint"]["inputs"]["parameters"]["dropout"]
+    assert passed == {"componentInputParameter": "dropout"}
+
+
+def test_only_code_that_can_change_a_model_retrains_it(package):
+    def digest_after_editing(*files):
+        for file in files:
+            (package / file).write_text((package / file).read_text() + "# edited\n")
+        return printed(package, ENVIRONMENT)
+
+    before = digest_after_editing()
+    assert digest_after_editing("serving/server.py", "cli/run.py", "release/client.py") == before
+    assert digest_after_editing("training/loop.py") != before
+
+
+@pytest.mark.parametrize("step", STEPS)
+def test_a_components_body_is_one_call_to_the_stable_entry_point(step):
+    spec = next(yaml.safe_load_all((ROOT / "components" / step / "component.yaml").read_text()))
+    (executor,) = spec["deploymentSpec"]["executors"].values()
+    _, imported, returned = ast.parse(executor["container"]["command"][-1]).body[-1].body
+    assert ast.unparse(imported) == "from opship.components.runtime import run_task"
+    assert ast.unparse(returned).startswith(f"return run_task({step!r}, ")
+
+
+def test_a_folder_uses_only_what_the_init_files_of_the_others_offer():
+    folders = {"core": layout.CORE, **layout.folders()}
+    modules = {
+        ".".join(["opship", name, *path.relative_to(folder).with_suffix("").parts])
+        for name, folder in layout.folders().items()
+        for path in folder.rglob("*.py")
+    }
+    reaches = [
+        f"{path}: {imported}"
+        for name, folder in folders.items()
+        for path in folder.rglob("*.py")
+        for imported in imports_of(path)
+        if imported in modules and not imported.startswith(f"opship.{name}.")
+    ]
+    assert reaches == []
+
+
+def imports_of(path):
+    for node in ast.walk(ast.parse(path.read_bytes())):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            yield node.module
