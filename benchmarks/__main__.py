@@ -3,6 +3,6 @@
 import subprocess
 import sys
 
-for name in ("ops", "builds", "serving", "train", "tf1_import", "pipeline"):
+for name in ("ops", "builds", "serving", "serving --http-layers --model dense", "train", "tf1_import", "pipeline"):
     print(f"\n## {name}", flush=True)
-    subprocess.run([sys.executable, "-m", f"benchmarks.{name}"], check=True)
+    subprocess.run([sys.executable, "-m", *f"benchmarks.{name}".split()], check=True)
