@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from opship.cli import output
-from opship.cli.options import IncludeExamples, IncludeSources, Libraries
+from opship.cli.options import IncludeExamples, IncludeSources, Libraries, MergeRequests
 
 
 def command(
@@ -15,6 +15,7 @@ def command(
     examples: Annotated[str, typer.Option(help="An .npz of inputs by name, and of known answers as out:NAME.")] = "",
     include_sources: IncludeSources = True,
     include_examples: IncludeExamples = True,
+    merge_requests: MergeRequests = True,
 ) -> None:
     """Turn a SavedModel and its op libraries into a bundle."""
     from opship import storage
@@ -30,6 +31,7 @@ def command(
             examples=examples,
             include_sources=include_sources,
             include_examples=include_examples,
+            merge_requests=merge_requests,
         )
         document, lines = describe(bundle, destination), list(render(bundle, destination))
     output.result(document, *lines)

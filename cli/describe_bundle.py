@@ -40,6 +40,7 @@ def render(bundle: Bundle, location: str) -> Iterator[RenderableType]:
         "bundle": place_of(bundle.path, location),
         "digest": bundle.digest,
         "origin": f"{manifest.provenance.origin}, on TensorFlow {manifest.tensorflow_version}",
+        "loader": manifest.loader == "python" and "tf.saved_model.load, which its resources need",
         "features": training and _some(training.features),
         "classes": training and _some(training.classes),
         "unproven": manifest.unproven,

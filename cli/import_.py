@@ -9,7 +9,7 @@ from rich.console import RenderableType
 from rich.text import Text
 
 from opship.cli import describe_graph, output
-from opship.cli.options import IncludeExamples, IncludeSources, Libraries, Tags
+from opship.cli.options import IncludeExamples, IncludeSources, Libraries, MergeRequests, Tags
 from opship.errors import UsageError
 
 
@@ -34,6 +34,7 @@ def command(
     freeze: Annotated[bool, typer.Option("--freeze", help="Fold variables into constants.")] = False,
     include_sources: IncludeSources = True,
     include_examples: IncludeExamples = True,
+    merge_requests: MergeRequests = True,
 ) -> None:
     """Turn a TensorFlow 1 model into a bundle, and prove that it answers the same."""
     from opship.parameters import ImportParameters
@@ -50,6 +51,7 @@ def command(
         examples=examples,
         include_sources=include_sources,
         include_examples=include_examples,
+        merge_requests=merge_requests,
     )
     output.result(report, *_render(report))
 

@@ -22,6 +22,9 @@ Tags = Annotated[
     typer.Option("--tag", metavar="TAG", help="A tag of the graph, in a TensorFlow 1 SavedModel. Repeatable."),
 ]
 IncludeSources = Annotated[bool, typer.Option("--sources/--no-sources", help="Carry the libraries' C++ sources.")]
+MergeRequests = Annotated[
+    bool, typer.Option("--merge/--no-merge", help="Let servers merge requests whose rows are shown to be independent.")
+]
 IncludeExamples = Annotated[
     bool, typer.Option("--record-examples/--no-record-examples", help="Record your rows, not generated ones.")
 ]

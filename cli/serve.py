@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from opship.cli import output
-from opship.cli.options import Overrides
+from opship.cli.options import MergeRequests, Overrides
 from opship.errors import OpshipError
 
 
@@ -18,6 +18,7 @@ def command(
     port: Annotated[int | None, typer.Option(help="0 for any free one. Default: AIP_HTTP_PORT, or 8080.")] = None,
     host: Annotated[str | None, typer.Option(help="The address to listen on. Default: loopback.")] = None,
     overrides: Overrides = None,
+    merge_requests: MergeRequests = True,
 ) -> None:
     """Serve a model over HTTP as the serving image does, until Ctrl-C."""
     from opship.serving import ServerSettings, serve
@@ -25,7 +26,14 @@ def command(
     digest = None
     if not bundle and not os.environ.get("AIP_STORAGE_URI"):
         bundle, digest = _live_bundle(overrides or [])
-    settings = ServerSettings.read(os.environ, location=bundle, digest=digest, host=host, port=port)
+    settings = ServerSettings.read(
+        os.environ,
+        location=bundle,
+        digest=digest,
+        host=host,
+        port=port,
+        merge_requests=None if merge_requests else False,
+    )
 
     def announce(url: str) -> None:
         routes = {"predict": url + settings.predict_route, "health": url + settings.health_route}

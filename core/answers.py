@@ -19,6 +19,8 @@ from opship.errors import OpshipError
 Array = NDArray[Any]
 Tensors = dict[str, Array]
 
+NAN_SCORES = "A row's scores are NaN, so it has no label. Look for NaN, Infinity or huge numbers among its features."
+
 
 @dataclass(frozen=True)
 class Example:
@@ -43,6 +45,10 @@ def is_inexact(dtype: np.dtype[Any]) -> bool:
 
 def _is_bfloat16(dtype: np.dtype[Any]) -> bool:
     return dtype.type.__name__ == "bfloat16"
+
+
+def take_rows(tensors: Tensors, rows: slice | Array) -> Tensors:
+    return {key: value[rows] for key, value in tensors.items()}
 
 
 def write_example(path: Path, example: Example) -> None:
@@ -101,6 +107,20 @@ def fits_shape(shape: tuple[int, ...], declared: list[int | None] | None) -> boo
     if declared is None:
         return True
     return len(shape) == len(declared) and all(want in (None, size) for size, want in zip(shape, declared, strict=True))
+
+
+def default_tolerances(outputs: Tensors) -> dict[str, Tolerance]:
+    return {key: _default_tolerance(value) for key, value in outputs.items()}
+
+
+def _default_tolerance(value: Array) -> Tolerance:
+    if not is_inexact(value.dtype):
+        return Tolerance()
+    import ml_dtypes
+
+    sizes = np.abs(value.astype(np.complex128))
+    rtol = max(1e-3, 16 * float(ml_dtypes.finfo(value.dtype).eps))
+    return Tolerance(rtol=rtol, atol=float(f"{rtol / 10 * sizes[np.isfinite(sizes)].max(initial=1e-8):.3g}"))
 
 
 def agreement(expected: Array, actual: Array, tolerance: Tolerance) -> NDArray[np.bool_]:

@@ -18,6 +18,9 @@ HISTORY_FILE = f"{EXTRAS}/history.json"
 EXAMPLES_FILE = f"{EXTRAS}/examples.npz"
 """In a SavedModel on its way to export: inputs, and the answers that the model in memory gave."""
 
+Loader = Literal["graph", "python"]
+"""A session restored as C++ servers do it, or `tf.saved_model.load`."""
+
 
 class TensorInfo(Record):
     dtype: str
@@ -41,6 +44,8 @@ class Recording(Record):
     """The call is replayed whole, in these shapes: rounding can differ between batch sizes."""
     tolerances: dict[str, Tolerance]
     """By output. One that is not listed is checked for dtype and shape alone."""
+    in_rows: bool = False
+    """Every input and output has the same rows, so the call can be sent as "instances"."""
 
 
 class Signature(Record):
@@ -51,6 +56,10 @@ class Signature(Record):
     rows_independent: bool = False
     """Export showed that a row's answer does not depend on its neighbours, so requests may be merged."""
     recording: Recording | None = None
+
+    @property
+    def answers_in_rows(self) -> bool:
+        return self.rows_independent or bool(self.recording and self.recording.in_rows)
 
 
 class BundledLibrary(Record):
@@ -89,6 +98,8 @@ class BundleManifest(Manifest):
     opship_version: str
     tensorflow_version: str
     tags: list[str] = Field(default_factory=lambda: ["serve"])
+    loader: Loader = "graph"
+    """`python` when the graph loader would lose the state of a resource."""
     signatures: dict[str, Signature]
     libraries: list[BundledLibrary] = Field(default_factory=list)
     provenance: Provenance = Field(default_factory=Provenance)

@@ -31,6 +31,8 @@ class Op(Record):
     has_shape_function: bool
     devices: list[str]
     """The device types that it has a kernel for."""
+    rows_independent: bool = False
+    """Its author declares that each row of its outputs comes from that row of its inputs alone."""
 
     @property
     def signature(self) -> str:

@@ -216,6 +216,12 @@ class ExportParameters(Parameters):
         steps=["export_model", "import_graph"],
         digest="value",
     )
+    merge_requests: bool = parameter(
+        True,
+        "Whether servers may answer several requests in one call, where the graph shows that rows are independent.",
+        steps=["export_model", "import_graph"],
+        digest="value",
+    )
 
 
 class GateParameters(Parameters):

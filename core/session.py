@@ -53,13 +53,17 @@ class GraphModel:
         except (tf.errors.OpError, OSError, RuntimeError, ValueError, KeyError) as error:
             self.close()
             raise OpshipError(f"TensorFlow cannot load the SavedModel at {path}: {tensorflow_cause(error)}") from error
-        definitions = {name: found for name, found in meta_graph.signature_def.items() if name not in _NOT_CALLS}
-        self._calls = {name: _Call(self._session, found) for name, found in definitions.items() if _is_dense(found)}
-        self.signatures = {name: self._calls[name].signature for name in sorted(self._calls)}
-        self.unsupported = sorted(set(definitions) - set(self._calls))
-        """Signatures left out because a tensor of theirs is sparse, ragged, quantized, a resource or a variant."""
-        self.definitions = {name: definitions[name] for name in self.signatures}
+        self.definitions = callable_definitions(meta_graph)
         """The SignatureDef messages."""
+        self._calls = {name: _Call(self._session, found) for name, found in self.definitions.items()}
+        self.signatures = {name: call.signature for name, call in self._calls.items()}
+        self.unsupported = {
+            name: _not_dense(found)
+            for name, found in sorted(meta_graph.signature_def.items())
+            if name not in (*_NOT_CALLS, *self._calls)
+        }
+        """Signatures left out, each with its tensors that are sparse, ragged, quantized, resources or variants."""
+        self._has_object_graph = meta_graph.HasField("object_graph_def")
 
     def __enter__(self) -> Self:
         return self
@@ -74,6 +78,23 @@ class GraphModel:
                 f"The model has no signature {signature_name!r}.", fix=did_you_mean(signature_name, self._calls)
             )
         return self._calls[signature_name](inputs)
+
+    def remade_resources(self) -> list[str]:
+        """The ops of saved resources that a session makes anew on every run, so that what it restored is lost.
+
+        A ref-counting handle does that: the resource lives as long as the tensor, which only Python's loader keeps.
+        """
+        import tensorflow as tf
+
+        with self._session.graph.as_default() as graph:
+            # In a TensorFlow 2 model, the graph's own resources are those of the objects that were saved.
+            makers = [op for op in graph.get_operations() if self._has_object_graph and op.type != "VarHandleOp"]
+            handles = [tensor for op in makers for tensor in op.outputs if tensor.dtype == tf.resource]
+            names = [tf.raw_ops.StringFormat(inputs=[handle]) for handle in handles]
+        if not names:
+            return []
+        first, second = self._session.run(names), self._session.run(names)
+        return sorted({handle.op.type for handle, a, b in zip(handles, first, second, strict=True) if a != b})
 
     def close(self) -> None:
         self._session.close()
@@ -134,12 +155,20 @@ class _Call:
         return values
 
 
-def _is_dense(definition: Any) -> bool:
+def callable_definitions(meta_graph: Any) -> dict[str, Any]:
+    """The SignatureDefs that take and give plain arrays, by name."""
+    definitions = sorted(meta_graph.signature_def.items())
+    return {name: found for name, found in definitions if name not in _NOT_CALLS and not _not_dense(found)}
+
+
+def _not_dense(definition: Any) -> list[str]:
     import tensorflow as tf
 
-    infos = [*definition.inputs.values(), *definition.outputs.values()]
-    dtypes = [tf.as_dtype(info.dtype).base_dtype for info in infos if info.dtype]
-    return all(info.name for info in infos) and all(d.is_numpy_compatible and not d.is_quantized for d in dtypes)
+    def is_dense(info: Any) -> bool:
+        dtype = tf.as_dtype(info.dtype or tf.float32).base_dtype
+        return bool(info.name and dtype.is_numpy_compatible and not dtype.is_quantized)
+
+    return sorted(key for key, info in (*definition.inputs.items(), *definition.outputs.items()) if not is_dense(info))
 
 
 def _tensor_name(info: Any) -> str:

@@ -20,7 +20,6 @@ if TYPE_CHECKING:
     from opship.export.generated_inputs import generate_inputs as generate_inputs
     from opship.export.graph_ops import CALLBACK_OPS as CALLBACK_OPS
     from opship.export.rebuild import rebuild_bundle as rebuild_bundle
-    from opship.export.recorded_answers import default_tolerances as default_tolerances
     from opship.export.validation import validate_bundle as validate_bundle
 else:
     __getattr__ = lazy_imports(__name__)

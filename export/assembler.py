@@ -1,26 +1,22 @@
 """Runs in a fresh process: give a copied SavedModel its libraries and recorded answers, and draft its manifest."""
 
 import logging
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import opship
 from opship.answers import Example, read_example, write_example
-from opship.bundle import DEFAULT_SIGNATURE, EXTRAS, BundledLibrary, BundleManifest, Recording, Signature
+from opship.bundle import DEFAULT_SIGNATURE, EXTRAS, BundledLibrary, BundleManifest, Loader, Recording, Signature
 from opship.errors import OpshipError
-from opship.export import graph_ops, recorded_answers, signature_checks
+from opship.export import recorded_answers, signature_checks
 from opship.export.examples import fit_example
-from opship.export.loaders import read_meta_graph
+from opship.export.graph_survey import BUILTIN_NAMESPACE, survey_graph
 from opship.export.request import ANY_SIGNATURE, BundleRequest
 from opship.export.signature_checks import SavedSignature, SignatureBehavior
-from opship.graph_defs import op_nodes
-from opship.library import Library, copy_library, open_library
-from opship.library_loader import load_library
+from opship.loaders import Model
 from opship.session import GraphModel
-from opship.tensorflow_private import is_registered
 
 log = logging.getLogger(__name__)
-_BUILTIN_NAMESPACE = "Opship>"
 
 
 def assemble(**fields: Any) -> dict[str, Any]:
@@ -28,23 +24,29 @@ def assemble(**fields: Any) -> dict[str, Any]:
     import tensorflow as tf
 
     request = BundleRequest(**fields)
-    tags, libraries, ops = _read_graph(request)
-    stateful = {op.name for library, _ in libraries for op in library.manifest.ops if op.stateful}
-    model = GraphModel(request.folder, tags=tags)
-    _check_signatures(model)
+    survey = survey_graph(request)
+    graph_model = GraphModel(request.folder, tags=survey.tags)
+    _check_signatures(graph_model)
+    loader = _choose_loader(graph_model)
     all_saved = [
         SavedSignature(
             request.folder,
-            tags,
+            survey.tags,
             name,
             _with_sources(signature, request, name),
-            ops[name],
-            sorted(ops[name].types & stateful),
+            survey.ops[name],
+            sorted(survey.ops[name].types & survey.stateful_ops),
+            loader,
+            survey.rows.get(name),
         )
-        for name, signature in model.signatures.items()
+        for name, signature in graph_model.signatures.items()
     ]
     examples = _assign_examples(request, all_saved)
-    found, refusals = _observe_all(model, all_saved, examples, request)
+    if loader != "graph":
+        graph_model.close()
+    found, refusals = _observe_all(
+        graph_model if loader == "graph" else all_saved[0].load(), all_saved, examples, request
+    )
     signatures = {saved.name: saved.signature for saved in all_saved}
     for number, saved in enumerate(all_saved):
         if saved.name in found:
@@ -56,60 +58,49 @@ def assemble(**fields: Any) -> dict[str, Any]:
     return BundleManifest(
         opship_version=opship.__version__,
         tensorflow_version=tf.__version__,
-        tags=tags,
+        tags=survey.tags,
+        loader=loader,
         signatures=signatures,
         libraries=[
-            BundledLibrary(path=lib.path.relative_to(request.folder).as_posix(), ops=used) for lib, used in libraries
+            BundledLibrary(path=lib.path.relative_to(request.folder).as_posix(), ops=used)
+            for lib, used in survey.libraries
         ],
         unproven=None if found else " ".join(refusals),
         files={},
     ).model_dump(mode="json")
 
 
-def _read_graph(
-    request: BundleRequest,
-) -> tuple[list[str], list[tuple[Library, list[str]]], dict[str, graph_ops.SignatureOps]]:
-    """Kept apart so that the graph, which may be large, is dropped before the model is loaded."""
-    meta_graph = read_meta_graph(request.folder, request.tags)
-    nodes = list(op_nodes(meta_graph.graph_def))
-    graph_ops.refuse_callbacks(nodes)
-    users = {node.op: node.name for node in reversed(nodes)}
-    libraries = list(_carry_libraries({op: node for op, node in users.items() if not is_registered(op)}, request))
-    ops = {
-        name: graph_ops.signature_ops(
-            meta_graph.graph_def, _names(found.outputs.values()), _names(found.inputs.values())
-        )
-        for name, found in meta_graph.signature_def.items()
-    }
-    return sorted(meta_graph.meta_info_def.tags), libraries, ops
-
-
-def _names(tensors: Iterable[Any]) -> list[str]:
-    return [tensor.name for tensor in tensors]
-
-
-def _carry_libraries(unknown: dict[str, str], request: BundleRequest) -> Iterator[tuple[Library, list[str]]]:
-    offered = [open_library(path) for path in request.libraries]
-    supplied = {op for library in offered for op in library.op_names}
-    if any(op.startswith(_BUILTIN_NAMESPACE) for op in unknown.keys() - supplied):
-        from opship.kernels import builtin_library
-
-        offered.append(builtin_library())
-    for library, ops in graph_ops.choose_libraries(unknown, offered):
-        place = request.folder / EXTRAS / "libraries" / f"{library.name}-{library.digest[:12]}"
-        carried = copy_library(library, place, sources=request.include_sources)
-        load_library(carried.path, gradients=False)
-        yield carried, ops
-
-
 def _check_signatures(model: GraphModel) -> None:
-    for name in model.unsupported:
-        log.warning("Signature %r has sparse, ragged or resource tensors, so it cannot be checked or served.", name)
-    if not model.signatures:
+    causes = [
+        f"Signature {name!r} cannot be checked or served: {', '.join(map(repr, keys))} should be dense, and is "
+        "ragged, sparse, quantized or a handle."
+        for name, keys in model.unsupported.items()
+    ]
+    if model.signatures:
+        for cause in causes:
+            log.warning("%s", cause)
+    elif causes:
+        raise OpshipError(
+            " ".join(causes),
+            fix="Take and give dense tensors: pad a ragged one with .to_tensor(), or give its .values and "
+            ".row_lengths() as two outputs; use tf.sparse.to_dense for a sparse one.",
+        )
+    else:
         raise OpshipError(
             "The SavedModel has no signature that can be served.",
             fix="Save it with tf.saved_model.save(module, path, signatures=...) or with Keras's model.export.",
         )
+
+
+def _choose_loader(model: GraphModel) -> Loader:
+    if not (remade := model.remade_resources()):
+        return "graph"
+    log.info(
+        "The graph loader would make a new resource on every call (%s), so the bundle is served through "
+        "tf.saved_model.load. TF Serving cannot serve it.",
+        ", ".join(remade),
+    )
+    return "python"
 
 
 def _with_sources(signature: Signature, request: BundleRequest, name: str) -> Signature:
@@ -162,7 +153,7 @@ def _outputs_where_they_belong(fitted: dict[str, Example], example: Example) -> 
 
 
 def _observe_all(
-    model: GraphModel,
+    model: Model,
     all_saved: Sequence[SavedSignature],
     examples: Mapping[str, Example],
     request: BundleRequest,
@@ -179,7 +170,7 @@ def _observe_all(
             refusals.append(str(error))
         if saved.may_change_state and saved is not all_saved[-1]:
             model.close()
-            model = GraphModel(saved.path, tags=saved.tags)
+            model = saved.load()
     model.close()
     return found, refusals
 
@@ -192,8 +183,10 @@ def _record(saved: SavedSignature, behavior: SignatureBehavior, file: str) -> Si
         update={
             "changes_state": behavior.changes_state,
             "random": behavior.random,
-            "rows_independent": recording.rows_independent,
-            "recording": Recording(file=file, input_shapes=shapes, tolerances=recording.tolerances),
+            "rows_independent": behavior.rows_independent,
+            "recording": Recording(
+                file=file, input_shapes=shapes, tolerances=recording.tolerances, in_rows=behavior.in_rows
+            ),
         }
     )
 
@@ -214,7 +207,7 @@ def _warn_of_behavior(saved: SavedSignature, behavior: SignatureBehavior, given:
         )
     if recorded_answers.request_bytes(recording.example) > recorded_answers.MOST_REQUEST_BYTES:
         log.warning("One example of %r is over 1.5 MB as JSON, so on Vertex AI it needs a dedicated endpoint.", name)
-    by_hand = [op for op in saved.stateful_custom_ops if not op.startswith(_BUILTIN_NAMESPACE)]
+    by_hand = [op for op in saved.stateful_custom_ops if not op.startswith(BUILTIN_NAMESPACE)]
     if by_hand and not (given and given.outputs):
         log.warning(
             "Signature %r uses %s, and no `out:` examples show that their state is the one you saved.", name, by_hand

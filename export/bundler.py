@@ -45,6 +45,7 @@ def make_bundle(
     tags: Sequence[str] | None = None,
     include_sources: bool = True,
     include_examples: bool = True,
+    merge_requests: bool = True,
     child: Child | None = None,
 ) -> Bundle:
     """Copy a SavedModel with the libraries that it uses, prove it in a fresh process, and record its answers.
@@ -78,6 +79,7 @@ def make_bundle(
                 "sources": sources or {},
                 "include_sources": include_sources,
                 "include_examples": include_examples,
+                "merge_requests": merge_requests,
             }
         )
         drafted = process.call(
@@ -146,6 +148,7 @@ def bundle_from(
     examples: str = "",
     include_sources: bool = True,
     include_examples: bool = True,
+    merge_requests: bool = True,
 ) -> Bundle:
     with Child(preload=["opship.bare_tensorflow"]) as child, tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
@@ -159,6 +162,7 @@ def bundle_from(
             provenance=Provenance.model_validate({"origin": origin, "inputs_digest": inputs_digest}),
             include_sources=include_sources,
             include_examples=include_examples,
+            merge_requests=merge_requests,
             child=child,
         )
 

@@ -42,6 +42,9 @@ class SignatureOps:
     def may_write(self) -> bool:
         return any(op.startswith(_WRITING_OPS) for op in self.types)
 
+    def without_writes(self) -> "SignatureOps":
+        return SignatureOps(frozenset(op for op in self.types if not op.startswith(_WRITING_OPS)))
+
     @property
     def always_writes(self) -> bool:
         return self.may_write and not self.types & _DOUBTFUL_OPS

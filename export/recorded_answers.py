@@ -11,7 +11,7 @@ import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
-from opship.answers import Array, Example, Tensors, agreement, is_inexact
+from opship.answers import Array, Example, Tensors, agreement, default_tolerances, is_inexact, take_rows
 from opship.bundle import Signature, Tolerance
 
 Run = Callable[[Tensors], Tensors | None]
@@ -22,7 +22,6 @@ MOST_REQUEST_BYTES = 1_400_000
 """Under the 1.5 MB that a shared Vertex AI endpoint takes, for the request and for the reply."""
 _MOST_ROWS_TRIED = 64
 _MOST_ROWS_KEPT = 16
-_ROWS_TRIED_ALONE = 8
 _PERTURBATION = 4e-6
 _PERTURBED_PAIRS = 3
 
@@ -32,11 +31,6 @@ class RecordedAnswers:
     example: Example
     tolerances: dict[str, Tolerance]
     """Leaves out an output that no example could hold steady."""
-    rows_independent: bool = False
-
-
-def default_tolerances(outputs: Tensors) -> dict[str, Tolerance]:
-    return {key: _default_tolerance(value) for key, value in outputs.items()}
 
 
 def row_count(signature: Signature, example: Example) -> int | None:
@@ -86,7 +80,7 @@ def shrink(run: Run, signature: Signature, example: Example, most_rows: int) -> 
         fitting = int(batched * MOST_REQUEST_BYTES / max(request_bytes(example), 1))
         if (rows := max(1, min(fitting, most_rows))) >= batched:
             break
-        if (smaller := _answered(run, _take(example.inputs, slice(rows)))) is None:
+        if (smaller := _answered(run, take_rows(example.inputs, slice(rows)))) is None:
             break
         example, batched = smaller, rows
     return example
@@ -114,35 +108,14 @@ def _stable_choice(run: Run, signature: Signature, example: Example) -> Recorded
     stable = stable_rows(run, example, default_tolerances(example.outputs), rows or 1)
     if not stable.any():
         return None
-    kept = _answered(run, _take(example.inputs, np.flatnonzero(stable)[:_MOST_ROWS_KEPT])) if rows else example
+    kept = _answered(run, take_rows(example.inputs, np.flatnonzero(stable)[:_MOST_ROWS_KEPT])) if rows else example
     if kept is None:
         return None
     kept = shrink(run, signature, kept, _MOST_ROWS_KEPT)
     tolerances = default_tolerances(kept.outputs)
     if rows and not stable_rows(run, kept, tolerances, 1).all():
         return None
-    return RecordedAnswers(kept, tolerances, bool(rows) and _rows_are_independent(run, signature, kept, tolerances))
-
-
-def _rows_are_independent(run: Run, signature: Signature, example: Example, tolerances: dict[str, Tolerance]) -> bool:
-    """True only when each row was seen to answer the same alone, in another order, and among other rows."""
-    if (rows := row_count(signature, example)) is None:
-        return False
-    orders = [np.array([row]) for row in range(min(rows, _ROWS_TRIED_ALONE))] + [np.arange(rows)[::-1]]
-    for order in orders:
-        if not agreeing_rows(_take(example.outputs, order), run(_take(example.inputs, order)), tolerances, 1).all():
-            return False
-    shown = any(not np.array_equal(value, value[::-1]) for value in example.inputs.values())
-    for factor in (1000.0, -3.0, 0.37):
-        others = _scaled(example.inputs, lambda _, factor=factor: factor)  # type: ignore[misc]
-        if (crowd := run({key: np.concatenate([others[key], own]) for key, own in example.inputs.items()})) is None:
-            continue
-        if any(value.shape[:1] != (2 * rows,) for value in crowd.values()):
-            return False
-        if not agreeing_rows(example.outputs, _take(crowd, slice(rows, None)), tolerances, 1).all():
-            return False
-        shown |= any(not np.array_equal(others[key], own) for key, own in example.inputs.items())
-    return shown
+    return RecordedAnswers(kept, tolerances)
 
 
 def _perturbed(inputs: Tensors) -> Iterator[Tensors]:
@@ -171,14 +144,6 @@ def _times(value: Array, factor: Array | float) -> Array:
         return np.asarray(value * factor).astype(value.dtype) if is_inexact(value.dtype) else value
 
 
-def _default_tolerance(value: Array) -> Tolerance:
-    if not is_inexact(value.dtype):
-        return Tolerance()
-    sizes = np.abs(value.astype(np.complex128))
-    rtol = max(1e-3, 16 * float(ml_dtypes.finfo(value.dtype).eps))
-    return Tolerance(rtol=rtol, atol=float(f"{rtol / 10 * sizes[np.isfinite(sizes)].max(initial=1e-8):.3g}"))
-
-
 def _json_bytes(value: Array) -> int:
     if value.dtype.kind == "O":
         return sum(6 * len(text) + 16 for text in value.reshape(-1))
@@ -186,10 +151,6 @@ def _json_bytes(value: Array) -> int:
     sample = value.reshape(-1)[:: max(1, value.size // 4096)].astype(np.complex128).real
     per_value = len(repr(sample.tolist())) / max(sample.size, 1)
     return int(value.size * per_value + 4 * sum(np.cumprod(value.shape[:-1])))
-
-
-def _take(tensors: Tensors, rows: slice | Array) -> Tensors:
-    return {key: value[rows] for key, value in tensors.items()}
 
 
 def _answered(run: Run, inputs: Tensors) -> Example | None:

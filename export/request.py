@@ -19,3 +19,4 @@ class BundleRequest(BaseModel):
     sources: dict[str, dict[str, dict[str, str]]]
     include_sources: bool
     include_examples: bool
+    merge_requests: bool

@@ -8,22 +8,23 @@ from pathlib import Path
 
 import numpy as np
 
-from opship.answers import Example, Tensors, find_difference
-from opship.bundle import Signature, Tolerance
+from opship.answers import Example, Tensors, default_tolerances, find_difference
+from opship.bundle import Loader, Signature, Tolerance
 from opship.errors import OpshipError
-from opship.export import recorded_answers
+from opship.export import recorded_answers, row_probes
 from opship.export.generated_inputs import generate_inputs
 from opship.export.graph_ops import SignatureOps
-from opship.export.loaders import GRAPH_LOADER, PYTHON_LOADER, PythonModel
 from opship.export.recorded_answers import RecordedAnswers
-from opship.session import CallError, GraphModel
+from opship.loaders import LOADER_NAMES, LOADERS, Model, PythonModel
+from opship.row_independence import RowFlow
+from opship.session import CallError
 
 log = logging.getLogger(__name__)
 _REPEATS = 2
 _REPEATS_WITH_RANDOM_OPS = 20
 _KEEP_STATE = (
-    "A resource lost its state in the SavedModel. Give it _serialize_to_tensors and _restore_from_tensors, and a "
-    "handle that a graph makes once, not on every run; opship.kernels.Resource does both."
+    "A resource lost its state in the SavedModel. It needs _serialize_to_tensors and _restore_from_tensors that carry "
+    "all of that state, and must be an attribute of what is saved; opship.kernels.Resource has both methods."
 )
 
 
@@ -37,25 +38,34 @@ class SavedSignature:
     signature: Signature
     ops: SignatureOps
     stateful_custom_ops: Sequence[str]
+    loader: Loader
+    """The one that servers will use."""
+    rows: RowFlow | None
+    """None when its requests are not to be merged, whatever the graph shows."""
 
     @property
     def may_change_state(self) -> bool:
         return self.ops.may_write or bool(self.stateful_custom_ops)
 
     def first_answer(self, inputs: Tensors) -> Tensors:
-        with GraphModel(self.path, tags=self.tags) as model:
+        with closing(self.load()) as model:
             return model.run(self.name, inputs)
+
+    def load(self) -> Model:
+        return LOADERS[self.loader](self.path, tags=self.tags)
 
 
 @dataclass(frozen=True)
 class SignatureBehavior:
     first: Example
-    """The first call after loading, through the graph loader."""
+    """The first call after loading, through the loader that servers will use."""
     excused: recorded_answers.Rows | None
     """The rows of `first` whose answers tiny changes can flip; None when it does not come in rows."""
     recording: RecordedAnswers
     random: bool
     changes_state: bool
+    in_rows: bool = False
+    rows_independent: bool = False
 
 
 class NoInputsError(OpshipError):
@@ -63,7 +73,7 @@ class NoInputsError(OpshipError):
 
 
 def observe_behavior(
-    model: GraphModel, saved: SavedSignature, given: Example | None, *, keep_given: bool
+    model: Model, saved: SavedSignature, given: Example | None, *, keep_given: bool
 ) -> SignatureBehavior:
     """Call a freshly loaded `model`. Afterwards its state may have changed."""
 
@@ -97,14 +107,30 @@ def observe_behavior(
             changes_state,
         )
     rows = recorded_answers.row_count(saved.signature, first)
-    excused = (
-        ~recorded_answers.stable_rows(run, first, recorded_answers.default_tolerances(first.outputs), rows)
-        if rows
-        else None
+    excused = ~recorded_answers.stable_rows(run, first, default_tolerances(first.outputs), rows) if rows else None
+    recording = recorded_answers.choose_recording(run, saved.signature, shown)
+    in_rows = (
+        bool(recorded_answers.row_count(saved.signature, recording.example))
+        and recording.tolerances.keys() == recording.example.outputs.keys()
+        and row_probes.keeps_rows(run, recording.example)
     )
-    return SignatureBehavior(
-        first, excused, recorded_answers.choose_recording(run, saved.signature, shown), False, False
-    )
+    independent = in_rows and _rows_are_independent(run, saved, recording)
+    return SignatureBehavior(first, excused, recording, False, False, in_rows, independent)
+
+
+def _rows_are_independent(run: recorded_answers.Run, saved: SavedSignature, recording: RecordedAnswers) -> bool:
+    if saved.rows is None:
+        return False
+    if saved.rows.mixed_by:
+        cause = f"the graph does not show that {saved.rows.mixed_by} keeps rows apart"
+    elif not row_probes.survives_reordering(run, recording.example):
+        cause = "a row's answer changed with the rows beside it"
+    elif saved.rows.custom_ops and not row_probes.survives_strangers(run, recording.example):
+        cause = f"trials did not show that {', '.join(sorted(saved.rows.custom_ops))} keeps rows apart"
+    else:
+        return True
+    log.info("Requests to signature %r will not be merged: %s.", saved.name, cause)
+    return False
 
 
 def compare_loaders(
@@ -116,24 +142,24 @@ def compare_loaders(
         try:
             outputs = model.run(saved.name, behavior.first.inputs)
         except CallError as error:
-            raise _call_failed(saved, PYTHON_LOADER, error) from error
+            raise _call_failed(saved, "python", error) from error
         if before is not None and model.state() != before:
-            behavior = replace(behavior, changes_state=True, recording=RecordedAnswers(behavior.recording.example, {}))
+            shapes_only = RecordedAnswers(behavior.recording.example, {})
+            behavior = replace(behavior, changes_state=True, recording=shapes_only, rows_independent=False)
     if behavior.random:
         return behavior
-    answers = {PYTHON_LOADER: outputs, GRAPH_LOADER: behavior.first.outputs}
+    python, served = LOADER_NAMES["python"], LOADER_NAMES[saved.loader]
+    answers = {python: outputs, served: behavior.first.outputs}
     original = given.outputs if given else {}
     for loader, found in answers.items():
         if difference := _difference(original, found, behavior.excused, tolerance):
             raise _changed_answers(saved, f"through {loader} as the original model did", difference)
     if difference := _difference(outputs, behavior.first.outputs, behavior.excused, tolerance):
-        raise _changed_answers(saved, f"through {GRAPH_LOADER} as through {PYTHON_LOADER}", difference)
+        raise _changed_answers(saved, f"through {served} as through {python}", difference)
     return behavior
 
 
-def _first_call(
-    model: GraphModel, saved: SavedSignature, candidates: Iterable[Tensors], given: Example | None
-) -> Example:
+def _first_call(model: Model, saved: SavedSignature, candidates: Iterable[Tensors], given: Example | None) -> Example:
     errors = []
     for inputs in candidates:
         try:
@@ -141,7 +167,7 @@ def _first_call(
         except CallError as error:
             errors.append(error)
     if given or errors[0].kind in ("FailedPreconditionError", "NotFoundError"):
-        raise _call_failed(saved, GRAPH_LOADER, errors[0])
+        raise _call_failed(saved, saved.loader, errors[0])
     raise NoInputsError(f"Signature {saved.name!r} refused every generated input: {errors[0]}")
 
 
@@ -154,7 +180,7 @@ def _agree(expected: Tensors, found: Tensors | None) -> bool:
 def _difference(
     expected: Tensors, found: Tensors, excused: recorded_answers.Rows | None, tolerance: Tolerance | None
 ) -> str | None:
-    for key, default in recorded_answers.default_tolerances(expected).items():
+    for key, default in default_tolerances(expected).items():
         wanted, actual, allowed = expected[key], found[key], tolerance or default
         if excused is not None and wanted.shape == actual.shape:
             flipped = ~recorded_answers.agreeing_rows({key: wanted}, {key: actual}, {key: allowed}, len(excused))
@@ -174,10 +200,12 @@ def _changed_answers(saved: SavedSignature, comparison: str, difference: str) ->
     )
 
 
-def _call_failed(saved: SavedSignature, loader: str, error: CallError) -> OpshipError:
+def _call_failed(saved: SavedSignature, loader: Loader, error: CallError) -> OpshipError:
     fix = ""
     if "variable" in str(error).lower() and error.kind in ("FailedPreconditionError", "NotFoundError"):
         fix = "A variable was not saved. Save a Keras 3 model with model.export, not with tf.saved_model.save."
     elif saved.stateful_custom_ops and error.kind != "InvalidArgumentError":
         fix = _KEEP_STATE
-    return OpshipError(f"In a fresh process, signature {saved.name!r} fails through {loader}: {error}", fix=fix)
+    return OpshipError(
+        f"In a fresh process, signature {saved.name!r} fails through {LOADER_NAMES[loader]}: {error}", fix=fix
+    )

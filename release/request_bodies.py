@@ -55,7 +55,7 @@ def example_request(bundle: Bundle, name: str = "") -> dict[str, Any] | None:
     if not signature.recording:
         return None
     inputs = read_example(bundle.path / signature.recording.file).inputs
-    if signature.rows_independent:
+    if signature.answers_in_rows:
         inputs = {key: value[:1] for key, value in inputs.items()}
     return request_body(signature, inputs, name=name)
 

@@ -82,5 +82,5 @@ def _compare(signature: Signature, example: Example, reply: Json) -> str | None:
 def _fits_rows(signature: Signature, inputs: Tensors) -> bool:
     leading = {np.shape(value)[:1] for value in inputs.values()}
     shapes = [info.shape for info in signature.outputs.values()]
-    outputs_have_rows = signature.rows_independent or (len(shapes) == 1 and bool(shapes[0]))
+    outputs_have_rows = signature.answers_in_rows or (len(shapes) == 1 and bool(shapes[0]))
     return outputs_have_rows and len(leading) == 1 and not leading & {(), (0,)}

@@ -16,7 +16,7 @@ class Request(Protocol):
     """What the workers need of a request, whichever protocol brought it."""
 
     chunks: list[bytes | bytearray]
-    """The body, which is let go once a worker has it."""
+    """The body, which is let go when no worker will need it again."""
     size: int
     accept: bytes
 

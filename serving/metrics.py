@@ -18,6 +18,7 @@ _latency = Histogram(
 batch_size = Histogram("opship_batch_size", "Requests in one call of the model.", buckets=_SIZES, registry=_registry)
 queue_depth = Gauge("opship_queue_depth", "Requests waiting for a worker.", registry=_registry)
 workers = Gauge("opship_workers", "Workers that have loaded the model.", registry=_registry)
+merging = Gauge("opship_merging", "1 while requests may be merged into one call.", registry=_registry)
 workers_lost = Counter("opship_workers_lost", "Workers that crashed or hung.", registry=_registry)
 
 _errors_with = cache(_errors.labels)

@@ -26,7 +26,9 @@ _NUMBERS: dict[str, tuple[str, type[int] | type[float], float]] = {
     "call_timeout": ("OPSHIP_CALL_TIMEOUT", float, 0.1),
     "client_timeout": ("OPSHIP_CLIENT_TIMEOUT", float, 0.1),
 }
-VARIABLES = (*_TEXTS.values(), *(variable for variable, _, _ in _NUMBERS.values()))
+_MERGE = "OPSHIP_MERGE_REQUESTS"
+_SWITCH = {"1": True, "true": True, "0": False, "false": False}
+VARIABLES = (_MERGE, *_TEXTS.values(), *(variable for variable, _, _ in _NUMBERS.values()))
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,7 @@ class ServerSettings:
     max_queue: int = 1024
     call_timeout: float = 30.0
     client_timeout: float = 10.0
+    merge_requests: bool = True
 
     @property
     def max_held_bytes(self) -> int:
@@ -58,6 +61,10 @@ class ServerSettings:
         for name, (key, kind, least) in _NUMBERS.items():
             if environment.get(key):
                 fields[name] = _number(key, environment[key], kind, least)
+        if text := environment.get(_MERGE):
+            if text.lower() not in _SWITCH:
+                raise UsageError(f"{_MERGE} should be 1, 0, true or false and is {text!r}.")
+            fields["merge_requests"] = _SWITCH[text.lower()]
         settings = cls(**fields | {name: value for name, value in chosen.items() if value is not None})
         if not settings.location:
             raise UsageError(

@@ -46,6 +46,7 @@ def import_model(
     inputs_digest: str = "",
     include_sources: bool = True,
     include_examples: bool = True,
+    merge_requests: bool = True,
 ) -> dict[str, Any]:
     """Write a bundle at `destination` and return the report. A failure leaves nothing there."""
     _check_places(location, destination)
@@ -76,6 +77,7 @@ def import_model(
             prover,
             include_sources=include_sources,
             include_examples=include_examples,
+            merge_requests=merge_requests,
         )
     return _report(bundle, destination)
 
@@ -89,6 +91,7 @@ def prove(
     *,
     include_sources: bool = True,
     include_examples: bool = True,
+    merge_requests: bool = True,
 ) -> Bundle:
     return make_bundle(
         conversion.saved_model,
@@ -101,6 +104,7 @@ def prove(
         child=child,
         include_sources=include_sources,
         include_examples=include_examples,
+        merge_requests=merge_requests,
     )
 
 

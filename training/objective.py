@@ -9,7 +9,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from opship.answers import Array
+from opship.answers import NAN_SCORES, Array
 from opship.errors import OpshipError
 from opship.training.data.labels import LabelSummary, as_classes
 from opship.training.data.spool import Rows
@@ -94,7 +94,10 @@ def answer(outputs: Any, task: Task, *, are_logits: bool) -> dict[str, Any]:
         scores = tf.nn.softmax(outputs) if are_logits else outputs
     classes = as_classes(task.classes)
     labels = tf.constant(classes, tf.string if isinstance(classes[0], str) else tf.int64)
-    return {"scores": scores, "label": tf.gather(labels, tf.argmax(scores, axis=1))}
+    # The argmax of NaNs is the first class.
+    are_numbers = tf.raw_ops.Assert(condition=~tf.reduce_any(tf.math.is_nan(scores)), data=[NAN_SCORES])
+    with tf.control_dependencies([are_numbers]):
+        return {"scores": scores, "label": tf.gather(labels, tf.argmax(scores, axis=1))}
 
 
 def _check_outputs(task: Task, labels: LabelSummary, shape: Sequence[int]) -> None:

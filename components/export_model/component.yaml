@@ -8,6 +8,7 @@
 #    include_sources: bool [Default: True]
 #    inputs_digest: str
 #    libraries: system.Artifact
+#    merge_requests: bool [Default: True]
 #    model: system.Model
 # Outputs:
 #    bundle: system.Model
@@ -57,6 +58,12 @@ components:
 
             tell when nothing has changed.'
           parameterType: STRING
+        merge_requests:
+          defaultValue: true
+          description: Whether servers may answer several requests in one call, where
+            the graph shows that rows are independent.
+          isOptional: true
+          parameterType: BOOLEAN
     outputDefinitions:
       artifacts:
         bundle:
@@ -91,26 +98,28 @@ deploymentSpec:
           \ *\n\ndef export_model(\n    model: Input[Model],\n    inputs_digest: str,\n\
           \    bundle: Output[Model],\n    libraries: Optional[Input[Artifact]] =\
           \ None,\n    examples: Optional[Input[Artifact]] = None,\n    include_sources:\
-          \ bool = True,\n    include_examples: bool = True,\n) -> NamedTuple('Outputs',\
-          \ [('bundle_digest', str)]):\n    \"\"\"Turns any SavedModel into a bundle,\
-          \ proven in a fresh process through both of TensorFlow's loaders.\n\n  \
-          \  May be cached.\n\n    Args:\n        model: A SavedModel folder, from\
-          \ `train` or from anywhere else.\n        inputs_digest: From `fingerprint`.\
-          \ It keys the cache, and the bundle records it so that `resolve_live` can\n\
-          \            tell when nothing has changed.\n        bundle: The SavedModel\
-          \ with the op libraries that it uses, a manifest and recorded answers.\n\
-          \        libraries: The set from `build_kernels`, or one op library. The\
-          \ built-in ops need none.\n        examples: An .npz of inputs by name,\
-          \ with known answers as `out:NAME`. By default, those that `train` left\n\
-          \            in the model, or generated ones.\n        include_sources:\
-          \ Whether the bundle carries the C++ sources, which rebuilding it for a\
-          \ newer TensorFlow needs.\n        include_examples: Whether the bundle's\
-          \ recorded answers are for real rows. When false, they are for generated\
-          \ ones.\n\n    Returns:\n        bundle_digest: The SHA-256 of the bundle's\
-          \ manifest.\n    \"\"\"\n    from opship.components.runtime import run_task\n\
-          \n    return run_task('export_model', model=model, inputs_digest=inputs_digest,\
-          \ bundle=bundle, libraries=libraries, examples=examples, include_sources=include_sources,\
-          \ include_examples=include_examples)\n\n"
+          \ bool = True,\n    include_examples: bool = True,\n    *,\n    merge_requests:\
+          \ bool = True,\n) -> NamedTuple('Outputs', [('bundle_digest', str)]):\n\
+          \    \"\"\"Turns any SavedModel into a bundle, proven in a fresh process\
+          \ through both of TensorFlow's loaders.\n\n    May be cached.\n\n    Args:\n\
+          \        model: A SavedModel folder, from `train` or from anywhere else.\n\
+          \        inputs_digest: From `fingerprint`. It keys the cache, and the bundle\
+          \ records it so that `resolve_live` can\n            tell when nothing has\
+          \ changed.\n        bundle: The SavedModel with the op libraries that it\
+          \ uses, a manifest and recorded answers.\n        libraries: The set from\
+          \ `build_kernels`, or one op library. The built-in ops need none.\n    \
+          \    examples: An .npz of inputs by name, with known answers as `out:NAME`.\
+          \ By default, those that `train` left\n            in the model, or generated\
+          \ ones.\n        include_sources: Whether the bundle carries the C++ sources,\
+          \ which rebuilding it for a newer TensorFlow needs.\n        include_examples:\
+          \ Whether the bundle's recorded answers are for real rows. When false, they\
+          \ are for generated ones.\n        merge_requests: Whether servers may answer\
+          \ several requests in one call, where the graph shows that rows are independent.\n\
+          \n    Returns:\n        bundle_digest: The SHA-256 of the bundle's manifest.\n\
+          \    \"\"\"\n    from opship.components.runtime import run_task\n\n    return\
+          \ run_task('export_model', model=model, inputs_digest=inputs_digest, bundle=bundle,\
+          \ libraries=libraries, examples=examples, include_sources=include_sources,\
+          \ include_examples=include_examples, merge_requests=merge_requests)\n\n"
         image: opship-tasks:0.2.0
 pipelineInfo:
   name: export-model
@@ -148,6 +157,8 @@ root:
               componentInputParameter: include_sources
             inputs_digest:
               componentInputParameter: inputs_digest
+            merge_requests:
+              componentInputParameter: merge_requests
         taskInfo:
           name: export-model
   inputDefinitions:
@@ -192,6 +203,12 @@ root:
 
           tell when nothing has changed.'
         parameterType: STRING
+      merge_requests:
+        defaultValue: true
+        description: Whether servers may answer several requests in one call, where
+          the graph shows that rows are independent.
+        isOptional: true
+        parameterType: BOOLEAN
   outputDefinitions:
     artifacts:
       bundle:

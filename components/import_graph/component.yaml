@@ -12,6 +12,7 @@
 #    inputs: list [Default: []]
 #    inputs_digest: str
 #    libraries: system.Artifact
+#    merge_requests: bool [Default: True]
 #    outputs: list [Default: []]
 #    source: system.Artifact
 #    tags: list [Default: []]
@@ -84,6 +85,12 @@ components:
           description: What `fingerprint` gave for all inputs; recorded as the bundle's
             provenance.
           parameterType: STRING
+        merge_requests:
+          defaultValue: true
+          description: Whether servers may answer several requests in one call, where
+            the graph shows that rows are independent.
+          isOptional: true
+          parameterType: BOOLEAN
         outputs:
           defaultValue: []
           description: The tensors that callers get. Found from the graph when empty.
@@ -131,33 +138,36 @@ deploymentSpec:
           \ str = '',\n    inputs: list[str] = [],\n    outputs: list[str] = [],\n\
           \    feeds: str = '{}',\n    examples: str = '',\n    freeze: bool = False,\n\
           \    tags: list[str] = [],\n    include_sources: bool = True,\n    include_examples:\
-          \ bool = True,\n    source: Optional[Input[Artifact]] = None,\n) -> NamedTuple('Outputs',\
-          \ [('bundle_digest', str)]):\n    \"\"\"Turn a TensorFlow 1 model into a\
-          \ bundle, and prove that it answers as the original does.\n\n    Args:\n\
-          \        libraries: The op libraries from `build_kernels`. Those that the\
-          \ graph uses travel in the bundle.\n        graph_digest: What `fingerprint`\
-          \ gave for the model and the examples. Not checked for a `source` artifact.\n\
-          \        inputs_digest: What `fingerprint` gave for all inputs; recorded\
-          \ as the bundle's provenance.\n        bundle: The bundle.\n        source:\
-          \ The model as an artifact, instead of `graph`.\n        include_sources:\
-          \ Whether the bundle carries the C++ sources, which rebuilding it for a\
-          \ newer TensorFlow needs.\n        include_examples: Whether the bundle's\
-          \ recorded answers are for real rows. When false, they are for generated\
-          \ ones.\n        graph: A TensorFlow 1 frozen graph, checkpoint or SavedModel,\
-          \ perhaps in an archive.\n        examples: An .npz of inputs to prove the\
-          \ import with. Inputs are generated when it is empty.\n        inputs: The\
-          \ tensors that callers feed. Found from the graph when empty.\n        outputs:\
-          \ The tensors that callers get. Found from the graph when empty.\n     \
-          \   feeds: Tensors to fix, and their values. Text is read as JSON unless\
-          \ the tensor holds strings. It is the text of a JSON object.\n        freeze:\
-          \ Fold variables into constants.\n        tags: The tags of the graph to\
-          \ import, for a SavedModel that has several.\n\n    Returns:\n        bundle_digest:\
-          \ The digest of the bundle.\n    \"\"\"\n    from opship.components.runtime\
-          \ import run_task\n\n    return run_task('import_graph', libraries=libraries,\
-          \ graph_digest=graph_digest, inputs_digest=inputs_digest, bundle=bundle,\
-          \ source=source, include_sources=include_sources, include_examples=include_examples,\
-          \ graph=graph, examples=examples, inputs=inputs, outputs=outputs, feeds=feeds,\
-          \ freeze=freeze, tags=tags)\n\n"
+          \ bool = True,\n    source: Optional[Input[Artifact]] = None,\n    *,\n\
+          \    merge_requests: bool = True,\n) -> NamedTuple('Outputs', [('bundle_digest',\
+          \ str)]):\n    \"\"\"Turn a TensorFlow 1 model into a bundle, and prove\
+          \ that it answers as the original does.\n\n    Args:\n        libraries:\
+          \ The op libraries from `build_kernels`. Those that the graph uses travel\
+          \ in the bundle.\n        graph_digest: What `fingerprint` gave for the\
+          \ model and the examples. Not checked for a `source` artifact.\n       \
+          \ inputs_digest: What `fingerprint` gave for all inputs; recorded as the\
+          \ bundle's provenance.\n        bundle: The bundle.\n        source: The\
+          \ model as an artifact, instead of `graph`.\n        include_sources: Whether\
+          \ the bundle carries the C++ sources, which rebuilding it for a newer TensorFlow\
+          \ needs.\n        include_examples: Whether the bundle's recorded answers\
+          \ are for real rows. When false, they are for generated ones.\n        merge_requests:\
+          \ Whether servers may answer several requests in one call, where the graph\
+          \ shows that rows are independent.\n        graph: A TensorFlow 1 frozen\
+          \ graph, checkpoint or SavedModel, perhaps in an archive.\n        examples:\
+          \ An .npz of inputs to prove the import with. Inputs are generated when\
+          \ it is empty.\n        inputs: The tensors that callers feed. Found from\
+          \ the graph when empty.\n        outputs: The tensors that callers get.\
+          \ Found from the graph when empty.\n        feeds: Tensors to fix, and their\
+          \ values. Text is read as JSON unless the tensor holds strings. It is the\
+          \ text of a JSON object.\n        freeze: Fold variables into constants.\n\
+          \        tags: The tags of the graph to import, for a SavedModel that has\
+          \ several.\n\n    Returns:\n        bundle_digest: The digest of the bundle.\n\
+          \    \"\"\"\n    from opship.components.runtime import run_task\n\n    return\
+          \ run_task('import_graph', libraries=libraries, graph_digest=graph_digest,\
+          \ inputs_digest=inputs_digest, bundle=bundle, source=source, include_sources=include_sources,\
+          \ include_examples=include_examples, merge_requests=merge_requests, graph=graph,\
+          \ examples=examples, inputs=inputs, outputs=outputs, feeds=feeds, freeze=freeze,\
+          \ tags=tags)\n\n"
         image: opship-tasks:0.2.0
 pipelineInfo:
   name: import-graph
@@ -205,6 +215,8 @@ root:
               componentInputParameter: inputs
             inputs_digest:
               componentInputParameter: inputs_digest
+            merge_requests:
+              componentInputParameter: merge_requests
             outputs:
               componentInputParameter: outputs
             tags:
@@ -274,6 +286,12 @@ root:
         description: What `fingerprint` gave for all inputs; recorded as the bundle's
           provenance.
         parameterType: STRING
+      merge_requests:
+        defaultValue: true
+        description: Whether servers may answer several requests in one call, where
+          the graph shows that rows are independent.
+        isOptional: true
+        parameterType: BOOLEAN
       outputs:
         defaultValue: []
         description: The tensors that callers get. Found from the graph when empty.

@@ -188,7 +188,7 @@ def make_library(
         pack(
             binary,
             read_elf(binary),
-            rules.registered_ops(findings),
+            rules.with_declarations(rules.registered_ops(findings), sources.settings.rows_independent),
             name=sources.settings.name,
             compiler=find_compiler().description,
             recipe=sources.recipe,

@@ -13,6 +13,8 @@ from opship.serving.messages import RequestError
 Form = Literal["rows", "columns", "npy", "npz"]
 Specs = dict[str, TensorSpec]
 
+_SEND_INPUTS = 'send "inputs" with one value for it, because "instances" gives it one for each row.'
+
 
 @dataclass(slots=True)
 class Call:
@@ -31,6 +33,9 @@ class Signatures:
             name: {key: TensorSpec("Input", key, info) for key, info in signature.inputs.items()}
             for name, signature in signatures.items()
         }
+        self._scalar_inputs = {
+            name: key for name, specs in self._specs.items() for key, spec in specs.items() if spec.shape == []
+        }
         self._default = next(iter(signatures)) if len(signatures) == 1 else DEFAULT_SIGNATURE
         self.without_rows = {
             name for name, signature in signatures.items() if any(o.shape == [] for o in signature.outputs.values())
@@ -45,6 +50,17 @@ class Signatures:
             advice = did_you_mean(name[:100], self._specs)
             raise RequestError(f"The model has no signature {name[:100]!r}. Set signature_name. {advice}")
         return name, self._specs[name]
+
+    def advice_on_scalars(self, call: Call) -> str:
+        """Rows are stacked, so a flag in each instance reaches a model that wants a scalar as a vector."""
+        specs = self._specs[call.name]
+        stacked = [key for key, value in call.inputs.items() if specs[key].shape is None and value.ndim == 1]
+        return f" If {stacked[0]!r} is a scalar, {_SEND_INPUTS}" if stacked and call.form == "rows" else ""
+
+    def check_rows(self, name: str) -> None:
+        """Refuse the row form for a signature that is known to take a scalar."""
+        if key := self._scalar_inputs.get(name):
+            raise RequestError(f"Input {key!r} is a scalar, so {_SEND_INPUTS}")
 
 
 def check_keys(keys: Collection[str], specs: Specs, where: str = "the request") -> None:

@@ -63,6 +63,7 @@ def _read_call(reader: Reader, signatures: Signatures, name: Any) -> Call:
         name = _read_options({key: reader.value(node) for key, node in fields.items()}, name)
     name, specs = signatures.choose(name)
     if in_rows:
+        signatures.check_rows(name)
         return Call(name, _read_rows(reader, content, specs), "rows")
     return Call(name, _read_columns(reader, content, specs), "columns")
 

@@ -1,6 +1,7 @@
 """Two ways to read a JSON body: a quick one for well-formed requests, and a plain one that has the last word."""
 
 import json
+import math
 from collections.abc import Iterator
 from itertools import chain
 from typing import Any
@@ -34,7 +35,7 @@ class PlainReader:
 
     def __init__(self, body: bytes) -> None:
         try:
-            self.root = json.loads(body.decode("utf-8-sig"))
+            self.root = json.loads(body.decode("utf-8-sig"), parse_float=_finite_float)
         except RecursionError:
             raise RequestError(f"The body is nested more than {MAX_NESTING} levels deep.") from None
         except ValueError as error:
@@ -150,6 +151,12 @@ def levels(value: Any) -> Iterator[list[Any]]:
     while level := [item for item in level if type(item) in (list, dict)]:
         yield level
         level = list(chain.from_iterable(item.values() if type(item) is dict else item for item in level))
+
+
+def _finite_float(text: str) -> float:
+    if math.isinf(number := float(text)):
+        raise RequestError(f"The number {text[:40]} is out of range.")
+    return number
 
 
 def _copy_numbers(node: Any, spec: TensorSpec) -> Array:

@@ -1,22 +1,21 @@
 """Signatures as TF Serving's /metadata route describes them."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
-from opship.bundle import TensorInfo
-from opship.session import GraphModel
+from opship.bundle import Signature, TensorInfo
 
 _DTYPE_NAMES = {"float16": "half", "float32": "float", "float64": "double"}
 
 
-def describe_signatures(model: GraphModel, names: Iterable[str]) -> dict[str, Any]:
+def describe_signatures(signatures: Mapping[str, Signature], definitions: Mapping[str, Any]) -> dict[str, Any]:
     return {
         name: {
-            "inputs": _describe_tensors(model.signatures[name].inputs, model.definitions[name].inputs),
-            "outputs": _describe_tensors(model.signatures[name].outputs, model.definitions[name].outputs),
-            "method_name": model.definitions[name].method_name,
+            "inputs": _describe_tensors(signature.inputs, definitions[name].inputs),
+            "outputs": _describe_tensors(signature.outputs, definitions[name].outputs),
+            "method_name": definitions[name].method_name,
         }
-        for name in names
+        for name, signature in signatures.items()
     }
 
 

@@ -185,8 +185,8 @@ def _bytes(item: Any, spec: TensorSpec) -> bytes:
         if type(item) is str:
             return item.encode()
         if type(item) is dict and list(item) == ["b64"] and type(item["b64"]) is str:
-            # TF Serving takes either alphabet, with or without padding.
-            text = item["b64"].rstrip("=")
+            # TF Serving takes either alphabet, with or without padding. `base64` and MIME encoders break lines.
+            text = "".join(item["b64"].split()).rstrip("=")
             return base64.b64decode(text + "=" * (-len(text) % 4), altchars="-_", validate=True)
     except ValueError:
         raise spec.error(f"it holds invalid {'Unicode' if type(item) is str else 'base64'}") from None

@@ -4,6 +4,7 @@ It stands in place of uvicorn or granian because it carries 1.4 times as many sm
 """
 
 import asyncio
+import socket
 from collections import deque
 from collections.abc import Callable
 from functools import cache
@@ -52,7 +53,7 @@ class HttpRequest:
 
     @property
     def abandoned(self) -> bool:
-        return self.connection.gone
+        return self.connection.is_gone()
 
     def answer(self, reply: Reply) -> None:
         """Reply after `Clients.handle` has kept this request."""
@@ -85,7 +86,7 @@ class Connection(asyncio.BufferedProtocol):
     _transport: asyncio.Transport
 
     def __init__(self, clients: Clients) -> None:
-        self.gone = False
+        self._gone = self._half_closed = False
         self._clients = clients
         self._settings = clients.settings
         self._parser = httptools.HttpRequestParser(self)
@@ -113,11 +114,27 @@ class Connection(asyncio.BufferedProtocol):
             self._clients.connections.add(self)
 
     def connection_lost(self, exc: Exception | None) -> None:
-        self.gone = True
+        self._gone = True
         self._clients.connections.discard(self)
         self._end_arrival()
         self._waiting.clear()
         del self._parser  # It refers back to us, and a cycle would keep buffers until a collection.
+
+    def eof_received(self) -> bool:
+        """Keep the connection for a reply that is owed. Reading is paused while there is more than one."""
+        if self._answering and not self._half_closed:
+            self._half_closed = True
+            # A client that has stopped sending looks like one that has left. Only the latter resets at a reply's
+            # first byte, which is the same for every reply.
+            self._transport.write(b"H")
+        return self._half_closed
+
+    def is_gone(self) -> bool:
+        if self._half_closed and not self._gone:
+            self._gone = bool(self._transport.get_extra_info("socket").getsockopt(socket.SOL_SOCKET, socket.SO_ERROR))
+            if self._gone:
+                self._transport.abort()
+        return self._gone
 
     def pause_writing(self) -> None:
         self._writable = False
@@ -292,8 +309,8 @@ class Connection(asyncio.BufferedProtocol):
             metrics.count_request(status, self._answered - request.started)
         if self._transport.is_closing():
             return
-        keep_alive = request.keep_alive and not self._clients.draining
-        head = _head(status, content_type, keep_alive) % len(body)
+        keep_alive = request.keep_alive and not self._clients.draining and not self._half_closed
+        head = _head(status, content_type, keep_alive)[self._half_closed :] % len(body)
         self._transport.write(head if request.method == b"HEAD" else head + body)
         if not keep_alive:
             self._closing = True

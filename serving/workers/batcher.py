@@ -2,15 +2,17 @@
 
 import logging
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from itertools import accumulate, pairwise, starmap
 
 import numpy as np
 
-from opship.answers import Tensors
+from opship.answers import Tensors, take_rows
 from opship.bundle import Signature
 from opship.serving.codecs.calls import Call, Signatures
 from opship.serving.codecs.decoder import decode
 from opship.serving.codecs.encoder import encode
 from opship.serving.messages import Reply, RequestError, error_reply
+from opship.serving.workers.answer_checks import SpotCheck
 from opship.session import CallError
 
 log = logging.getLogger(__name__)
@@ -36,7 +38,10 @@ class Batcher:
         signatures: Mapping[str, Signature],
         max_body_bytes: int,
         note: Callable[[str], None],
+        on_difference: Callable[[str], None],
     ) -> None:
+        self._spot_check = SpotCheck(run)
+        self._on_difference = on_difference
         self._run = run
         self._signatures = Signatures(signatures)
         self._mergeable = {name for name, signature in signatures.items() if may_merge(signature)}
@@ -62,7 +67,7 @@ class Batcher:
         for group in groups.values():
             self._note(f"running signature {group[0][1].name!r}")
             for batch in _batches(group):
-                if len(batch) > 1 and (answers := self._answer_together(batch)):
+                if len(batch) > 1 and self._mergeable and (answers := self._answer_together(batch)):
                     yield answers, len(batch)
                 else:
                     yield from (([(place, self._answer_alone(call))], 1) for place, call, _ in batch)
@@ -77,18 +82,22 @@ class Batcher:
             return None
         if _count_rows(outputs) != _count_rows(merged):
             return None
-        answers, start = [], 0
-        for place, call, rows in batch:
-            answers.append((place, encode(call, {key: value[start : start + rows] for key, value in outputs.items()})))
-            start += rows
-        return answers
+        parts = list(starmap(slice, pairwise(accumulate((rows for _, _, rows in batch), initial=0))))
+        if key := self._spot_check.find_difference(first.name, merged, outputs, parts):
+            self._mergeable.clear()
+            self._on_difference(f"Output {key!r} of signature {first.name!r}")
+            return None
+        return [
+            (place, encode(call, take_rows(outputs, part))) for (place, call, _), part in zip(batch, parts, strict=True)
+        ]
 
     def _answer_alone(self, call: Call) -> Reply:
         try:
             return encode(call, self._run(call.name, call.inputs))
         except CallError as error:
             if error.kind in _SENDERS_FAULTS:
-                return error_reply(400, f"The model refused inputs {list(call.inputs)}: {error.message}")
+                refusal = f"The model refused inputs {list(call.inputs)}: {error.message}"
+                return error_reply(400, refusal + self._signatures.advice_on_scalars(call))
             # An op's message may quote its input, so it goes to the sender and not to the log.
             log.error("Signature %r failed with %s. The reply has the op's message.", call.name, error.kind)
             return error_reply(500, f"The model failed with {error.kind}: {error.message}")

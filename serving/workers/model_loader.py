@@ -2,34 +2,41 @@
 
 import logging
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 
 from opship.answers import Example, find_mismatch, recorded_examples
-from opship.bundle import Signature, open_bundle
+from opship.bundle import Bundle, Signature, open_bundle
 from opship.bundle_loader import load_bundled_libraries
 from opship.errors import OpshipError
+from opship.loaders import Model, PythonModel, load_model, read_meta_graph
 from opship.serving.workers.channel import Assignment
 from opship.session import CallError, GraphModel
 
 log = logging.getLogger(__name__)
 
 
-def load_checked(
-    assignment: Assignment, note: Callable[[str], None], before_check: Callable[[], None]
-) -> tuple[GraphModel, dict[str, Signature]]:
-    """The model and the signatures to serve. `note` is told of each step that could crash."""
+@dataclass(frozen=True)
+class ServedModel:
+    model: Model
+    signatures: dict[str, Signature]
+    is_classifier: bool = False
+
+
+def load_checked(assignment: Assignment, note: Callable[[str], None], before_check: Callable[[], None]) -> ServedModel:
+    """`note` is told of each step that could crash."""
     if not assignment.digest:
         note("loading the SavedModel")
         return _load_plain(assignment)
     # Checked again, because a worker that replaces another may start days after the server did.
     bundle = open_bundle(Path(assignment.path), digest=assignment.digest)
-    signatures = bundle.manifest.signatures
     note("loading the op libraries")
     load_bundled_libraries(bundle)
+    signatures = _with_rows_checked(bundle)
 
-    def load() -> GraphModel:
+    def load() -> Model:
         note("loading the SavedModel")
-        return GraphModel(bundle.path, tags=bundle.manifest.tags, threads=assignment.threads)
+        return load_model(bundle, threads=assignment.threads)
 
     model, changed = load(), False
     for name, example in recorded_examples(bundle).items():
@@ -42,10 +49,30 @@ def load_checked(
             before_check()
             _check(model, name, signature, example)
             changed = signature.changes_state
-    return model, {name: signature for name, signature in signatures.items() if name in model.signatures}
+    training = bundle.manifest.training
+    return ServedModel(model, signatures, is_classifier=bool(training and training.classes))
 
 
-def _check(model: GraphModel, name: str, signature: Signature, example: Example) -> None:
+def _with_rows_checked(bundle: Bundle) -> dict[str, Signature]:
+    """The manifest of an older bundle says that rows are independent on the evidence of its examples alone."""
+    from opship.row_independence import follow_rows
+
+    signatures = dict(bundle.manifest.signatures)
+    if claimed := [name for name, signature in signatures.items() if signature.rows_independent]:
+        meta_graph = read_meta_graph(bundle.path, bundle.manifest.tags)
+        custom_ops = {op for library in bundle.manifest.libraries for op in library.ops}
+        for name in claimed:
+            if cause := follow_rows(meta_graph.graph_def, meta_graph.signature_def[name], custom_ops).mixed_by:
+                log.warning(
+                    "Requests to signature %r are not merged: the graph does not show that %s keeps rows apart.",
+                    name,
+                    cause,
+                )
+                signatures[name] = signatures[name].model_copy(update={"rows_independent": False})
+    return signatures
+
+
+def _check(model: Model, name: str, signature: Signature, example: Example) -> None:
     try:
         mismatch = find_mismatch(signature, example, model.run(name, example.inputs))
     except CallError as error:
@@ -58,7 +85,7 @@ def _check(model: GraphModel, name: str, signature: Signature, example: Example)
         )
 
 
-def _load_plain(assignment: Assignment) -> tuple[GraphModel, dict[str, Signature]]:
+def _load_plain(assignment: Assignment) -> ServedModel:
     try:
         model = GraphModel(assignment.path, threads=assignment.threads)
     except OpshipError as error:
@@ -73,4 +100,7 @@ def _load_plain(assignment: Assignment) -> tuple[GraphModel, dict[str, Signature
             f"The SavedModel at {assignment.path} has no signature to serve.",
             fix="Save it with tf.saved_model.save(..., signatures=...) or Keras's model.export().",
         )
-    return model, model.signatures
+    if model.remade_resources():
+        model.close()
+        return ServedModel(PythonModel(Path(assignment.path), threads=assignment.threads), model.signatures)
+    return ServedModel(model, model.signatures)

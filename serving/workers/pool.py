@@ -47,9 +47,11 @@ class Pool:
         self._queue: deque[Job] = deque()
         self._queued_bytes = 0
         self._dispatch_is_due = False
+        self._merges = False
         self._failed_restarts = 0
         self._seconds_a_job = self._slowest_seconds = 0.0
         metrics.queue_depth.set_function(lambda: len(self._queue))
+        metrics.merging.set_function(lambda: self._merges)
         metrics.workers.set_function(self._loaded_workers)
 
     @property
@@ -75,7 +77,7 @@ class Pool:
         too_large = self._queued_bytes + request.size > self._settings.max_held_bytes
         if too_large or len(self._queue) >= self._settings.max_queue:
             return _BUSY
-        self._queue.append((request, signature_name))
+        self._queue.append(Job(request, signature_name))
         self._queued_bytes += request.size
         if self._idle:
             self._dispatch_soon()
@@ -86,8 +88,8 @@ class Pool:
         now = monotonic()
         for worker in self._workers:
             worker.end_if_hung(now)
-        self._queue = deque(job for job in self._queue if not job[0].abandoned)
-        self._queued_bytes = sum(request.size for request, _ in self._queue)
+        self._queue = deque(job for job in self._queue if not job.request.abandoned)
+        self._queued_bytes = sum(job.request.size for job in self._queue)
         # A call that may be a hang gets its full time, but the queue does not wait for the verdict.
         stall = max(_LEAST_SECONDS_TO_STALL, 4 * self._slowest_seconds)
         stuck = [worker for worker in self._workers if worker.unanswered and now - worker.sent_at > stall]
@@ -106,7 +108,7 @@ class Pool:
         while self._queue and self._idle:
             if self._idle[-1].ending:
                 self._idle.pop()
-            elif jobs := self._take_jobs(self._fair_share() if self._idle[-1].merges else 1):
+            elif jobs := self._take_jobs(self._fair_share() if self._merges else 1):
                 self._idle.pop().send(jobs)
 
     def _fair_share(self) -> int:
@@ -117,15 +119,25 @@ class Pool:
     def _take_jobs(self, most: int) -> list[Job]:
         jobs: list[Job] = []
         room = min(_MOST_BYTES_AT_ONCE, self._settings.max_body_bytes)
-        while self._queue and len(jobs) < most and (not jobs or self._queue[0][0].size <= room):
+        while self._queue and len(jobs) < most and (not jobs or self._queue[0].request.size <= room):
+            if jobs and (jobs[0].alone or self._queue[0].alone):
+                break
             job = self._queue.popleft()
-            self._queued_bytes -= job[0].size
-            if not job[0].abandoned:
+            self._queued_bytes -= job.request.size
+            if not job.request.abandoned:
                 jobs.append(job)
-                room -= job[0].size
+                room -= job.request.size
         return jobs
 
     def _worker_is_idle(self, worker: Worker) -> None:
+        if worker.difference and self._merges:
+            self._merges = False
+            log.error(
+                "%s was different for a request alone than merged with others, so this server has stopped merging. "
+                "Some earlier replies may have been wrong. Export the model again with merge_requests=false.",
+                worker.difference,
+                extra=event("merging_stopped"),
+            )
         if worker.sent_jobs:
             seconds = monotonic() - worker.sent_at
             self._seconds_a_job = seconds / worker.sent_jobs
@@ -138,6 +150,7 @@ class Pool:
             self._failed_restarts = 0
             if self.description is None:
                 self.description = worker.description
+                self._merges = worker.merges and self._settings.merge_requests
                 self._on_ready(self._capacity.workers)
         self._idle.append(worker)
         if self._queue:
@@ -167,9 +180,15 @@ class Pool:
             if self.description is None or self._failed_restarts > _FAILED_RESTARTS_ALLOWED:
                 raise OpshipError(cause)
         metrics.workers_lost.inc()
-        lost = len(worker.unanswered)
+        jobs = list(worker.unanswered.values())
+        lost = int(len(jobs) == 1)
+        outcome = f"Its {len(jobs)} requests will each be tried alone." if len(jobs) > 1 else f"Requests lost: {lost}."
         state = " The model's state is back to what was exported." if self._source.changes_state else ""
-        log.error("%s\nRequests lost: %d.%s", cause, lost, state, extra=event("worker_lost", requests=lost))
-        for request in worker.unanswered.values():
-            request.answer(error_reply(500, cause.partition("\n")[0]))
+        log.error("%s\n%s%s", cause, outcome, state, extra=event("worker_lost", requests=lost))
+        if lost:
+            jobs[0].request.answer(error_reply(500, cause.partition("\n")[0]))
+        else:
+            self._queue.extendleft(job._replace(alone=True) for job in reversed(jobs))
+            self._queued_bytes += sum(job.request.size for job in jobs)
+            self._dispatch_soon()
         self._replenish()

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from opship.allocator import keep_freed_memory
 from opship.errors import as_opship_error
 from opship.serving.codecs.metadata import describe_signatures
+from opship.serving.workers.answer_checks import refusing_nan_scores
 from opship.serving.workers.batcher import Batcher, may_merge
 from opship.serving.workers.channel import Assignment, Mailbox, pack, read_messages
 from opship.serving.workers.model_loader import load_checked
@@ -23,13 +24,20 @@ def work(channel_descriptor: int, mailbox_descriptor: int) -> None:
     logger.handlers, logger.propagate = [_LogsToFront(send)], False
     assignment = Assignment(**next(messages))
     try:
-        model, signatures = load_checked(assignment, mailbox.write_note, lambda: send("checking"))
+        served = load_checked(assignment, mailbox.write_note, lambda: send("checking"))
     except Exception as error:
         send("failed", str(as_opship_error(error)))
         return
-    batcher = Batcher(model.run, signatures, assignment.max_body_bytes, mailbox.write_note)
+    signatures = served.signatures
+    batcher = Batcher(
+        refusing_nan_scores(served.model.run) if served.is_classifier else served.model.run,
+        signatures,
+        assignment.max_body_bytes,
+        mailbox.write_note,
+        on_difference=lambda text: send("differs", text),
+    )
     mailbox.write_note("idle")
-    send("ready", describe_signatures(model, signatures), any(map(may_merge, signatures.values())))
+    send("ready", describe_signatures(signatures, served.model.definitions), any(map(may_merge, signatures.values())))
     keep_freed_memory(megabytes=8)
     for jobs in messages:
         for answers, merged in batcher.answer(mailbox.take(jobs)):

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import asdict
 from time import monotonic
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 from opship.child import describe_exit
 from opship.serving import metrics
@@ -19,8 +19,13 @@ from opship.serving.workers.fork_server import ForkServer
 
 log = logging.getLogger(__name__)
 
-Job = tuple[Request, str]
-"""A request, and the signature that its URL names, if any."""
+
+class Job(NamedTuple):
+    request: Request
+    signature_name: str
+    """As the URL gives it, if it does."""
+    alone: bool = False
+    """It was among several that a worker had when it was lost, so any of them may be the cause."""
 
 
 class Worker(asyncio.Protocol):
@@ -34,7 +39,9 @@ class Worker(asyncio.Protocol):
         self.description: dict[str, Any] | None = None
         """The signatures, as TF Serving describes them; None until the model is loaded and checked."""
         self.merges = False
-        self.unanswered: dict[int, Request] = {}
+        self.difference = ""
+        """The output in which a request was found to get another answer alone than merged."""
+        self.unanswered: dict[int, Job] = {}
         self.sent_at, self.sent_jobs = 0.0, 0
         self.ending = False
         self._assignment = assignment
@@ -60,14 +67,14 @@ class Worker(asyncio.Protocol):
             return self._failure or f"A worker {ending} while {self._mailbox.read_note() or 'starting'}.{last_words}"
 
     def send(self, jobs: Sequence[Job]) -> None:
-        self.unanswered = {index: request for index, (request, _) in enumerate(jobs)}
+        self.unanswered = dict(enumerate(jobs))
         self.sent_at, self.sent_jobs = monotonic(), len(jobs)
         self._deadline = self.sent_at + self._call_timeout
         self._output.forget()
-        self._mailbox.put([chunk for request, _ in jobs for chunk in request.chunks])
-        self._transport.write(pack([(r.size, name, r.accept) for r, name in jobs]))
-        for request, _ in jobs:
-            request.chunks.clear()
+        self._mailbox.put([chunk for job in jobs for chunk in job.request.chunks])
+        self._transport.write(pack([(request.size, name, request.accept) for request, name, _ in jobs]))
+        if len(jobs) == 1:  # Several are small, and are kept in case they have to be sent again.
+            jobs[0].request.chunks.clear()
 
     def end(self) -> None:
         self.ending = True
@@ -103,6 +110,8 @@ class Worker(asyncio.Protocol):
                 case "ready", description, merges:
                     self.description, self.merges, self._deadline = description, merges, math.inf
                     self._on_idle(self)
+                case "differs", output:
+                    self.difference = output
                 case "failed", reason:
                     self._failure = reason
                     self.end()
@@ -111,7 +120,7 @@ class Worker(asyncio.Protocol):
         if merged:
             metrics.batch_size.observe(merged)
         for index, reply in answers:
-            self.unanswered.pop(index).answer(reply)
+            self.unanswered.pop(index).request.answer(reply)
         if self.unanswered:
             self._deadline = monotonic() + self._call_timeout
         else:

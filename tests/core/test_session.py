@@ -58,7 +58,7 @@ def route(request, monkeypatch):
 def test_signatures_are_described_and_eager_mode_stays_on(saved):
     with GraphModel(saved) as model:
         assert list(model.signatures) == ["look_up", "parse", "pick", "tick"]
-        assert model.unsupported == ["handle"]
+        assert model.unsupported == {"handle": ["list"]}
         words = model.signatures["look_up"].inputs["words"]
         assert (words.dtype, words.shape) == ("string", [None])
     assert tf.executing_eagerly()

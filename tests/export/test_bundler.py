@@ -145,3 +145,57 @@ def test_a_bundle_cannot_be_written_over_its_own_model(bundle_of, tmp_path):
         make_bundle(bundle.path, bundle.path)
     with pytest.raises(OpshipError, match=r"has no saved_model\.pb"):
         make_bundle(tmp_path, tmp_path.with_name("other"))
+
+
+def test_padding_is_not_merged_though_the_examples_are_of_one_length(bundle_of, caplog):
+    def mean_length(x):
+        return {"y": tf.reduce_mean(tf.cast(tf.strings.length(tf.strings.split(x).to_tensor()), tf.float32), 1)}
+
+    examples = Example({"x": np.array([b"red green", b"blue red"], object)})
+    with caplog.at_level("INFO", "opship"):
+        signature = default(bundle_of(mean_length, spec=tf.TensorSpec([None], tf.string, "x"), examples=examples))
+    assert (signature.rows_independent, signature.recording.in_rows) == (False, True)
+    assert "will not be merged: the graph does not show" in caplog.text
+
+
+def test_merging_can_be_switched_off(bundle_of):
+    assert not default(bundle_of(lambda x: {"y": x * 2}, merge_requests=False)).rows_independent
+
+
+def test_dropout_seeds_that_no_answer_reads_are_not_state(tmp_path):
+    model = keras.Sequential([keras.Input((4, 2)), keras.layers.LSTM(3, dropout=0.3, recurrent_dropout=0.2)])
+    model.export(tmp_path / "model", verbose=False)
+    signature = default(make_bundle(tmp_path / "model", tmp_path / "bundle", child=ThisProcess()))
+    assert (signature.changes_state, signature.rows_independent) == (False, True)
+    assert signature.recording.tolerances
+
+
+@pytest.mark.parametrize("read", ["by another signature", "by a check", "in a loop"])
+def test_a_write_that_can_show_later_is_state(bundle_of, read):
+    module = with_variable(0.0)
+
+    def write(x):
+        if read == "in a loop":
+            tf.while_loop(lambda i: i < tf.size(x), lambda i: [i + tf.cast(module.v.assign_add(1) > 0, tf.int32)], [0])
+        else:
+            module.v.assign_add(1)
+        if read == "by a check":
+            tf.debugging.assert_less(module.v, 1e6)
+        return {"y": x * 2}
+
+    others = None if read == "by a check" else {"read": lambda x: {"y": x + module.v}}
+    assert default(bundle_of(write, module=module, others=others)).changes_state
+
+
+def test_an_anonymous_table_is_recorded_as_needing_the_python_loader(bundle_of):
+    module = tf.Module()
+    module.table = tf.lookup.experimental.MutableHashTable(tf.int64, tf.int64, -1, experimental_is_anonymous=True)
+    module.table.insert(np.int64([0, 1]), np.int64([7, 7]))
+    bundle = bundle_of(lambda x: {"y": module.table.lookup(x)}, spec=tf.TensorSpec([None], tf.int64), module=module)
+    assert bundle.manifest.loader == "python"
+    assert set(recorded_examples(bundle)["serving_default"].outputs["y"]) == {7}
+
+
+def test_a_ragged_output_is_refused_by_name(bundle_of):
+    with pytest.raises(OpshipError, match=r"'pieces' should be dense[^$]*to_tensor"):
+        bundle_of(lambda x: {"pieces": tf.strings.split(x), "x": x}, spec=tf.TensorSpec([None], tf.string))

@@ -9,8 +9,10 @@ from opship.bundle import open_bundle
 from opship.export.replay import check_recorded_answers
 from opship.kernels import build
 from opship.kernels.builtin import builtin_library
+from opship.serving import running_server
 from tests.bundles import scaling_bundle
 from tests.fakes.storage import FakeStorage
+from tests.serving.support import get, post
 from tests.support import fresh_python, opship, opship_json
 
 SAVE = """
@@ -23,14 +25,14 @@ SAVE = """
         def _create_resource(self):
             return ops.offset_create()
 
-    class RestoredThenDropped(Forgetful):
+    class RefCounted(Forgetful):
         def _serialize_to_tensors(self):
             return {"value": ops.offset_get(self.resource_handle)}
 
         def _restore_from_tensors(self, tensors):
             return ops.offset_set(self.resource_handle, tensors["value"])
 
-    for kind, value in (Forgetful, 5.0), (RestoredThenDropped, 5.0), (Forgetful, 0.0):
+    for kind, value in (Forgetful, 5.0), (RefCounted, 5.0), (Forgetful, 0.0):
         module = tf.Module()
         module.offset = kind()
         ops.offset_set(module.offset.resource_handle, value)
@@ -61,10 +63,13 @@ def test_a_resource_that_is_never_saved_fails_the_export(folder):
     assert "lost its state" in printed
 
 
-def test_a_resource_that_only_a_server_would_lose_fails_the_export_even_with_no_examples(folder):
-    printed = refusal(folder, "RestoredThenDropped5", "--library", "library")
-    assert "through the graph loader that servers use as through tf.saved_model.load" in printed
-    assert "lost its state" in printed
+def test_a_resource_with_a_ref_counting_handle_is_served_with_its_saved_state(folder, tmp_path):
+    described = opship_json("bundle", "RefCounted5", "--library", "library", "-o", tmp_path / "bundle", cwd=folder)
+    assert described["loader"] == "python"
+    check_recorded_answers(open_bundle(tmp_path / "bundle"))
+    with running_server(tmp_path / "bundle") as server:
+        assert post(server.url, {"instances": [1, 2]}) == (200, {"predictions": [6, 7]})
+        assert get(server.url, "/v1/models/model/metadata")[0] == 200
 
 
 def test_an_op_that_nothing_supplies_is_named_with_its_node(folder):

@@ -1,7 +1,6 @@
 import json
 
 import numpy as np
-import pytest
 
 from opship.answers import Example
 from opship.bundle import Signature, TensorInfo
@@ -39,28 +38,6 @@ def test_whole_numbers_that_feed_a_floor_are_moved_off_its_edges_and_still_check
 
 def test_an_output_that_nothing_holds_steady_gets_no_tolerance():
     assert choose(lambda x: np.sin(x * 1e6)).tolerances == {}
-
-
-@pytest.mark.parametrize(
-    ("function", "independent"),
-    [
-        (lambda x: x * 2, True),
-        (lambda x: x.argmax(axis=1), True),
-        (lambda x: x - x.mean(axis=0), False),
-        (lambda x: x - 1e-5 * x.mean(), False),
-        (lambda x: x / x.max(), False),
-        (lambda x: np.cumsum(x, axis=0), False),
-        (lambda x: x * len(x), False),
-        (lambda x: x.sum(axis=0), False),
-        (lambda x: x @ x.T, False),
-    ],
-)
-def test_rows_are_independent_only_when_neighbours_make_no_difference(function, independent):
-    assert choose(function).rows_independent is independent
-
-
-def test_one_row_of_integers_cannot_show_independence():
-    assert not choose(lambda x: x - x.min(axis=0), np.int32([[1, 2]])).rows_independent
 
 
 def test_the_recording_fits_in_one_request():

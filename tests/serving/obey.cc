@@ -31,7 +31,7 @@ void Obey(opship::Call& call) {
     if (command.rfind("!refuse", 0) == 0) throw opship::InvalidArgument("will not ", command);
     if (command.rfind("!fail", 0) == 0) throw std::runtime_error("could not " + command);
     if (command.rfind("!wait ", 0) == 0) WaitAt(command.substr(6));
-    echo[i] = command;
+    echo[i] = command == "!peek" ? commands[commands.size() - 1] : commands[i];
   }
 }
 

@@ -1,7 +1,9 @@
 """From bodies to replies, with NumPy functions for models."""
 
+import base64
 import io
 import json
+import re
 import zipfile
 
 import numpy as np
@@ -12,6 +14,7 @@ from opship.answers import numpy_dtype
 from opship.errors import OpshipError
 from opship.serving.client import parse_reply, request_body
 from opship.serving.messages import JSON, NPY, NPZ
+from opship.serving.workers.answer_checks import SpotCheck, refusing_nan_scores
 from opship.serving.workers.batcher import MOST_MERGED_ROWS, Batcher
 from opship.session import CallError
 from tests.serving.signatures import signature
@@ -20,15 +23,15 @@ ROWS = {"x": ("float32", [None, None])}
 LIMIT = 100_000
 
 
-def answer(served, bodies, model=dict, accept=b""):
+def answer(served, bodies, model=dict, accept=b"", differences=None):
     """The replies in order, and the inputs of each call."""
-    calls = []
+    calls, differences = [], [] if differences is None else differences
 
     def run(_, inputs):
         calls.append(inputs)
         return model(inputs)
 
-    batcher = Batcher(run, {"serving_default": served}, LIMIT, lambda _: None)
+    batcher = Batcher(run, {"serving_default": served}, LIMIT, lambda _: None, differences.append)
     requests = [(body if isinstance(body, bytes) else json.dumps(body).encode(), "", accept) for body in bodies]
     replies = sorted(pair for answers, _ in batcher.answer(requests) for pair in answers)
     assert [place for place, _ in replies] == list(range(len(bodies)))
@@ -54,7 +57,8 @@ def npz(**arrays):
 def test_requests_of_one_shape_share_a_call_and_each_gets_its_own_rows_in_its_own_form():
     bodies = [{"instances": [[1, 2]]}, {"inputs": [[3]]}, {"inputs": [[4, 5], [6, 7]]}, b"{", npy([[8, 9]])]
     replies, calls = answer(signature(ROWS, rows_independent=True), bodies)
-    assert [call["x"].shape for call in calls] == [(4, 2), (1, 1)]
+    checks = (1, 2), (2, 2), (1, 2)
+    assert [call["x"].shape for call in calls] == [(4, 2), *checks, (1, 1)]
     assert [json.loads(body) for _, _, body in replies[:3]] == [
         {"predictions": [[1, 2]]},
         {"outputs": [[3]]},
@@ -79,7 +83,7 @@ def test_nothing_is_merged_unless_export_showed_that_it_may_be(served):
 def test_a_merged_call_is_capped_but_a_request_is_never_split():
     bodies = [{"instances": [[0]] * rows} for rows in (200, 56, 1, MOST_MERGED_ROWS + 1)]
     _, calls = answer(signature(ROWS, rows_independent=True), bodies)
-    assert [len(call["x"]) for call in calls] == [256, 1, MOST_MERGED_ROWS + 1]
+    assert [len(call["x"]) for call in calls] == [256, 200, 56, 1, MOST_MERGED_ROWS + 1]
 
 
 def test_outputs_that_do_not_follow_the_rows_are_computed_for_each_request():
@@ -216,3 +220,62 @@ def test_bad_numpy_files_are_refused(body, status, message):
 def test_a_damaged_numpy_file_is_a_reply_and_never_an_exception(archived, place, noise):
     body = npz(x=[[1.0, 2.0]]) if archived else npy([[1.0, 2.0]])
     assert reply_to(signature(ROWS), body[:place] + noise + body[place + len(noise) :])[0] in (200, 400, 413)
+
+
+def test_a_request_whose_answer_depends_on_the_others_stops_the_merging_and_is_answered_alone():
+    bodies, differences = [{"inputs": [[x]] * 100} for x in (1, 2, 4, 8)], []
+    served = signature(ROWS, rows_independent=True)
+    replies, calls = answer(served, bodies, lambda inputs: {"x": inputs["x"] / inputs["x"].max()}, b"", differences)
+    assert [json.loads(body)["outputs"] for _, _, body in replies] == [[[1]] * 100] * 4
+    assert differences == ["Output 'x' of signature 'serving_default'"]
+    assert [len(call["x"]) for call in calls[-4:]] == [100] * 4
+
+
+def test_a_rounding_that_flips_with_the_batch_size_alone_does_not_stop_the_merging():
+    def rounded(inputs):
+        return {"x": np.floor(inputs["x"] - 1e-6 * (len(inputs["x"]) > 1))}
+
+    differences = []
+    answer(signature(ROWS, rows_independent=True), [{"inputs": [[1]]}, {"inputs": [[2.5]]}], rounded, b"", differences)
+    assert not differences
+
+
+def test_checks_go_on_after_the_first_calls_at_a_small_cost():
+    calls = []
+    check = SpotCheck(lambda _, inputs: calls.append(1) or inputs)
+    rows, parts = {"x": np.float32([1, 2])}, [slice(0, 1), slice(1, 2)]
+    assert not any(check.find_difference("", rows, rows, parts) for _ in range(640))
+    assert len(calls) == 8 * 2 + 10
+    assert any(check.find_difference("", rows, {"x": rows["x"] + 1}, parts) for _ in range(64))
+
+
+def test_an_older_classifier_gives_no_label_to_a_row_whose_scores_are_nan():
+    run = refusing_nan_scores(lambda _, inputs: {"scores": inputs["x"]})
+    bodies = [b'{"instances": [[%s]]}' % number for number in (b"1", b"NaN")]
+    replies, _ = answer(signature(ROWS, rows_independent=True), bodies, lambda inputs: run("", inputs))
+    assert [status for status, _, _ in replies] == [200, 400]
+    assert b"scores are NaN" in replies[1][2]
+
+
+@pytest.mark.parametrize("number", [b"1e39", b"1e999", b"-1e999", b"1" + b"0" * 400 + b".5"])
+def test_a_number_too_large_is_refused_and_never_becomes_infinity(number):
+    status, _, body = reply_to(signature(ROWS), b'{"instances": [[%s]]}' % number)
+    assert (status, b"out of range" in body) == (400, True)
+
+
+def test_base64_may_have_line_breaks():
+    text = base64.encodebytes(b"a" * 100).decode().replace("\n", "\r\n")
+    _, _, body = reply_to(signature({"x": ("string", [None])}), {"instances": [{"b64": text}]})
+    assert json.loads(body) == {"predictions": ["a" * 100]}
+
+
+@pytest.mark.parametrize("shape", [[], None])
+def test_a_scalar_flag_in_rows_gets_the_advice_to_send_columns(shape):
+    def picky(inputs):
+        raise CallError("must be a scalar", kind="InvalidArgumentError")
+
+    served = signature({"x": ("float32", [None]), "flag": ("bool", shape)})
+    served = served.model_copy(update={"outputs": {"x": served.inputs["x"]}})
+    status, _, body = reply_to(served, {"instances": [{"x": 1, "flag": True}]}, model=picky)
+    assert status == 400
+    assert re.search("'flag' is a scalar, (so )?send .inputs.", json.loads(body)["error"])

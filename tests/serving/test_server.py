@@ -2,6 +2,7 @@
 
 import io
 import json
+import socket
 from datetime import datetime
 
 import numpy as np
@@ -171,3 +172,21 @@ def test_it_listens_on_loopback_logs_json_and_keeps_tensorflow_out_of_the_front(
     for entry in list(server.logs):
         assert entry["severity"] in ("INFO", "WARNING", "ERROR")
         assert datetime.fromisoformat(entry["time"]).tzinfo
+
+
+def test_requests_merged_with_one_that_crashes_are_answered(server, tmp_path):
+    gate = Gate(server, tmp_path / "gate")
+    waiting = queued(server, [{"instances": [text]} for text in ("a", "!crash", "b", "c")])
+    assert gate.open()[0] == 200
+    replies = [receive(connection) for connection in waiting]
+    assert [status for status, _ in replies] == [200, 500, 200, 200]
+    assert [reply.get("predictions") for _, reply in replies] == [["a"], None, ["b"], ["c"]]
+
+
+def test_a_client_that_half_closes_gets_its_reply(server, tmp_path):
+    gate = Gate(server, tmp_path / "gate")
+    (connection,) = queued(server, [{"instances": ["a"]}])
+    connection.shutdown(socket.SHUT_WR)
+    eventually(lambda: connection.recv(1, socket.MSG_PEEK))
+    gate.open()
+    assert receive(connection) == (200, {"predictions": ["a"]})

@@ -1,9 +1,11 @@
 import keras
 import numpy as np
 import pytest
+import tensorflow as tf
 from keras import losses
 
-from opship.training.objective import Loss
+from opship.training.objective import Loss, answer
+from opship.training.task import Task
 
 BETWEEN_0_AND_1 = np.float32([[0.2, 0.8]])
 
@@ -46,3 +48,10 @@ def test_outputs_beyond_zero_and_one_are_logits_unless_that_would_move_a_known_b
     assert loss_of("mse").takes_logits(np.float32([[-1, 2]]))
     assert loss_of(None).takes_logits(np.float32([[2]]))
     assert not loss_of("mse").takes_logits(np.float32([[2]]))
+
+
+@pytest.mark.parametrize("outputs", [[[0.2, 0.8], [np.nan, np.nan]], [[np.nan]]])
+def test_scores_that_are_nan_get_no_label(outputs):
+    labelled = tf.function(lambda outputs: answer(outputs, Task("classification", ["a", "b"]), are_logits=False))
+    with pytest.raises(tf.errors.InvalidArgumentError, match="scores are NaN"):
+        labelled(tf.constant(outputs))

@@ -4,10 +4,10 @@ import logging
 from collections.abc import Mapping
 from dataclasses import replace
 
-from opship.answers import Example, find_difference
+from opship.answers import Example, default_tolerances, find_difference
 from opship.bundle import Signature
 from opship.errors import OpshipError, UsageError
-from opship.export import default_tolerances, fit_example
+from opship.export import fit_example
 from opship.tf1.conversion.signatures import Interface
 from opship.tf1.graph.repairs.shapes import LAST_PRODUCER_WITH_EMPTY_SHAPES
 from opship.tf1.reference import original

@@ -1,5 +1,6 @@
 """Score one bundle on spooled rows, through the loader that the server uses. Runs in a process of its own."""
 
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,7 @@ from opship.answers import numpy_dtype
 from opship.bundle import DEFAULT_SIGNATURE, open_bundle
 from opship.bundle_loader import load_bundled_libraries
 from opship.errors import OpshipError
-from opship.session import GraphModel
+from opship.loaders import load_model
 from opship.training.data.chunk import rows_per_chunk
 from opship.training.data.spool import Spool
 from opship.training.evaluation.metrics import ClassificationTotals, RegressionTotals
@@ -25,7 +26,7 @@ def score(bundle_path: str, rows_path: str, vocabulary: list[str]) -> dict[str, 
     totals = ClassificationTotals(classes, vocabulary) if classes else RegressionTotals(len(spool))
     dtype = numpy_dtype(bundle.manifest.signatures[DEFAULT_SIGNATURE].inputs["features"].dtype)
     load_bundled_libraries(bundle)
-    with GraphModel(bundle.path, tags=bundle.manifest.tags) as model:
+    with closing(load_model(bundle)) as model:
         for rows in spool.in_order(min(_MOST_ROWS_AT_ONCE, rows_per_chunk(int(np.prod(spool.shape))))):
             features = np.ascontiguousarray(rows.x, dtype)
             outputs = model.run(DEFAULT_SIGNATURE, {"features": features})

@@ -1,11 +1,11 @@
 """Judge what a library registered: the faults that refuse it, and the doubts that are only warnings."""
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import TypedDict
 
 from opship.compatibility import demangle
-from opship.errors import OpshipError
+from opship.errors import OpshipError, did_you_mean
 from opship.library import Op
 
 _MOST_SYMBOLS = 20
@@ -112,3 +112,14 @@ def doubts(findings: ProbeResult, *, keeping_state: Collection[str] = ()) -> lis
     return warnings + [
         f"The library has a kernel for {name}, an op that it does not define." for name in sorted(strangers)
     ]
+
+
+def with_declarations(ops: Sequence[Op], rows_independent: Collection[str]) -> list[Op]:
+    names = [op.name for op in ops]
+    for name in rows_independent:
+        if name not in names:
+            raise OpshipError(
+                f"rows_independent names the op {name!r}, which the sources do not register.",
+                fix=did_you_mean(name, names),
+            )
+    return [op.model_copy(update={"rows_independent": op.name in rows_independent}) for op in ops]

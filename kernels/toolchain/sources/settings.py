@@ -46,6 +46,7 @@ class BuildSettings(_Strict):
     """Names, as after -l, or paths of .a and .so files."""
     excludes: list[str] = []
     surrogate_gradients: list[str] = []
+    rows_independent: list[str] = []
     examples: list[OpExample] = []
 
     @classmethod

@@ -59,7 +59,7 @@ def here(deployed, cloud):
 def test_the_records_of_versions_are_read_whole(release, here):
     released, current = (package.opship("status", "--set", "target=vertex", **here) for package in (release, CURRENT))
     assert [one["state"] for one in released["versions"]] == ["retired", "live"]
-    assert all(one["metrics"] and one["inputs_digest"] and one["serving_image"] for one in released["versions"])
+    assert all(one["metrics"] and one["serving_image"] for one in released["versions"])
     assert released_part(current, released) == released
 
 

@@ -2,31 +2,38 @@
 
 import tempfile
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from opship.answers import Tensors
+from opship.bundle import Bundle, Loader
 from opship.digests import folder_digests
 from opship.errors import OpshipError, tensorflow_cause
-from opship.session import CallError, GraphModel
+from opship.session import CallError, GraphModel, callable_definitions
 from opship.tensorflow_private import message_class
-
-GRAPH_LOADER = "the graph loader that servers use"
-PYTHON_LOADER = "tf.saved_model.load"
 
 
 class PythonModel:
     """What `tf.saved_model.load` returns, called as a GraphModel is."""
 
-    def __init__(self, path: Path, *, tags: Sequence[str]) -> None:
+    def __init__(self, path: Path, *, tags: Sequence[str] = ("serve",), threads: int | None = None) -> None:
         import tensorflow as tf
 
+        self._path, self._tags = path, tags
+        if threads:
+            tf.config.threading.set_intra_op_parallelism_threads(threads)
         try:
             self._loaded = tf.saved_model.load(str(path), tags=list(tags))
         except (tf.errors.OpError, OSError, RuntimeError, ValueError, KeyError) as error:
-            raise OpshipError(f"{PYTHON_LOADER} cannot load the SavedModel: {tensorflow_cause(error)}") from error
+            raise OpshipError(f"tf.saved_model.load cannot load the SavedModel: {tensorflow_cause(error)}") from error
+
+    @cached_property
+    def definitions(self) -> dict[str, Any]:
+        """The SignatureDef messages."""
+        return callable_definitions(read_meta_graph(self._path, self._tags))
 
     def run(self, signature_name: str, inputs: Tensors) -> Tensors:
         import tensorflow as tf
@@ -50,7 +57,13 @@ class PythonModel:
 
 
 Model = GraphModel | PythonModel
-LOADERS: dict[str, type[Model]] = {GRAPH_LOADER: GraphModel, PYTHON_LOADER: PythonModel}
+LOADERS: dict[Loader, type[Model]] = {"graph": GraphModel, "python": PythonModel}
+LOADER_NAMES: dict[Loader, str] = {"graph": "the graph loader that servers use", "python": "tf.saved_model.load"}
+
+
+def load_model(bundle: Bundle, *, threads: int | None = None) -> Model:
+    """Load a bundle as a server does. Its op libraries must be loaded first."""
+    return LOADERS[bundle.manifest.loader](bundle.path, tags=bundle.manifest.tags, threads=threads)
 
 
 def read_meta_graph(path: Path, tags: Sequence[str] | None) -> Any:
