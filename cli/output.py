@@ -7,7 +7,7 @@ import shlex
 import shutil
 import sys
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -108,3 +108,9 @@ def _progress_bar(title: str, total: float | None) -> Iterator[progress.Advance]
     with Progress(*columns, console=messages, transient=True) as bars:
         bar = bars.add_task(title, total=total)
         yield lambda amount: bars.advance(bar, amount)
+
+
+def metric_facts(metrics: Mapping[str, float | None]) -> list[tuple[str, str]]:
+    from opship.training import metric_title
+
+    return [(metric_title(name), f"{value:.4g}") for name, value in metrics.items() if value is not None]

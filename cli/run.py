@@ -49,7 +49,7 @@ def command(pipeline: PipelineName = DEFAULT_PIPELINE, overrides: Overrides = No
 
 
 def _facts(result: "RunResult", project: "Project") -> Iterator[tuple[str, object]]:
-    yield from ((name, f"{value:.4g}") for name, value in result.metrics.items())
+    yield from output.metric_facts(result.metrics)
     if result.version:
         yield "live version", result.version
         yield "bundle", result.bundle

@@ -57,5 +57,5 @@ def _state(version: "Version", overview: "Overview") -> str:
 
 def _row(version: "Version", state: str) -> tuple[object, ...]:
     created = version.created.astimezone().strftime("%Y-%m-%d %H:%M")
-    metrics = ", ".join(f"{name} {value:.4g}" for name, value in list(version.metrics.items())[:3])
+    metrics = ", ".join(map(" ".join, output.metric_facts(version.metrics)))
     return version.id, Text(state, _STYLES.get(state, "")), created, metrics, version.digest[:12]

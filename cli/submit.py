@@ -51,4 +51,4 @@ def command(
 def _facts(summary: Mapping[str, Any]) -> list[tuple[str, object]]:
     named = {"status": "status", "reason": "reason", "live version": "version", "bundle": "bundle"}
     facts: list[tuple[str, object]] = [(name, summary[key]) for name, key in named.items() if summary[key]]
-    return facts + [(name, f"{value:.4g}") for name, value in summary["metrics"].items() if value is not None]
+    return facts + output.metric_facts(summary["metrics"])

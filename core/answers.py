@@ -19,6 +19,8 @@ from opship.errors import OpshipError
 Array = NDArray[Any]
 Tensors = dict[str, Array]
 
+NAN_CHECK = "opship_scores_are_numbers"
+"""The node of a trained classifier that fails with NAN_SCORES."""
 NAN_SCORES = "A row's scores are NaN, so it has no label. Look for NaN, Infinity or huge numbers among its features."
 
 

@@ -38,6 +38,12 @@ def is_archive(path: Path) -> bool:
     return head.startswith((*_ZIP_MAGICS, *_COMPRESSIONS)) or _is_tar(head)
 
 
+def decompressor_of(path: Path) -> _Opener | None:
+    """What opens a gzip, bzip2 or xz file, judged by its content."""
+    head = _head(path, _open_plain)
+    return next((opener for magic, opener in _COMPRESSIONS.items() if head.startswith(magic)), None)
+
+
 def unpack(path: Path, into: Path, *, max_bytes: int = MAX_UNPACKED_BYTES) -> Path:
     """Unpack into a new or empty folder and return it. A compressed file that is no tar becomes one file there."""
     into.mkdir(parents=True, exist_ok=True)
@@ -117,7 +123,7 @@ def _unpack(path: Path, folder: _Folder) -> None:
     if head.startswith(_ZIP_MAGICS):
         _unpack_zip(path, folder)
         return
-    opener = next((opener for magic, opener in _COMPRESSIONS.items() if head.startswith(magic)), _open_plain)
+    opener = decompressor_of(path) or _open_plain
     with opener(path) as content:
         if _is_tar(_head(path, opener)):
             _unpack_tar(content, folder)

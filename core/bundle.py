@@ -89,6 +89,8 @@ class Training(Manifest):
     """Labels in the order of the scores."""
     split: dict[str, JsonValue] = Field(default_factory=dict)
     """The rule that decided which rows were held out."""
+    image_background: str = ""
+    """The colour behind transparent pixels. Empty when the alpha channel was dropped instead."""
 
 
 class BundleManifest(Manifest):

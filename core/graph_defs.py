@@ -10,6 +10,10 @@ def node_of(reference: str) -> str:
     return reference.lstrip("^").partition(":")[0]
 
 
+def data_inputs(node: Any) -> list[str]:
+    return [reference for reference in node.input if not reference.startswith("^")]
+
+
 def reachable(starts: Iterable[str], neighbours: Callable[[str], Iterable[str]]) -> set[str]:
     found = set(starts)
     pending = list(found)

@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, Self, get_origin
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 from pydantic.fields import FieldInfo
 
 from opship.validation import as_object, check
@@ -43,6 +43,14 @@ def _optional_number(value: object) -> str:
         return "" if str(value).strip() in ("", "none") else repr(float(str(value)))
     except ValueError:
         raise ValueError("should be a number, or empty for no limit") from None
+
+
+def _text_encoding(name: str) -> str:
+    try:
+        "a".encode(name or "utf-8")
+    except LookupError:
+        raise ValueError("should name an encoding that Python knows, such as cp1251 or shift_jis") from None
+    return name
 
 
 Location = Annotated[str, "location"]
@@ -133,7 +141,7 @@ class DataParameters(Parameters):
     )
     data: Location = parameter(
         SAMPLE,
-        "A file, folder or glob of CSV, TSV, Parquet, NPZ, TFRecord or images by class.",
+        "A file, folder or glob of CSV, TSV, JSON Lines, .xlsx, Parquet, NPZ, TFRecord or images by class.",
         steps=["train", "evaluate_model"],
         digest="content",
     )
@@ -142,6 +150,12 @@ class DataParameters(Parameters):
         "Rows to evaluate on. With them, no rows are held out of `data`.",
         steps=["train", "evaluate_model"],
         digest="content",
+    )
+    encoding: Annotated[str, AfterValidator(_text_encoding)] = parameter(
+        "",
+        "The encoding of text files of data, such as `shift_jis`. By default UTF-8, UTF-16 or Windows-1252, as found.",
+        steps=["train", "evaluate_model"],
+        digest="value",
     )
 
 
@@ -243,6 +257,12 @@ class GateParameters(Parameters):
         steps=["evaluate_model"],
         digest=None,
         ge=0,
+    )
+    allow_less_data: bool = parameter(
+        False,
+        "Release a model even though its data has lost a class, or more than half of the live model's rows.",
+        steps=["evaluate_model"],
+        digest=None,
     )
 
 

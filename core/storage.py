@@ -38,6 +38,7 @@ __all__ = [
     "publish",
     "read_bytes",
     "remove",
+    "sizes",
     "write_bytes",
 ]
 
@@ -82,6 +83,12 @@ def digest(location: Location, *, keep: Keep = None) -> str:
     has the same digest, unless its objects are composite or stored compressed.
     """
     return _list(location, keep).digest()
+
+
+def sizes(location: Location) -> dict[str, int]:
+    """The bytes of each file that `digest` would cover, by its relative path."""
+    files = _list(location, None).visible
+    return {name: file.stat().st_size if isinstance(file, Path) else file.size for name, file in files.items()}
 
 
 def fetch(location: Location, into: Path, *, digest: str = "", keep: Keep = None) -> Path:

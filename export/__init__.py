@@ -19,6 +19,11 @@ if TYPE_CHECKING:
     from opship.export.examples import fit_example as fit_example
     from opship.export.generated_inputs import generate_inputs as generate_inputs
     from opship.export.graph_ops import CALLBACK_OPS as CALLBACK_OPS
+    from opship.export.identity import (
+        are_packed_alike as are_packed_alike,
+        are_same_model as are_same_model,
+        have_same_state as have_same_state,
+    )
     from opship.export.rebuild import rebuild_bundle as rebuild_bundle
     from opship.export.validation import validate_bundle as validate_bundle
 else:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from opship.export.graph_ops import SignatureOps
-from opship.graph_defs import ancestors, node_of, ops_run_by, reachable
+from opship.graph_defs import ancestors, data_inputs, node_of, ops_run_by, reachable
 
 _CALLS = ("PartitionedCall", "StatefulPartitionedCall")
 
@@ -47,7 +47,7 @@ class _Functions:
         def inputs_of(reference: str) -> list[str]:
             node = nodes.get(node_of(reference))
             if node is None or node.op not in _CALLS:
-                return _data_inputs(node) if node else []
+                return data_inputs(node) if node else []
             index = reference.rpartition(":")[2] if ":" in reference else 0
             return self._passed(node, lambda called: called.outputs[int(index)] if called.outputs else set())
 
@@ -61,14 +61,14 @@ class _Functions:
                 written += self._passed(node, lambda called: called.written)
                 checked += self._passed(node, lambda called: called.checked)
             elif node.op == "Assert":
-                checked += _data_inputs(node)
+                checked += data_inputs(node)
             elif SignatureOps(frozenset([node.op])).may_write:
                 written += node.input[:1]
             elif node.op in self._functions or any(value.func.name or value.list.func for value in node.attr.values()):
                 # A loop or a branch is taken to do with all of its inputs what it does with any.
                 inner = SignatureOps(frozenset(ops_run_by(self._graph, [node])))
-                written += _data_inputs(node) * inner.may_write
-                checked += _data_inputs(node) * ("Assert" in inner.types)
+                written += data_inputs(node) * inner.may_write
+                checked += data_inputs(node) * ("Assert" in inner.types)
         return _Effects([origins([output]) for output in outputs], origins(written), origins(checked))
 
     def _passed(self, call: Any, choose: Callable[[_Effects], set[str]]) -> list[str]:
@@ -80,7 +80,3 @@ class _Functions:
             self._known[name] = self.effects(self._functions[name].node_def, outputs)
         chosen = choose(self._known[name])
         return [given for one, given in zip(signature.input_arg, call.input, strict=False) if one.name in chosen]
-
-
-def _data_inputs(node: Any) -> list[str]:
-    return [reference for reference in node.input if not reference.startswith("^")]

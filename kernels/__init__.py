@@ -11,6 +11,7 @@ from opship.lazy import lazy_imports
 if TYPE_CHECKING:
     from opship.kernels.builtin import builtin_library as builtin_library
     from opship.kernels.inputs import (
+        code_digest as code_digest,
         kernels_digest as kernels_digest,
         pack_kernels as pack_kernels,
         parse_options as parse_options,

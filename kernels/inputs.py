@@ -7,9 +7,11 @@ from pathlib import Path
 
 from opship.digests import file_digest, value_digest
 from opship.kernels.toolchain.prebuilt import is_shared_object
+from opship.kernels.toolchain.sources.cxx import Code
 from opship.kernels.toolchain.sources.locator import local_copy, pack_sources, read_local_sources
-from opship.kernels.toolchain.sources.settings import BuildSettings
+from opship.kernels.toolchain.sources.settings import SETTINGS_FILE, BuildSettings
 from opship.kernels.toolchain.sources.tree import Sources
+from opship.library import GRADIENTS_FILE, SOURCES, Library
 from opship.validation import parse_object
 
 Kernels = Sources | Path
@@ -48,3 +50,15 @@ def pack_kernels(location: str, options: str, into: Path) -> Path:
             return shutil.copyfile(kernels, into / kernels.name)
         pack_sources(kernels, into / "kernels")
         return into / "kernels"
+
+
+def code_digest(library: Library) -> str:
+    """Of a library's sources less their comments, which move the line numbers in its binary. Empty without sources."""
+    if (recipe := library.manifest.recipe) is None:
+        return ""
+    words = {
+        name: Code((library.path / SOURCES / name).read_bytes()).words
+        for name in recipe.files
+        if Path(name).name not in (GRADIENTS_FILE, SETTINGS_FILE)
+    }
+    return value_digest([words, [recipe.settings.get(name) for name in ("defines", "flags", "libraries")]])

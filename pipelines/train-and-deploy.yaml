@@ -2,6 +2,7 @@
 # Name: train-and-deploy
 # Description: Builds custom ops, trains a model with them, and releases it if it is good enough.
 # Inputs:
+#    allow_less_data: bool [Default: False]
 #    allow_unproven: bool [Default: False]
 #    baseline: str [Default: 'live']
 #    batch_size: int [Default: 32.0]
@@ -9,6 +10,7 @@
 #    checkpoint_root: str [Default: '']
 #    data: str [Default: 'builtin:digits']
 #    dedicated_endpoint: bool [Default: False]
+#    encoding: str [Default: '']
 #    encryption_key: str [Default: '']
 #    endpoint: str [Default: 'opship']
 #    epochs: int [Default: 20.0]
@@ -198,6 +200,8 @@ components:
                   outputArtifactKey: bundle
                   producerTask: export-model
             parameters:
+              allow_less_data:
+                componentInputParameter: pipelinechannel--allow_less_data
               baseline:
                 componentInputParameter: pipelinechannel--baseline
               bundle_digest:
@@ -208,6 +212,8 @@ components:
                 componentInputParameter: pipelinechannel--data
               data_digest:
                 componentInputParameter: pipelinechannel--fingerprint-data_digest
+              encoding:
+                componentInputParameter: pipelinechannel--encoding
               eval_data:
                 componentInputParameter: pipelinechannel--eval_data
               eval_data_digest:
@@ -279,6 +285,8 @@ components:
                 componentInputParameter: pipelinechannel--data
               data_digest:
                 componentInputParameter: pipelinechannel--fingerprint-data_digest
+              encoding:
+                componentInputParameter: pipelinechannel--encoding
               epochs:
                 componentInputParameter: pipelinechannel--epochs
               eval_data:
@@ -327,6 +335,8 @@ components:
             name: validate-model
     inputDefinitions:
       parameters:
+        pipelinechannel--allow_less_data:
+          parameterType: BOOLEAN
         pipelinechannel--allow_unproven:
           parameterType: BOOLEAN
         pipelinechannel--baseline:
@@ -341,6 +351,8 @@ components:
           parameterType: STRING
         pipelinechannel--dedicated_endpoint:
           parameterType: BOOLEAN
+        pipelinechannel--encoding:
+          parameterType: STRING
         pipelinechannel--encryption_key:
           parameterType: STRING
         pipelinechannel--endpoint:
@@ -587,6 +599,8 @@ components:
             name: comp-condition-2
           inputs:
             parameters:
+              pipelinechannel--allow_less_data:
+                componentInputParameter: pipelinechannel--allow_less_data
               pipelinechannel--allow_unproven:
                 componentInputParameter: pipelinechannel--allow_unproven
               pipelinechannel--baseline:
@@ -601,6 +615,8 @@ components:
                 componentInputParameter: pipelinechannel--data
               pipelinechannel--dedicated_endpoint:
                 componentInputParameter: pipelinechannel--dedicated_endpoint
+              pipelinechannel--encoding:
+                componentInputParameter: pipelinechannel--encoding
               pipelinechannel--encryption_key:
                 componentInputParameter: pipelinechannel--encryption_key
               pipelinechannel--endpoint:
@@ -730,6 +746,8 @@ components:
               == true)'
     inputDefinitions:
       parameters:
+        pipelinechannel--allow_less_data:
+          parameterType: BOOLEAN
         pipelinechannel--allow_unproven:
           parameterType: BOOLEAN
         pipelinechannel--baseline:
@@ -744,6 +762,8 @@ components:
           parameterType: STRING
         pipelinechannel--dedicated_endpoint:
           parameterType: BOOLEAN
+        pipelinechannel--encoding:
+          parameterType: STRING
         pipelinechannel--encryption_key:
           parameterType: STRING
         pipelinechannel--endpoint:
@@ -1158,6 +1178,12 @@ components:
           description: An earlier step's output, to read instead of `data`.
           isOptional: true
       parameters:
+        allow_less_data:
+          defaultValue: false
+          description: Release a model even though its data has lost a class, or more
+            than half of the live model's rows.
+          isOptional: true
+          parameterType: BOOLEAN
         baseline:
           defaultValue: live
           description: '`live` holds a new model to the live one''s score, features
@@ -1175,6 +1201,12 @@ components:
         data_digest:
           description: The data's digest from `fingerprint`. Pass an empty one with
             `dataset`.
+          parameterType: STRING
+        encoding:
+          defaultValue: ''
+          description: The encoding of text files of data, such as `shift_jis`. By
+            default UTF-8, UTF-16 or Windows-1252, as found.
+          isOptional: true
           parameterType: STRING
         eval_data:
           defaultValue: ''
@@ -1246,7 +1278,7 @@ components:
           description: Why, or why not.
           parameterType: STRING
         scores:
-          description: The bundle's metrics as a JSON object.
+          description: The bundle's metrics as a JSON object, the deciding one first.
           parameterType: STRING
   comp-export-model:
     executorLabel: exec-export-model
@@ -1351,6 +1383,12 @@ components:
         data:
           defaultValue: ''
           description: As for `train`. Empty for none.
+          isOptional: true
+          parameterType: STRING
+        encoding:
+          defaultValue: ''
+          description: The encoding of text files of data, such as `shift_jis`. By
+            default UTF-8, UTF-16 or Windows-1252, as found.
           isOptional: true
           parameterType: STRING
         epochs:
@@ -1605,13 +1643,19 @@ components:
           parameterType: STRING
         data:
           defaultValue: builtin:digits
-          description: A file, folder or glob of CSV, TSV, Parquet, NPZ, TFRecord
-            or images by class.
+          description: A file, folder or glob of CSV, TSV, JSON Lines, .xlsx, Parquet,
+            NPZ, TFRecord or images by class.
           isOptional: true
           parameterType: STRING
         data_digest:
           description: The data's digest from `fingerprint`. Pass an empty one with
             `dataset`.
+          parameterType: STRING
+        encoding:
+          defaultValue: ''
+          description: The encoding of text files of data, such as `shift_jis`. By
+            default UTF-8, UTF-16 or Windows-1252, as found.
+          isOptional: true
           parameterType: STRING
         epochs:
           defaultValue: 20.0
@@ -1925,7 +1969,8 @@ deploymentSpec:
           \    eval_data: str = '',\n    eval_data_digest: str = '',\n    metric:\
           \ str = '',\n    threshold: str = '',\n    tolerance: float = 0.0,\n   \
           \ baseline: str = 'live',\n    live_bundle: str = '',\n    live_digest:\
-          \ str = '',\n    dataset: Optional[Input[Dataset]] = None,\n) -> NamedTuple('Outputs',\
+          \ str = '',\n    dataset: Optional[Input[Dataset]] = None,\n    *,\n   \
+          \ encoding: str = '',\n    allow_less_data: bool = False,\n) -> NamedTuple('Outputs',\
           \ [('approved', bool), ('reason', str), ('scores', str)]):\n    \"\"\"Score\
           \ a bundle and the live one on the same held-out rows, and decide whether\
           \ to release it.\n\n    Args:\n        bundle: The bundle from `export_model`.\n\
@@ -1943,20 +1988,25 @@ deploymentSpec:
           \        live_bundle: The live model's bundle from `resolve_live`. Empty\
           \ for a first release.\n        live_digest: That bundle's digest.\n   \
           \     dataset: An earlier step's output, to read instead of `data`.\n  \
-          \      baseline: `live` holds a new model to the live one's score, features\
-          \ and classes; `none` does not.\n        metric: The metric that decides.\
-          \ By default `accuracy`, or `rmse` for a regression.\n        threshold:\
-          \ The worst value of `metric` that may be released. Empty for no limit.\n\
-          \        tolerance: How much worse than the live model a release may be,\
-          \ in the metric's units.\n\n    Returns:\n        approved: Whether the\
-          \ bundle should be released.\n        reason: Why, or why not.\n       \
-          \ scores: The bundle's metrics as a JSON object.\n    \"\"\"\n    from opship.components.runtime\
+          \      encoding: The encoding of text files of data, such as `shift_jis`.\
+          \ By default UTF-8, UTF-16 or Windows-1252, as found.\n        baseline:\
+          \ `live` holds a new model to the live one's score, features and classes;\
+          \ `none` does not.\n        metric: The metric that decides. By default\
+          \ `accuracy`, or `rmse` for a regression.\n        threshold: The worst\
+          \ value of `metric` that may be released. Empty for no limit.\n        tolerance:\
+          \ How much worse than the live model a release may be, in the metric's units.\n\
+          \        allow_less_data: Release a model even though its data has lost\
+          \ a class, or more than half of the live model's rows.\n\n    Returns:\n\
+          \        approved: Whether the bundle should be released.\n        reason:\
+          \ Why, or why not.\n        scores: The bundle's metrics as a JSON object,\
+          \ the deciding one first.\n    \"\"\"\n    from opship.components.runtime\
           \ import run_task\n\n    return run_task('evaluate_model', bundle=bundle,\
           \ bundle_digest=bundle_digest, data_digest=data_digest, trainer_digest=trainer_digest,\
           \ metrics=metrics, confusion_matrix=confusion_matrix, report=report, eval_data_digest=eval_data_digest,\
           \ live_bundle=live_bundle, live_digest=live_digest, dataset=dataset, trainer=trainer,\
-          \ data=data, eval_data=eval_data, baseline=baseline, metric=metric, threshold=threshold,\
-          \ tolerance=tolerance)\n\n"
+          \ data=data, eval_data=eval_data, encoding=encoding, baseline=baseline,\
+          \ metric=metric, threshold=threshold, tolerance=tolerance, allow_less_data=allow_less_data)\n\
+          \n"
         image: opship-tasks:0.2.0
     exec-export-model:
       container:
@@ -2033,40 +2083,42 @@ deploymentSpec:
           \ True,\n    extra: str = '',\n    pipeline_root: str = '',\n    sources:\
           \ Optional[Input[Artifact]] = None,\n    dataset: Optional[Input[Dataset]]\
           \ = None,\n    source: Optional[Input[Artifact]] = None,\n    model: Optional[Input[Model]]\
-          \ = None,\n    bundle: Optional[Input[Model]] = None,\n    *,\n    merge_requests:\
-          \ bool = True,\n) -> NamedTuple('Outputs', [('kernels_digest', str), ('trainer_digest',\
-          \ str), ('data_digest', str), ('eval_data_digest', str), ('graph_digest',\
-          \ str), ('bundle_digest', str), ('inputs_digest', str)]):\n    \"\"\"Digests\
-          \ the contents of a run's inputs, because KFP's cache never looks inside\
-          \ a file.\n\n    Switch caching off for this task: `.set_caching_options(False)`.\
-          \ Give it what you give the later steps. The\n    digests also cover opship's\
-          \ own code, the compiler and every installed package.\n\n    Args:\n   \
-          \     trainer: As for `train`. Empty for none.\n        data: As for `train`.\
-          \ Empty for none.\n        extra: Any other text that shapes the model,\
-          \ such as the settings of a training step of your own.\n        pipeline_root:\
-          \ Pass `dsl.PIPELINE_ROOT_PLACEHOLDER`, and steps run again once their cached\
-          \ artifacts in Cloud\n            Storage may have expired.\n        sources:\
-          \ An artifact in place of `kernels`.\n        dataset: An artifact in place\
-          \ of `data`.\n        source: An artifact in place of `graph`.\n       \
-          \ model: A SavedModel made elsewhere, on its way to `export_model`.\n  \
-          \      bundle: A bundle made elsewhere, on its way to `validate_model`.\n\
-          \        kernels: Your C++ ops: a file, a folder, an archive or a bare .so.\
-          \ The built-in ops are always there.\n        kernel_options: What to add\
-          \ to kernels.toml: `include_dirs`, `defines`, `flags`, `libraries` and `excludes`,\
-          \ each a list. It is the text of a JSON object.\n        eval_data: Rows\
-          \ to evaluate on. With them, no rows are held out of `data`.\n        label:\
-          \ The column to predict. By default the live model's, or else the one named\
-          \ `label`.\n        task: `classification`, `regression`, or `auto` to tell\
-          \ from the labels and the model's loss.\n        epochs: Passes over the\
-          \ training rows.\n        batch_size: Rows in each training step.\n    \
-          \    seed: Seeds the weights and the order of the rows. It has no say in\
-          \ which rows are held out.\n        params: Your own settings, which reach\
-          \ `build_model` and `fit` as a dict. It is the text of a JSON object.\n\
-          \        holdout: The share of rows kept back for evaluation. A live model's\
-          \ share carries over instead.\n        include_sources: Whether the bundle\
-          \ carries the C++ sources, which rebuilding it for a newer TensorFlow needs.\n\
-          \        include_examples: Whether the bundle's recorded answers are for\
-          \ real rows. When false, they are for generated ones.\n        merge_requests:\
+          \ = None,\n    bundle: Optional[Input[Model]] = None,\n    *,\n    encoding:\
+          \ str = '',\n    merge_requests: bool = True,\n) -> NamedTuple('Outputs',\
+          \ [('kernels_digest', str), ('trainer_digest', str), ('data_digest', str),\
+          \ ('eval_data_digest', str), ('graph_digest', str), ('bundle_digest', str),\
+          \ ('inputs_digest', str)]):\n    \"\"\"Digests the contents of a run's inputs,\
+          \ because KFP's cache never looks inside a file.\n\n    Switch caching off\
+          \ for this task: `.set_caching_options(False)`. Give it what you give the\
+          \ later steps. The\n    digests also cover opship's own code, the compiler\
+          \ and every installed package.\n\n    Args:\n        trainer: As for `train`.\
+          \ Empty for none.\n        data: As for `train`. Empty for none.\n     \
+          \   extra: Any other text that shapes the model, such as the settings of\
+          \ a training step of your own.\n        pipeline_root: Pass `dsl.PIPELINE_ROOT_PLACEHOLDER`,\
+          \ and steps run again once their cached artifacts in Cloud\n           \
+          \ Storage may have expired.\n        sources: An artifact in place of `kernels`.\n\
+          \        dataset: An artifact in place of `data`.\n        source: An artifact\
+          \ in place of `graph`.\n        model: A SavedModel made elsewhere, on its\
+          \ way to `export_model`.\n        bundle: A bundle made elsewhere, on its\
+          \ way to `validate_model`.\n        kernels: Your C++ ops: a file, a folder,\
+          \ an archive or a bare .so. The built-in ops are always there.\n       \
+          \ kernel_options: What to add to kernels.toml: `include_dirs`, `defines`,\
+          \ `flags`, `libraries` and `excludes`, each a list. It is the text of a\
+          \ JSON object.\n        eval_data: Rows to evaluate on. With them, no rows\
+          \ are held out of `data`.\n        encoding: The encoding of text files\
+          \ of data, such as `shift_jis`. By default UTF-8, UTF-16 or Windows-1252,\
+          \ as found.\n        label: The column to predict. By default the live model's,\
+          \ or else the one named `label`.\n        task: `classification`, `regression`,\
+          \ or `auto` to tell from the labels and the model's loss.\n        epochs:\
+          \ Passes over the training rows.\n        batch_size: Rows in each training\
+          \ step.\n        seed: Seeds the weights and the order of the rows. It has\
+          \ no say in which rows are held out.\n        params: Your own settings,\
+          \ which reach `build_model` and `fit` as a dict. It is the text of a JSON\
+          \ object.\n        holdout: The share of rows kept back for evaluation.\
+          \ A live model's share carries over instead.\n        include_sources: Whether\
+          \ the bundle carries the C++ sources, which rebuilding it for a newer TensorFlow\
+          \ needs.\n        include_examples: Whether the bundle's recorded answers\
+          \ are for real rows. When false, they are for generated ones.\n        merge_requests:\
           \ Whether servers may answer several requests in one call, where the graph\
           \ shows that rows are independent.\n        graph: A TensorFlow 1 frozen\
           \ graph, checkpoint or SavedModel, perhaps in an archive.\n        examples:\
@@ -2087,11 +2139,11 @@ deploymentSpec:
           \ import run_task\n\n    return run_task('fingerprint', trainer=trainer,\
           \ data=data, extra=extra, pipeline_root=pipeline_root, sources=sources,\
           \ dataset=dataset, source=source, model=model, bundle=bundle, kernels=kernels,\
-          \ kernel_options=kernel_options, eval_data=eval_data, label=label, task=task,\
-          \ epochs=epochs, batch_size=batch_size, seed=seed, params=params, holdout=holdout,\
-          \ include_sources=include_sources, include_examples=include_examples, merge_requests=merge_requests,\
-          \ graph=graph, examples=examples, inputs=inputs, outputs=outputs, feeds=feeds,\
-          \ freeze=freeze, tags=tags)\n\n"
+          \ kernel_options=kernel_options, eval_data=eval_data, encoding=encoding,\
+          \ label=label, task=task, epochs=epochs, batch_size=batch_size, seed=seed,\
+          \ params=params, holdout=holdout, include_sources=include_sources, include_examples=include_examples,\
+          \ merge_requests=merge_requests, graph=graph, examples=examples, inputs=inputs,\
+          \ outputs=outputs, feeds=feeds, freeze=freeze, tags=tags)\n\n"
         image: opship-tasks:0.2.0
     exec-resolve-live:
       container:
@@ -2170,39 +2222,42 @@ deploymentSpec:
           \ int = 32,\n    seed: int = 0,\n    params: str = '{}',\n    holdout: float\
           \ = 0.2,\n    eval_data: str = '',\n    schema: str = '',\n    warm_start_bundle:\
           \ str = '',\n    warm_start_digest: str = '',\n    checkpoint_root: str\
-          \ = '',\n    dataset: Optional[Input[Dataset]] = None,\n) -> None:\n   \
-          \ \"\"\"Fit a Keras model that may use custom ops, and write it as a SavedModel.\n\
-          \n    Args:\n        libraries: The op libraries from `build_kernels`. Their\
-          \ wrappers reach `build_model` as `ops`.\n        trainer_digest: The trainer's\
-          \ digest from `fingerprint`.\n        data_digest: The data's digest from\
-          \ `fingerprint`. Pass an empty one with `dataset`.\n        model: The SavedModel,\
-          \ with its Keras weights, training history and example answers, for `export_model`.\n\
-          \        eval_data: The explicit evaluation set, if there is one. Then no\
-          \ rows are held out. It is not read here.\n        schema: The live model's\
-          \ features, classes and split rule from `resolve_live`, which the new model\
-          \ keeps.\n        warm_start_bundle: A bundle whose weights and resource\
-          \ state training begins from.\n        warm_start_digest: That bundle's\
-          \ digest.\n        dataset: An earlier step's output, to read instead of\
-          \ `data`.\n        trainer: The .py file that defines `build_model`, or\
-          \ a folder with a model.py.\n        data: A file, folder or glob of CSV,\
-          \ TSV, Parquet, NPZ, TFRecord or images by class.\n        label: The column\
-          \ to predict. By default the live model's, or else the one named `label`.\n\
-          \        task: `classification`, `regression`, or `auto` to tell from the\
-          \ labels and the model's loss.\n        epochs: Passes over the training\
-          \ rows.\n        batch_size: Rows in each training step.\n        seed:\
-          \ Seeds the weights and the order of the rows. It has no say in which rows\
-          \ are held out.\n        params: Your own settings, which reach `build_model`\
-          \ and `fit` as a dict. It is the text of a JSON object.\n        holdout:\
-          \ The share of rows kept back for evaluation. A live model's share carries\
-          \ over instead.\n        checkpoint_root: A folder that outlives the task,\
-          \ where a retried `train` finds its last checkpoint. opship's commands choose\
+          \ = '',\n    dataset: Optional[Input[Dataset]] = None,\n    *,\n    encoding:\
+          \ str = '',\n) -> None:\n    \"\"\"Fit a Keras model that may use custom\
+          \ ops, and write it as a SavedModel.\n\n    Args:\n        libraries: The\
+          \ op libraries from `build_kernels`. Their wrappers reach `build_model`\
+          \ as `ops`.\n        trainer_digest: The trainer's digest from `fingerprint`.\n\
+          \        data_digest: The data's digest from `fingerprint`. Pass an empty\
+          \ one with `dataset`.\n        model: The SavedModel, with its Keras weights,\
+          \ training history and example answers, for `export_model`.\n        eval_data:\
+          \ The explicit evaluation set, if there is one. Then no rows are held out.\
+          \ It is not read here.\n        schema: The live model's features, classes\
+          \ and split rule from `resolve_live`, which the new model keeps.\n     \
+          \   warm_start_bundle: A bundle whose weights and resource state training\
+          \ begins from.\n        warm_start_digest: That bundle's digest.\n     \
+          \   dataset: An earlier step's output, to read instead of `data`.\n    \
+          \    trainer: The .py file that defines `build_model`, or a folder with\
+          \ a model.py.\n        data: A file, folder or glob of CSV, TSV, JSON Lines,\
+          \ .xlsx, Parquet, NPZ, TFRecord or images by class.\n        encoding: The\
+          \ encoding of text files of data, such as `shift_jis`. By default UTF-8,\
+          \ UTF-16 or Windows-1252, as found.\n        label: The column to predict.\
+          \ By default the live model's, or else the one named `label`.\n        task:\
+          \ `classification`, `regression`, or `auto` to tell from the labels and\
+          \ the model's loss.\n        epochs: Passes over the training rows.\n  \
+          \      batch_size: Rows in each training step.\n        seed: Seeds the\
+          \ weights and the order of the rows. It has no say in which rows are held\
+          \ out.\n        params: Your own settings, which reach `build_model` and\
+          \ `fit` as a dict. It is the text of a JSON object.\n        holdout: The\
+          \ share of rows kept back for evaluation. A live model's share carries over\
+          \ instead.\n        checkpoint_root: A folder that outlives the task, where\
+          \ a retried `train` finds its last checkpoint. opship's commands choose\
           \ one.\n    \"\"\"\n    from opship.components.runtime import run_task\n\
           \n    return run_task('train', libraries=libraries, trainer_digest=trainer_digest,\
           \ data_digest=data_digest, model=model, schema=schema, warm_start_bundle=warm_start_bundle,\
           \ warm_start_digest=warm_start_digest, dataset=dataset, trainer=trainer,\
-          \ data=data, eval_data=eval_data, label=label, task=task, epochs=epochs,\
-          \ batch_size=batch_size, seed=seed, params=params, holdout=holdout, checkpoint_root=checkpoint_root)\n\
-          \n"
+          \ data=data, eval_data=eval_data, encoding=encoding, label=label, task=task,\
+          \ epochs=epochs, batch_size=batch_size, seed=seed, params=params, holdout=holdout,\
+          \ checkpoint_root=checkpoint_root)\n\n"
         image: opship-tasks:0.2.0
     exec-validate-model:
       container:
@@ -2270,6 +2325,8 @@ root:
         - resolve-live
         inputs:
           parameters:
+            pipelinechannel--allow_less_data:
+              componentInputParameter: allow_less_data
             pipelinechannel--allow_unproven:
               componentInputParameter: allow_unproven
             pipelinechannel--baseline:
@@ -2284,6 +2341,8 @@ root:
               componentInputParameter: data
             pipelinechannel--dedicated_endpoint:
               componentInputParameter: dedicated_endpoint
+            pipelinechannel--encoding:
+              componentInputParameter: encoding
             pipelinechannel--encryption_key:
               componentInputParameter: encryption_key
             pipelinechannel--endpoint:
@@ -2400,6 +2459,8 @@ root:
               componentInputParameter: batch_size
             data:
               componentInputParameter: data
+            encoding:
+              componentInputParameter: encoding
             epochs:
               componentInputParameter: epochs
             eval_data:
@@ -2461,6 +2522,12 @@ root:
           name: resolve-live
   inputDefinitions:
     parameters:
+      allow_less_data:
+        defaultValue: false
+        description: Release a model even though its data has lost a class, or more
+          than half of the live model's rows.
+        isOptional: true
+        parameterType: BOOLEAN
       allow_unproven:
         defaultValue: false
         description: Release an imported model that could not be shown to answer as
@@ -2492,8 +2559,8 @@ root:
         parameterType: STRING
       data:
         defaultValue: builtin:digits
-        description: A file, folder or glob of CSV, TSV, Parquet, NPZ, TFRecord or
-          images by class.
+        description: A file, folder or glob of CSV, TSV, JSON Lines, .xlsx, Parquet,
+          NPZ, TFRecord or images by class.
         isOptional: true
         parameterType: STRING
       dedicated_endpoint:
@@ -2502,6 +2569,12 @@ root:
           the request limit to 10 MB.
         isOptional: true
         parameterType: BOOLEAN
+      encoding:
+        defaultValue: ''
+        description: The encoding of text files of data, such as `shift_jis`. By default
+          UTF-8, UTF-16 or Windows-1252, as found.
+        isOptional: true
+        parameterType: STRING
       encryption_key:
         defaultValue: ''
         description: A Cloud KMS key for the model and the endpoint. It cannot be

@@ -2,15 +2,17 @@
 
 import json
 import logging
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from opship import storage
-from opship.bundle import open_bundle
+from opship import export, storage
+from opship.bundle import Bundle, open_bundle
 from opship.errors import OpshipError, UsageError
+from opship.release.bundles import read_manifest
 from opship.release.settings import DeploymentSettings, parse_metrics
 from opship.release.target import Candidate, Target
-from opship.release.versions import ANY_VERSION, Outcome
+from opship.release.versions import ANY_VERSION, Outcome, Version, rolled_back, withdrawn_models
 
 log = logging.getLogger(__name__)
 
@@ -54,9 +56,39 @@ def deploy(
                 f"The bundle is unproven: {opened.manifest.unproven.rstrip('.')}.",
                 fix="Give it examples, or release it as it is with allow_unproven=true.",
             )
-        outcome = target.release(Candidate(opened, scores, judged_against), serving)
+        outcome = _release(target, Candidate(opened, scores, judged_against), serving, scratch)
     live = outcome.live
     why = outcome.reason or reason or ("There is no new model to release." if outcome.status == "unchanged" else "")
     log.info("%s. %s is live. %s", outcome.status.capitalize(), f"Version {live.id}" if live else "Nothing", why)
     report = DeployReport(outcome.status, live.id if live else "", live.bundle if live else "", why, json.dumps(scores))
     return report, target.artifacts(live) if live else {}
+
+
+def _release(target: Target, candidate: Candidate, serving: DeploymentSettings, scratch: Path) -> Outcome:
+    """A model is known by what it is. Other inputs, such as a new comment, can give one that was released before."""
+    overview, bundle = target.overview(), candidate.bundle
+    live = overview.live
+    if all(version.digest != bundle.digest for version in overview.versions):
+        if live and (held := _same_model(live, bundle, scratch)):
+            if export.are_packed_alike(held.manifest, bundle.manifest):
+                outcome = target.refresh(serving)
+                return replace(outcome, reason=outcome.reason or f"This is the same model as version {live.id}.")
+            return target.release(candidate, serving)
+        for version in withdrawn_models(overview):
+            if _same_model(version, bundle, scratch):
+                return Outcome(
+                    "rejected", live, f"This is the same model as version {version.id}. {rolled_back(version)}"
+                )
+    return target.release(candidate, serving)
+
+
+def _same_model(version: Version, bundle: Bundle, scratch: Path) -> Bundle | None:
+    """The version's bundle, if it holds this model."""
+    try:
+        if not export.have_same_state(read_manifest(version), bundle.manifest):
+            return None
+        held = open_bundle(storage.fetch(version.bundle, scratch / f"version-{version.id}"), digest=version.digest)
+        return held if export.are_same_model(held, bundle) else None
+    except OpshipError as error:
+        log.warning("The model cannot be compared with version %s. %s", version.id, error.message)
+        return None

@@ -55,5 +55,5 @@ def _made_from(overview: Overview, inputs_digest: str) -> Version | None:
 def _schema(live: Version) -> str:
     """Only what stays the same from one version to the next, because it is part of `train`'s cache key."""
     training = read_manifest(live).training
-    stable = {"format_version", "task", "label", "features", "classes", "split"}
+    stable = {"format_version", "task", "label", "features", "classes", "split", "image_background"}
     return training.model_dump_json(include=stable) if training else ""

@@ -1,6 +1,7 @@
 """The request that `opship predict` sends: the user's instances, or a recorded example."""
 
 import json
+import math
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -18,10 +19,10 @@ _FORMS = 'Give a list of instances, such as [[1, 2], [3, 4]], or a whole request
 def parse_request(text: str | bytes, source: str) -> dict[str, Any]:
     """A whole request, a list of instances, one instance with named inputs, or JSON Lines of instances."""
     try:
-        parsed = json.loads(text)
+        parsed = json.loads(text, parse_float=_finite)
     except (ValueError, RecursionError) as error:
         try:
-            parsed = [json.loads(line) for line in text.splitlines() if line.strip()]
+            parsed = [json.loads(line, parse_float=_finite) for line in text.splitlines() if line.strip()]
         except (ValueError, RecursionError):
             raise UsageError(f"{source} is not JSON: {error}.", fix=_FORMS) from error
     if isinstance(parsed, dict) and ("instances" in parsed or "inputs" in parsed):
@@ -29,6 +30,13 @@ def parse_request(text: str | bytes, source: str) -> dict[str, Any]:
     if parsed == []:
         raise UsageError(f"{source} has no instances.", fix=_FORMS)
     return {"instances": parsed if isinstance(parsed, list) else [parsed]}
+
+
+def _finite(numeral: str) -> float:
+    """Python reads 1e999 as infinity, which the server would take for a request that says Infinity."""
+    if math.isinf(value := float(numeral)):
+        raise UsageError(f"{numeral:.40} is too large for any type of number.")
+    return value
 
 
 def recorded_request(version: Version, signature: str = "", *, may_change_state: bool) -> dict[str, Any]:

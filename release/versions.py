@@ -56,12 +56,22 @@ def find_refusal(known: Version | None, live: Version | None, judged_against: st
     if known and live and known.id == live.id:
         return None
     if known and known.withdrawn:
-        return f"Version {known.id} was rolled back. `opship rollback --to {known.id}` brings it back."
+        return rolled_back(known)
     if judged_against not in (ANY_VERSION, live.id if live else ""):
         then = f"against version {judged_against}" if judged_against else "when nothing was live"
         now = f"version {live.id}" if live else "nothing"
         return f"The model was judged {then}, and {now} is live now. Run the pipeline again."
     return None
+
+
+def rolled_back(version: Version) -> str:
+    return f"Version {version.id} was rolled back. `opship rollback --to {version.id}` brings it back."
+
+
+def withdrawn_models(overview: Overview) -> list[Version]:
+    """Withdrawn versions, but not one whose bundle stands in another version, since then its image was at fault."""
+    standing = {version.digest for version in overview.versions if version.release and not version.withdrawn}
+    return [version for version in overview.versions if version.withdrawn and version.digest not in standing]
 
 
 def choose_rollback(overview: Overview, to: str = "") -> Rollback:

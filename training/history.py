@@ -17,5 +17,7 @@ class History(Manifest):
 
     epochs: list[Logs] = Field(default_factory=list)
     training_rows: int = 0
+    class_rows: dict[str, int] = Field(default_factory=dict)
+    """On both sides of the split."""
     used_load_data: bool = False
     """Evaluation imports the trainer, and with it TensorFlow, only then."""

@@ -1,16 +1,20 @@
 """Which files a trainer and a data set consist of: their digests, and how they reach local disk."""
 
+import logging
 import posixpath
+from collections.abc import Sequence
 from importlib.metadata import version
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import NamedTuple
 
 from opship import storage
-from opship.digests import value_digest
+from opship.digests import content_of, pin, value_digest
 from opship.errors import OpshipError, UsageError
 from opship.parameters import SAMPLE
+from opship.training.trainer_contents import IGNORE_FILE, MOST_BYTES, MOST_FILES, Contents, choose_contents
 
-"""Names the built-in sample, as a trainer and as data."""
+log = logging.getLogger(__name__)
+
 DEFAULT_ENTRY = "model.py"
 
 
@@ -18,39 +22,53 @@ class TrainerFiles(NamedTuple):
     folder: str
     entry: str
     """The name of the file in `folder` that defines `build_model`."""
+    contents: Contents
 
     def keep(self, relative_path: str) -> bool:
-        """Whether a file in `folder` belongs to the trainer: the entry, and each module that it could import."""
-        path = PurePosixPath(relative_path)
-        importable = path.suffix == ".py" and all(part.isidentifier() for part in path.with_suffix("").parts)
-        # Of a virtual environment only the scripts have importable paths, and gradients count with the kernels.
-        foreign = path.parent.name == "bin" or relative_path == "kernels/gradients.py"
-        return relative_path == self.entry or (importable and not foreign)
+        """Whether a file in `folder` belongs to the trainer."""
+        return relative_path in self.contents.modules or relative_path in self.contents.others
 
 
-def trainer_files(location: str) -> TrainerFiles:
-    """Where a trainer's files are. `location` is a .py file, or a folder with a model.py."""
+def trainer_files(location: str, data: Sequence[str] = ()) -> TrainerFiles:
+    """`location` is a .py file, or a folder with a model.py. The `data` locations are no part of it."""
     if _is_sample(location):
-        return TrainerFiles(str(Path(__file__).with_name("sample")), DEFAULT_ENTRY)
+        location = str(Path(__file__).with_name("sample"))
     folder, entry = posixpath.split(location) if location.endswith(".py") else (location, DEFAULT_ENTRY)
-    files = TrainerFiles(folder or ".", entry)
-    if not storage.exists(storage.join(files.folder, entry)):
+    folder = folder or "."
+    if not storage.exists(storage.join(folder, entry)):
         raise OpshipError(
-            f"The trainer {storage.join(files.folder, entry)} does not exist.",
+            f"The trainer {storage.join(folder, entry)} does not exist.",
             fix=f"Set `trainer` to a .py file that defines build_model, or to a folder with a {DEFAULT_ENTRY}.",
         )
-    return files
+    ignore_file = storage.join(folder, IGNORE_FILE)
+    ignored = storage.read_bytes(ignore_file).decode("utf-8-sig", "replace") if storage.exists(ignore_file) else ""
+    relative = [posixpath.relpath(place, folder) for place in data if place]
+    return TrainerFiles(folder, entry, choose_contents(storage.sizes(folder), entry, ignored.splitlines(), relative))
 
 
-def trainer_digest(location: str) -> str:
-    files = trainer_files(location)
-    return storage.digest(files.folder, keep=files.keep)
+def trainer_digest(location: str, data: Sequence[str] = ()) -> str:
+    """Steps check the modules alone: they may not all be told of the same data, and logs may grow beside a trainer."""
+    folder, _, contents = trainer_files(location, data)
+    if contents.has_too_many:
+        log.warning(
+            "%s has over %s files or %d GB beside its modules, so only the modules count as the trainer. "
+            "List what the model does not need in %s.",
+            folder,
+            f"{MOST_FILES:,}",
+            MOST_BYTES // 2**30,
+            IGNORE_FILE,
+        )
+    return pin(*(storage.digest(folder, keep=names.__contains__) for names in (contents.modules, contents.others)))
 
 
-def fetch_trainer(location: str, into: Path, *, digest: str = "") -> Path:
-    """The trainer's entry file on local disk, with its helper modules beside it."""
-    files = trainer_files(location)
-    return storage.fetch_files(files.folder, into, digest=digest, keep=files.keep).root.absolute() / files.entry
+def fetch_trainer(files: TrainerFiles, into: Path, *, digest: str = "") -> Path:
+    """The trainer's entry file on local disk, with its other files beside it."""
+    modules = storage.fetch_files(
+        files.folder, into, digest=content_of(digest), keep=files.contents.modules.__contains__
+    )
+    if files.contents.others:
+        storage.fetch_files(files.folder, into, keep=files.contents.others.__contains__)
+    return modules.root.absolute() / files.entry
 
 
 def data_digest(location: str) -> str:

@@ -29,6 +29,11 @@ class TrainingJob(DataParameters, TrainingParameters):
     def _parse_schema(cls, value: Any) -> Any:
         return (as_object(value) or None) if isinstance(value, str) else value
 
+    @property
+    def locations(self) -> list[str]:
+        """All that it reads and writes, but for the trainer."""
+        return [self.data, self.eval_data, self.libraries, self.warm_start_bundle, self.checkpoint_root]
+
     def key(self, *contents: str) -> str:
         """The same for every attempt at this job, given the digests of what it reads, wherever those lie."""
         places = {"libraries", "trainer", "data", "eval_data", "warm_start_bundle", "checkpoint_root"}

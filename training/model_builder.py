@@ -5,12 +5,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import keras
-import numpy as np
 
 from opship.errors import OpshipError, as_opship_error
 from opship.training.batches import Feed, features_of
 from opship.training.data.dataset import SplitDataset
 from opship.training.data.labels import as_classes
+from opship.training.data.options import log_warning
+from opship.training.data.precision import check_input_type
 from opship.training.gradients import check_gradients
 from opship.training.job import TrainingJob
 from opship.training.objective import Loss, label_encoder, single_output
@@ -30,6 +31,8 @@ def build(trainer: Trainer, ops: Any, data: SplitDataset, task: Task, job: Train
     spec = describe(data, task)
     model = _call_build_model(trainer, ops, spec, job, task)
     dtype = _input_dtype(model, spec)
+    stored = (rows.x for spool in (data.training, data.held_out) for rows in spool.in_order())
+    check_input_type(stored, dtype, spec.features, log_warning)
     # Also creates the variables of a subclassed model. Not in training mode, where layers learn from what they see.
     outputs = single_output(model(features_of(next(data.training.in_order(2)), dtype), training=False))
     shape, loss = tuple(outputs.shape[1:]), Loss.of(model)
@@ -43,11 +46,8 @@ def build(trainer: Trainer, ops: Any, data: SplitDataset, task: Task, job: Train
 
 
 def describe(data: SplitDataset, task: Task) -> Spec:
-    stored = data.training.dtype
-    # Wide integers may be ids, which float32 would blur. Narrow ones, such as pixels, fit it exactly.
-    dtype = "string" if stored == np.dtype(object) else stored.name if stored.itemsize >= 4 else "float32"
     outputs = len(task.classes) or data.labels.width
-    return Spec(data.training.shape, dtype, as_classes(task.classes), outputs, data.features or [])
+    return Spec(data.training.shape, data.dtype, as_classes(task.classes), outputs, data.features or [])
 
 
 def _call_build_model(trainer: Trainer, ops: Any, spec: Spec, job: TrainingJob, task: Task) -> keras.Model:

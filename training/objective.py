@@ -9,7 +9,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from opship.answers import NAN_SCORES, Array
+from opship.answers import NAN_CHECK, NAN_SCORES, Array
 from opship.errors import OpshipError
 from opship.training.data.labels import LabelSummary, as_classes
 from opship.training.data.spool import Rows
@@ -95,7 +95,7 @@ def answer(outputs: Any, task: Task, *, are_logits: bool) -> dict[str, Any]:
     classes = as_classes(task.classes)
     labels = tf.constant(classes, tf.string if isinstance(classes[0], str) else tf.int64)
     # The argmax of NaNs is the first class.
-    are_numbers = tf.raw_ops.Assert(condition=~tf.reduce_any(tf.math.is_nan(scores)), data=[NAN_SCORES])
+    are_numbers = tf.raw_ops.Assert(condition=~tf.reduce_any(tf.math.is_nan(scores)), data=[NAN_SCORES], name=NAN_CHECK)
     with tf.control_dependencies([are_numbers]):
         return {"scores": scores, "label": tf.gather(labels, tf.argmax(scores, axis=1))}
 

@@ -2,6 +2,7 @@
 
 import importlib.util
 import inspect
+import os
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -9,8 +10,11 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from opship import storage
 from opship.errors import OpshipError
-from opship.training.data.readers.load_data import LoadData
+from opship.parameters import SAMPLE
+from opship.training.data.options import LoadData
+from opship.training.inputs import TrainerFiles, fetch_trainer
 
 _PARAMETERS = {"build_model": ("ops", "spec", "params"), "load_data": ("path",), "fit": ("model", "epochs", "params")}
 
@@ -36,6 +40,18 @@ class Trainer:
     build_model: Callable[[Any, Spec, dict[str, Any]], Any]
     load_data: LoadData | None
     fit: Callable[[Any, Any, dict[str, Any]], object] | None
+
+
+def open_trainer(files: TrainerFiles, into: Path, digest: str, locations: Sequence[str]) -> Trainer:
+    """`locations` are the others that the step has yet to open."""
+    path = fetch_trainer(files, into, digest=digest)
+    # In a project, `open("config.json")` finds the file beside the trainer. So it should in a downloaded copy.
+    is_relative = [
+        not (storage.is_remote(one) or Path(one).is_absolute()) for one in locations if one and one != SAMPLE
+    ]
+    if storage.is_remote(files.folder) and not any(is_relative):
+        os.chdir(path.parent)
+    return import_trainer(path)
 
 
 def import_trainer(path: Path) -> Trainer:

@@ -20,16 +20,18 @@ from opship.training.batches import features_of, sample
 from opship.training.checkpoints import Checkpoints
 from opship.training.data.dataset import Layout, SplitDataset, prepare
 from opship.training.data.labels import as_classes
+from opship.training.data.options import ReadOptions
 from opship.training.data.source import fetch_source, read_source
 from opship.training.data.split import describe_split
+from opship.training.file_watch import watching_reads
 from opship.training.history import History, Logs
-from opship.training.inputs import data_digest, fetch_trainer, trainer_digest
+from opship.training.inputs import TrainerFiles, data_digest, trainer_digest, trainer_files
 from opship.training.job import TrainingJob
 from opship.training.loop import FitRun, fit_with, fit_with_keras
 from opship.training.model_builder import BuiltModel, build
 from opship.training.saved_model import save_model, warm_start
 from opship.training.task import choose_holdout, choose_task
-from opship.training.trainer import Trainer, import_trainer
+from opship.training.trainer import Trainer, open_trainer
 
 log = logging.getLogger(__name__)
 _EXAMPLE_ROWS = 64
@@ -43,6 +45,12 @@ def run_in_this_process(job: dict[str, Any], scratch: str) -> Path:
 
 def train(job: TrainingJob, scratch: Path) -> Path:
     """Return the folder, inside `scratch`, of the trained SavedModel."""
+    files = trainer_files(job.trainer, [job.data, job.eval_data])
+    with watching_reads(files, [str(scratch), *job.locations]):
+        return _train(job, files, scratch)
+
+
+def _train(job: TrainingJob, files: TrainerFiles, scratch: Path) -> Path:
     ops, library_digests = _load_ops(job)
     start = _fetch_start(job, scratch)
     # A warm start inherits the live model's columns and seen rows with its weights, whatever the baseline.
@@ -50,7 +58,7 @@ def train(job: TrainingJob, scratch: Path) -> Path:
     holdout = choose_holdout(job.holdout, live)
     tf.config.experimental.enable_op_determinism()  # With it, Keras also keeps XLA off, which custom ops need.
     keras.utils.set_random_seed(job.seed)
-    trainer = import_trainer(fetch_trainer(job.trainer, scratch / "trainer", digest=content_of(job.trainer_digest)))
+    trainer = open_trainer(files, scratch / "trainer", job.trainer_digest, job.locations)
     data = _read_data(job, trainer, live, holdout, scratch)
     keras.utils.set_random_seed(job.seed)  # Again, so that the weights do not depend on what reading drew.
     built = build(trainer, ops, data, choose_task(data.labels, job.task, live), job)
@@ -62,10 +70,20 @@ def train(job: TrainingJob, scratch: Path) -> Path:
     folder = scratch / "model"
     examples = features_of(sample(data.training, _EXAMPLE_ROWS), built.feed.dtype)
     save_model(built.model, built.task, built.loss, examples, folder)
-    History(epochs=epochs, training_rows=len(data.training), used_load_data=bool(trainer.load_data)).write(folder)
-    classes = as_classes(built.task.classes) or None
-    split = describe_split(holdout)
-    Training(task=built.task.kind, label=data.label, features=data.features, classes=classes, split=split).write(folder)
+    History(
+        epochs=epochs,
+        training_rows=len(data.training),
+        class_rows=data.labels.counts if built.task.classes else {},
+        used_load_data=bool(trainer.load_data),
+    ).write(folder)
+    Training(
+        task=built.task.kind,
+        label=data.label,
+        features=data.features,
+        classes=as_classes(built.task.classes) or None,
+        split=describe_split(holdout),
+        image_background=_image_background(live),
+    ).write(folder)
     if checkpoints:
         checkpoints.discard()
     return folder
@@ -94,10 +112,22 @@ def _read_data(
     job: TrainingJob, trainer: Trainer, live: Training | None, holdout: float, scratch: Path
 ) -> SplitDataset:
     source = fetch_source(job.data, scratch / "data", digest=content_of(job.data_digest))
-    label = job.label or (live.label if live else "")
-    chunks = read_source(source, label=label, load_data=trainer.load_data, image_shape=_image_size(job))
-    layout = Layout.of_live(live) if live else None
-    data = prepare(chunks, scratch / "rows", origin=job.data, holdout=holdout, layout=layout)
+    options = ReadOptions(
+        label=job.label or (live.label if live else ""),
+        encoding=job.encoding,
+        load_data=trainer.load_data,
+        image_shape=_image_size(job),
+        image_background=_image_background(live),
+        features=live.features if live else None,
+    )
+    data = prepare(
+        read_source(source, options),
+        scratch / "rows",
+        origin=job.data,
+        holdout=holdout,
+        layout=Layout.of_live(live) if live else None,
+        classes=(live.classes if live else None) or (),
+    )
     if not len(data.training) or (holdout and not len(data.held_out)):
         raise OpshipError(
             f"{job.data} has too few different rows to split: {len(data.training)} would be trained on and "
@@ -105,6 +135,10 @@ def _read_data(
             fix="Add rows, or set `eval_data`.",
         )
     return data
+
+
+def _image_background(live: Training | None) -> str:
+    return live.image_background if live else ReadOptions.image_background
 
 
 def _image_size(job: TrainingJob) -> list[int]:
@@ -120,7 +154,7 @@ def _open_checkpoints(
 ) -> Checkpoints | None:
     if not job.checkpoint_root:
         return None
-    contents = job.trainer_digest or trainer_digest(job.trainer), job.data_digest or data_digest(job.data)
+    contents = job.trainer_digest or trainer_digest(job.trainer, [job.data]), job.data_digest or data_digest(job.data)
     name = f"{job.key(*contents, *library_digests)[:32]}.zip"
     return Checkpoints(model, storage.join(job.checkpoint_root, name), scratch)
 

@@ -53,7 +53,7 @@ def evaluate_model(
     Returns:
         approved: Whether the bundle should be released.
         reason: Why, or why not.
-        scores: The bundle's metrics as a JSON object.
+        scores: The bundle's metrics as a JSON object, the deciding one first.
     """
     request = training.EvaluationRequest.checked(
         bundle=location(bundle),
@@ -71,7 +71,8 @@ def evaluate_model(
     if confusion := training.describe_confusion(result.candidate):
         confusion_matrix.log_confusion_matrix(*confusion)
     storage.write_bytes(location(report), training.render_report(result).encode())
-    return EvaluationOutputs(result.verdict.approved, result.verdict.reason, json.dumps(result.candidate.metrics))
+    scores = result.candidate.metrics
+    return EvaluationOutputs(*result.verdict, json.dumps({result.gate.metric: scores[result.gate.metric]} | scores))
 
 
 def flat_metrics(evaluation: "training.Evaluation") -> dict[str, float]:

@@ -2,12 +2,14 @@
 # Name: evaluate-model
 # Description: Score a bundle and the live one on the same held-out rows, and decide whether to release it.
 # Inputs:
+#    allow_less_data: bool [Default: False]
 #    baseline: str [Default: 'live']
 #    bundle: system.Model
 #    bundle_digest: str
 #    data: str [Default: 'builtin:digits']
 #    data_digest: str
 #    dataset: system.Dataset
+#    encoding: str [Default: '']
 #    eval_data: str [Default: '']
 #    eval_data_digest: str [Default: '']
 #    live_bundle: str [Default: '']
@@ -41,6 +43,12 @@ components:
           description: An earlier step's output, to read instead of `data`.
           isOptional: true
       parameters:
+        allow_less_data:
+          defaultValue: false
+          description: Release a model even though its data has lost a class, or more
+            than half of the live model's rows.
+          isOptional: true
+          parameterType: BOOLEAN
         baseline:
           defaultValue: live
           description: '`live` holds a new model to the live one''s score, features
@@ -58,6 +66,12 @@ components:
         data_digest:
           description: The data's digest from `fingerprint`. Pass an empty one with
             `dataset`.
+          parameterType: STRING
+        encoding:
+          defaultValue: ''
+          description: The encoding of text files of data, such as `shift_jis`. By
+            default UTF-8, UTF-16 or Windows-1252, as found.
+          isOptional: true
           parameterType: STRING
         eval_data:
           defaultValue: ''
@@ -129,7 +143,7 @@ components:
           description: Why, or why not.
           parameterType: STRING
         scores:
-          description: The bundle's metrics as a JSON object.
+          description: The bundle's metrics as a JSON object, the deciding one first.
           parameterType: STRING
 deploymentSpec:
   executors:
@@ -159,7 +173,8 @@ deploymentSpec:
           \    eval_data: str = '',\n    eval_data_digest: str = '',\n    metric:\
           \ str = '',\n    threshold: str = '',\n    tolerance: float = 0.0,\n   \
           \ baseline: str = 'live',\n    live_bundle: str = '',\n    live_digest:\
-          \ str = '',\n    dataset: Optional[Input[Dataset]] = None,\n) -> NamedTuple('Outputs',\
+          \ str = '',\n    dataset: Optional[Input[Dataset]] = None,\n    *,\n   \
+          \ encoding: str = '',\n    allow_less_data: bool = False,\n) -> NamedTuple('Outputs',\
           \ [('approved', bool), ('reason', str), ('scores', str)]):\n    \"\"\"Score\
           \ a bundle and the live one on the same held-out rows, and decide whether\
           \ to release it.\n\n    Args:\n        bundle: The bundle from `export_model`.\n\
@@ -177,20 +192,25 @@ deploymentSpec:
           \        live_bundle: The live model's bundle from `resolve_live`. Empty\
           \ for a first release.\n        live_digest: That bundle's digest.\n   \
           \     dataset: An earlier step's output, to read instead of `data`.\n  \
-          \      baseline: `live` holds a new model to the live one's score, features\
-          \ and classes; `none` does not.\n        metric: The metric that decides.\
-          \ By default `accuracy`, or `rmse` for a regression.\n        threshold:\
-          \ The worst value of `metric` that may be released. Empty for no limit.\n\
-          \        tolerance: How much worse than the live model a release may be,\
-          \ in the metric's units.\n\n    Returns:\n        approved: Whether the\
-          \ bundle should be released.\n        reason: Why, or why not.\n       \
-          \ scores: The bundle's metrics as a JSON object.\n    \"\"\"\n    from opship.components.runtime\
+          \      encoding: The encoding of text files of data, such as `shift_jis`.\
+          \ By default UTF-8, UTF-16 or Windows-1252, as found.\n        baseline:\
+          \ `live` holds a new model to the live one's score, features and classes;\
+          \ `none` does not.\n        metric: The metric that decides. By default\
+          \ `accuracy`, or `rmse` for a regression.\n        threshold: The worst\
+          \ value of `metric` that may be released. Empty for no limit.\n        tolerance:\
+          \ How much worse than the live model a release may be, in the metric's units.\n\
+          \        allow_less_data: Release a model even though its data has lost\
+          \ a class, or more than half of the live model's rows.\n\n    Returns:\n\
+          \        approved: Whether the bundle should be released.\n        reason:\
+          \ Why, or why not.\n        scores: The bundle's metrics as a JSON object,\
+          \ the deciding one first.\n    \"\"\"\n    from opship.components.runtime\
           \ import run_task\n\n    return run_task('evaluate_model', bundle=bundle,\
           \ bundle_digest=bundle_digest, data_digest=data_digest, trainer_digest=trainer_digest,\
           \ metrics=metrics, confusion_matrix=confusion_matrix, report=report, eval_data_digest=eval_data_digest,\
           \ live_bundle=live_bundle, live_digest=live_digest, dataset=dataset, trainer=trainer,\
-          \ data=data, eval_data=eval_data, baseline=baseline, metric=metric, threshold=threshold,\
-          \ tolerance=tolerance)\n\n"
+          \ data=data, eval_data=eval_data, encoding=encoding, baseline=baseline,\
+          \ metric=metric, threshold=threshold, tolerance=tolerance, allow_less_data=allow_less_data)\n\
+          \n"
         image: opship-tasks:0.2.0
 pipelineInfo:
   name: evaluate-model
@@ -236,6 +256,8 @@ root:
             dataset:
               componentInputArtifact: dataset
           parameters:
+            allow_less_data:
+              componentInputParameter: allow_less_data
             baseline:
               componentInputParameter: baseline
             bundle_digest:
@@ -244,6 +266,8 @@ root:
               componentInputParameter: data
             data_digest:
               componentInputParameter: data_digest
+            encoding:
+              componentInputParameter: encoding
             eval_data:
               componentInputParameter: eval_data
             eval_data_digest:
@@ -278,6 +302,12 @@ root:
         description: An earlier step's output, to read instead of `data`.
         isOptional: true
     parameters:
+      allow_less_data:
+        defaultValue: false
+        description: Release a model even though its data has lost a class, or more
+          than half of the live model's rows.
+        isOptional: true
+        parameterType: BOOLEAN
       baseline:
         defaultValue: live
         description: '`live` holds a new model to the live one''s score, features
@@ -295,6 +325,12 @@ root:
       data_digest:
         description: The data's digest from `fingerprint`. Pass an empty one with
           `dataset`.
+        parameterType: STRING
+      encoding:
+        defaultValue: ''
+        description: The encoding of text files of data, such as `shift_jis`. By default
+          UTF-8, UTF-16 or Windows-1252, as found.
+        isOptional: true
         parameterType: STRING
       eval_data:
         defaultValue: ''
@@ -366,7 +402,7 @@ root:
         description: Why, or why not.
         parameterType: STRING
       scores:
-        description: The bundle's metrics as a JSON object.
+        description: The bundle's metrics as a JSON object, the deciding one first.
         parameterType: STRING
 schemaVersion: 2.1.0
 sdkVersion: kfp-2.18.2

@@ -8,6 +8,7 @@
 #    bundle: system.Model
 #    data: str [Default: '']
 #    dataset: system.Dataset
+#    encoding: str [Default: '']
 #    epochs: int [Default: 20.0]
 #    eval_data: str [Default: '']
 #    examples: str [Default: '']
@@ -85,6 +86,12 @@ components:
         data:
           defaultValue: ''
           description: As for `train`. Empty for none.
+          isOptional: true
+          parameterType: STRING
+        encoding:
+          defaultValue: ''
+          description: The encoding of text files of data, such as `shift_jis`. By
+            default UTF-8, UTF-16 or Windows-1252, as found.
           isOptional: true
           parameterType: STRING
         epochs:
@@ -271,40 +278,42 @@ deploymentSpec:
           \ True,\n    extra: str = '',\n    pipeline_root: str = '',\n    sources:\
           \ Optional[Input[Artifact]] = None,\n    dataset: Optional[Input[Dataset]]\
           \ = None,\n    source: Optional[Input[Artifact]] = None,\n    model: Optional[Input[Model]]\
-          \ = None,\n    bundle: Optional[Input[Model]] = None,\n    *,\n    merge_requests:\
-          \ bool = True,\n) -> NamedTuple('Outputs', [('kernels_digest', str), ('trainer_digest',\
-          \ str), ('data_digest', str), ('eval_data_digest', str), ('graph_digest',\
-          \ str), ('bundle_digest', str), ('inputs_digest', str)]):\n    \"\"\"Digests\
-          \ the contents of a run's inputs, because KFP's cache never looks inside\
-          \ a file.\n\n    Switch caching off for this task: `.set_caching_options(False)`.\
-          \ Give it what you give the later steps. The\n    digests also cover opship's\
-          \ own code, the compiler and every installed package.\n\n    Args:\n   \
-          \     trainer: As for `train`. Empty for none.\n        data: As for `train`.\
-          \ Empty for none.\n        extra: Any other text that shapes the model,\
-          \ such as the settings of a training step of your own.\n        pipeline_root:\
-          \ Pass `dsl.PIPELINE_ROOT_PLACEHOLDER`, and steps run again once their cached\
-          \ artifacts in Cloud\n            Storage may have expired.\n        sources:\
-          \ An artifact in place of `kernels`.\n        dataset: An artifact in place\
-          \ of `data`.\n        source: An artifact in place of `graph`.\n       \
-          \ model: A SavedModel made elsewhere, on its way to `export_model`.\n  \
-          \      bundle: A bundle made elsewhere, on its way to `validate_model`.\n\
-          \        kernels: Your C++ ops: a file, a folder, an archive or a bare .so.\
-          \ The built-in ops are always there.\n        kernel_options: What to add\
-          \ to kernels.toml: `include_dirs`, `defines`, `flags`, `libraries` and `excludes`,\
-          \ each a list. It is the text of a JSON object.\n        eval_data: Rows\
-          \ to evaluate on. With them, no rows are held out of `data`.\n        label:\
-          \ The column to predict. By default the live model's, or else the one named\
-          \ `label`.\n        task: `classification`, `regression`, or `auto` to tell\
-          \ from the labels and the model's loss.\n        epochs: Passes over the\
-          \ training rows.\n        batch_size: Rows in each training step.\n    \
-          \    seed: Seeds the weights and the order of the rows. It has no say in\
-          \ which rows are held out.\n        params: Your own settings, which reach\
-          \ `build_model` and `fit` as a dict. It is the text of a JSON object.\n\
-          \        holdout: The share of rows kept back for evaluation. A live model's\
-          \ share carries over instead.\n        include_sources: Whether the bundle\
-          \ carries the C++ sources, which rebuilding it for a newer TensorFlow needs.\n\
-          \        include_examples: Whether the bundle's recorded answers are for\
-          \ real rows. When false, they are for generated ones.\n        merge_requests:\
+          \ = None,\n    bundle: Optional[Input[Model]] = None,\n    *,\n    encoding:\
+          \ str = '',\n    merge_requests: bool = True,\n) -> NamedTuple('Outputs',\
+          \ [('kernels_digest', str), ('trainer_digest', str), ('data_digest', str),\
+          \ ('eval_data_digest', str), ('graph_digest', str), ('bundle_digest', str),\
+          \ ('inputs_digest', str)]):\n    \"\"\"Digests the contents of a run's inputs,\
+          \ because KFP's cache never looks inside a file.\n\n    Switch caching off\
+          \ for this task: `.set_caching_options(False)`. Give it what you give the\
+          \ later steps. The\n    digests also cover opship's own code, the compiler\
+          \ and every installed package.\n\n    Args:\n        trainer: As for `train`.\
+          \ Empty for none.\n        data: As for `train`. Empty for none.\n     \
+          \   extra: Any other text that shapes the model, such as the settings of\
+          \ a training step of your own.\n        pipeline_root: Pass `dsl.PIPELINE_ROOT_PLACEHOLDER`,\
+          \ and steps run again once their cached artifacts in Cloud\n           \
+          \ Storage may have expired.\n        sources: An artifact in place of `kernels`.\n\
+          \        dataset: An artifact in place of `data`.\n        source: An artifact\
+          \ in place of `graph`.\n        model: A SavedModel made elsewhere, on its\
+          \ way to `export_model`.\n        bundle: A bundle made elsewhere, on its\
+          \ way to `validate_model`.\n        kernels: Your C++ ops: a file, a folder,\
+          \ an archive or a bare .so. The built-in ops are always there.\n       \
+          \ kernel_options: What to add to kernels.toml: `include_dirs`, `defines`,\
+          \ `flags`, `libraries` and `excludes`, each a list. It is the text of a\
+          \ JSON object.\n        eval_data: Rows to evaluate on. With them, no rows\
+          \ are held out of `data`.\n        encoding: The encoding of text files\
+          \ of data, such as `shift_jis`. By default UTF-8, UTF-16 or Windows-1252,\
+          \ as found.\n        label: The column to predict. By default the live model's,\
+          \ or else the one named `label`.\n        task: `classification`, `regression`,\
+          \ or `auto` to tell from the labels and the model's loss.\n        epochs:\
+          \ Passes over the training rows.\n        batch_size: Rows in each training\
+          \ step.\n        seed: Seeds the weights and the order of the rows. It has\
+          \ no say in which rows are held out.\n        params: Your own settings,\
+          \ which reach `build_model` and `fit` as a dict. It is the text of a JSON\
+          \ object.\n        holdout: The share of rows kept back for evaluation.\
+          \ A live model's share carries over instead.\n        include_sources: Whether\
+          \ the bundle carries the C++ sources, which rebuilding it for a newer TensorFlow\
+          \ needs.\n        include_examples: Whether the bundle's recorded answers\
+          \ are for real rows. When false, they are for generated ones.\n        merge_requests:\
           \ Whether servers may answer several requests in one call, where the graph\
           \ shows that rows are independent.\n        graph: A TensorFlow 1 frozen\
           \ graph, checkpoint or SavedModel, perhaps in an archive.\n        examples:\
@@ -325,11 +334,11 @@ deploymentSpec:
           \ import run_task\n\n    return run_task('fingerprint', trainer=trainer,\
           \ data=data, extra=extra, pipeline_root=pipeline_root, sources=sources,\
           \ dataset=dataset, source=source, model=model, bundle=bundle, kernels=kernels,\
-          \ kernel_options=kernel_options, eval_data=eval_data, label=label, task=task,\
-          \ epochs=epochs, batch_size=batch_size, seed=seed, params=params, holdout=holdout,\
-          \ include_sources=include_sources, include_examples=include_examples, merge_requests=merge_requests,\
-          \ graph=graph, examples=examples, inputs=inputs, outputs=outputs, feeds=feeds,\
-          \ freeze=freeze, tags=tags)\n\n"
+          \ kernel_options=kernel_options, eval_data=eval_data, encoding=encoding,\
+          \ label=label, task=task, epochs=epochs, batch_size=batch_size, seed=seed,\
+          \ params=params, holdout=holdout, include_sources=include_sources, include_examples=include_examples,\
+          \ merge_requests=merge_requests, graph=graph, examples=examples, inputs=inputs,\
+          \ outputs=outputs, feeds=feeds, freeze=freeze, tags=tags)\n\n"
         image: opship-tasks:0.2.0
 pipelineInfo:
   name: fingerprint
@@ -388,6 +397,8 @@ root:
               componentInputParameter: batch_size
             data:
               componentInputParameter: data
+            encoding:
+              componentInputParameter: encoding
             epochs:
               componentInputParameter: epochs
             eval_data:
@@ -475,6 +486,12 @@ root:
       data:
         defaultValue: ''
         description: As for `train`. Empty for none.
+        isOptional: true
+        parameterType: STRING
+      encoding:
+        defaultValue: ''
+        description: The encoding of text files of data, such as `shift_jis`. By default
+          UTF-8, UTF-16 or Windows-1252, as found.
         isOptional: true
         parameterType: STRING
       epochs:

@@ -40,7 +40,7 @@ def take_fingerprints(
     environment = environment_digest()
     contents = {
         "kernels": opship.kernels.kernels_digest(kernels, kernel_options),
-        "trainer": trainer and training.trainer_digest(trainer),
+        "trainer": trainer and training.trainer_digest(trainer, [data, eval_data]),
         "data": data and training.data_digest(data),
         "graph": graph and tf1.graph_digest(graph, examples),
         "model": model and storage.digest(model),

@@ -43,6 +43,7 @@ def train(
         trainer_digest=trainer_digest,
         data=location(dataset) or data,
         data_digest="" if dataset else data_digest,
+        eval_data=eval_data,
         holdout=0.0 if eval_data else holdout,
         live=schema,
         warm_start_bundle=warm_start_bundle,

@@ -7,6 +7,7 @@
 #    data: str [Default: 'builtin:digits']
 #    data_digest: str
 #    dataset: system.Dataset
+#    encoding: str [Default: '']
 #    epochs: int [Default: 20.0]
 #    eval_data: str [Default: '']
 #    holdout: float [Default: 0.2]
@@ -53,13 +54,19 @@ components:
           parameterType: STRING
         data:
           defaultValue: builtin:digits
-          description: A file, folder or glob of CSV, TSV, Parquet, NPZ, TFRecord
-            or images by class.
+          description: A file, folder or glob of CSV, TSV, JSON Lines, .xlsx, Parquet,
+            NPZ, TFRecord or images by class.
           isOptional: true
           parameterType: STRING
         data_digest:
           description: The data's digest from `fingerprint`. Pass an empty one with
             `dataset`.
+          parameterType: STRING
+        encoding:
+          defaultValue: ''
+          description: The encoding of text files of data, such as `shift_jis`. By
+            default UTF-8, UTF-16 or Windows-1252, as found.
+          isOptional: true
           parameterType: STRING
         epochs:
           defaultValue: 20.0
@@ -161,39 +168,42 @@ deploymentSpec:
           \ int = 32,\n    seed: int = 0,\n    params: str = '{}',\n    holdout: float\
           \ = 0.2,\n    eval_data: str = '',\n    schema: str = '',\n    warm_start_bundle:\
           \ str = '',\n    warm_start_digest: str = '',\n    checkpoint_root: str\
-          \ = '',\n    dataset: Optional[Input[Dataset]] = None,\n) -> None:\n   \
-          \ \"\"\"Fit a Keras model that may use custom ops, and write it as a SavedModel.\n\
-          \n    Args:\n        libraries: The op libraries from `build_kernels`. Their\
-          \ wrappers reach `build_model` as `ops`.\n        trainer_digest: The trainer's\
-          \ digest from `fingerprint`.\n        data_digest: The data's digest from\
-          \ `fingerprint`. Pass an empty one with `dataset`.\n        model: The SavedModel,\
-          \ with its Keras weights, training history and example answers, for `export_model`.\n\
-          \        eval_data: The explicit evaluation set, if there is one. Then no\
-          \ rows are held out. It is not read here.\n        schema: The live model's\
-          \ features, classes and split rule from `resolve_live`, which the new model\
-          \ keeps.\n        warm_start_bundle: A bundle whose weights and resource\
-          \ state training begins from.\n        warm_start_digest: That bundle's\
-          \ digest.\n        dataset: An earlier step's output, to read instead of\
-          \ `data`.\n        trainer: The .py file that defines `build_model`, or\
-          \ a folder with a model.py.\n        data: A file, folder or glob of CSV,\
-          \ TSV, Parquet, NPZ, TFRecord or images by class.\n        label: The column\
-          \ to predict. By default the live model's, or else the one named `label`.\n\
-          \        task: `classification`, `regression`, or `auto` to tell from the\
-          \ labels and the model's loss.\n        epochs: Passes over the training\
-          \ rows.\n        batch_size: Rows in each training step.\n        seed:\
-          \ Seeds the weights and the order of the rows. It has no say in which rows\
-          \ are held out.\n        params: Your own settings, which reach `build_model`\
-          \ and `fit` as a dict. It is the text of a JSON object.\n        holdout:\
-          \ The share of rows kept back for evaluation. A live model's share carries\
-          \ over instead.\n        checkpoint_root: A folder that outlives the task,\
-          \ where a retried `train` finds its last checkpoint. opship's commands choose\
+          \ = '',\n    dataset: Optional[Input[Dataset]] = None,\n    *,\n    encoding:\
+          \ str = '',\n) -> None:\n    \"\"\"Fit a Keras model that may use custom\
+          \ ops, and write it as a SavedModel.\n\n    Args:\n        libraries: The\
+          \ op libraries from `build_kernels`. Their wrappers reach `build_model`\
+          \ as `ops`.\n        trainer_digest: The trainer's digest from `fingerprint`.\n\
+          \        data_digest: The data's digest from `fingerprint`. Pass an empty\
+          \ one with `dataset`.\n        model: The SavedModel, with its Keras weights,\
+          \ training history and example answers, for `export_model`.\n        eval_data:\
+          \ The explicit evaluation set, if there is one. Then no rows are held out.\
+          \ It is not read here.\n        schema: The live model's features, classes\
+          \ and split rule from `resolve_live`, which the new model keeps.\n     \
+          \   warm_start_bundle: A bundle whose weights and resource state training\
+          \ begins from.\n        warm_start_digest: That bundle's digest.\n     \
+          \   dataset: An earlier step's output, to read instead of `data`.\n    \
+          \    trainer: The .py file that defines `build_model`, or a folder with\
+          \ a model.py.\n        data: A file, folder or glob of CSV, TSV, JSON Lines,\
+          \ .xlsx, Parquet, NPZ, TFRecord or images by class.\n        encoding: The\
+          \ encoding of text files of data, such as `shift_jis`. By default UTF-8,\
+          \ UTF-16 or Windows-1252, as found.\n        label: The column to predict.\
+          \ By default the live model's, or else the one named `label`.\n        task:\
+          \ `classification`, `regression`, or `auto` to tell from the labels and\
+          \ the model's loss.\n        epochs: Passes over the training rows.\n  \
+          \      batch_size: Rows in each training step.\n        seed: Seeds the\
+          \ weights and the order of the rows. It has no say in which rows are held\
+          \ out.\n        params: Your own settings, which reach `build_model` and\
+          \ `fit` as a dict. It is the text of a JSON object.\n        holdout: The\
+          \ share of rows kept back for evaluation. A live model's share carries over\
+          \ instead.\n        checkpoint_root: A folder that outlives the task, where\
+          \ a retried `train` finds its last checkpoint. opship's commands choose\
           \ one.\n    \"\"\"\n    from opship.components.runtime import run_task\n\
           \n    return run_task('train', libraries=libraries, trainer_digest=trainer_digest,\
           \ data_digest=data_digest, model=model, schema=schema, warm_start_bundle=warm_start_bundle,\
           \ warm_start_digest=warm_start_digest, dataset=dataset, trainer=trainer,\
-          \ data=data, eval_data=eval_data, label=label, task=task, epochs=epochs,\
-          \ batch_size=batch_size, seed=seed, params=params, holdout=holdout, checkpoint_root=checkpoint_root)\n\
-          \n"
+          \ data=data, eval_data=eval_data, encoding=encoding, label=label, task=task,\
+          \ epochs=epochs, batch_size=batch_size, seed=seed, params=params, holdout=holdout,\
+          \ checkpoint_root=checkpoint_root)\n\n"
         image: opship-tasks:0.2.0
 pipelineInfo:
   name: train
@@ -226,6 +236,8 @@ root:
               componentInputParameter: data
             data_digest:
               componentInputParameter: data_digest
+            encoding:
+              componentInputParameter: encoding
             epochs:
               componentInputParameter: epochs
             eval_data:
@@ -280,13 +292,19 @@ root:
         parameterType: STRING
       data:
         defaultValue: builtin:digits
-        description: A file, folder or glob of CSV, TSV, Parquet, NPZ, TFRecord or
-          images by class.
+        description: A file, folder or glob of CSV, TSV, JSON Lines, .xlsx, Parquet,
+          NPZ, TFRecord or images by class.
         isOptional: true
         parameterType: STRING
       data_digest:
         description: The data's digest from `fingerprint`. Pass an empty one with
           `dataset`.
+        parameterType: STRING
+      encoding:
+        defaultValue: ''
+        description: The encoding of text files of data, such as `shift_jis`. By default
+          UTF-8, UTF-16 or Windows-1252, as found.
+        isOptional: true
         parameterType: STRING
       epochs:
         defaultValue: 20.0

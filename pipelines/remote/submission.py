@@ -38,7 +38,7 @@ class Submission:
         for name in LOCATION_PARAMETERS:
             try:
                 if storage.is_remote(self.given.get(name, "")):
-                    files = files_of(name, self.given[name])
+                    files = files_of(name, self.given)
                     storage.digest(files.location, keep=files.keep)
             except storage.MissingError as missing:
                 return missing

@@ -11,7 +11,7 @@ from opship.kernels import pack_kernels, parse_options
 from opship.locations import is_hidden
 from opship.parameters import PARAMETERS
 from opship.tf1 import graph_files
-from opship.training import trainer_files
+from opship.training import IGNORE_FILE, trainer_files
 
 LOCATION_PARAMETERS = [name for name, one in PARAMETERS.items() if one.is_location]
 
@@ -50,9 +50,10 @@ def is_local(location: str) -> bool:
     return bool(location) and not location.startswith("builtin:") and not storage.is_remote(location)
 
 
-def files_of(parameter: str, location: str) -> Files:
+def files_of(parameter: str, arguments: Mapping[str, Any]) -> Files:
+    location = arguments[parameter]
     if parameter == "trainer":
-        trainer = trainer_files(location)
+        trainer = trainer_files(location, [arguments["data"], arguments["eval_data"]])
         return Files(trainer.folder, trainer.keep, trainer.entry)
     return Files(*graph_files(location)) if parameter == "graph" else Files(location)
 
@@ -61,7 +62,7 @@ def plan_uploads(arguments: Mapping[str, Any], inputs_root: str, scratch: Path) 
     """The uploads that a run needs, and its arguments once they are sent. Nothing is sent yet."""
     remote = dict(arguments)
     uploads = [
-        _plan(name, files_of(name, arguments[name]), inputs_root)
+        _plan(name, files_of(name, arguments), inputs_root)
         for name in LOCATION_PARAMETERS
         if name != "kernels" and is_local(arguments.get(name, ""))
     ]
@@ -80,6 +81,8 @@ def _plan(parameter: str, files: Files, inputs_root: str) -> Upload:
     names = [path.relative_to(folder).as_posix() for path in paths]
     if all(map(is_hidden, names)):
         raise OpshipError(f"`{parameter}` should name files that are not hidden, and {files.location} has none.")
+    if parameter == "trainer" and (folder / IGNORE_FILE).is_file():
+        names.append(IGNORE_FILE)  # Without its `!` lines, the copy would leave those files out again.
     digest = storage.digest(files.location, keep=files.keep)
     destination = storage.join(inputs_root, digest)
     # For a file this is its name, for a glob its pattern, and for a folder nothing.

@@ -11,6 +11,12 @@ from tests.support import opship, opship_json
 
 pytestmark = pytest.mark.slow
 MAKING = {"build_kernels", "train", "export_model", "validate_model"}
+SEEDED_FROM_A_FILE = """
+def build_model(*arguments, build=build_model):
+    with open(__file__.replace("model.py", "config.json")) as config:
+        keras.utils.set_random_seed(int(config.read()))
+    return build(*arguments)
+"""
 
 
 def rerun(folder, *settings):
@@ -65,3 +71,23 @@ def test_a_local_run_releases_to_vertex_and_a_patched_image_needs_no_training(tm
             {"name": "train", "state": "skipped", "seconds": 0},
         )
         assert vertex.endpoints.traffic("opship") == {"2": 100}
+
+
+def test_a_comment_does_not_undo_a_rollback_but_an_edited_config_retrains(tmp_path):
+    write_project(tmp_path)
+    model, config = tmp_path / "model.py", tmp_path / "config.json"
+    append(model, SEEDED_FROM_A_FILE)
+    for seed in "12":
+        config.write_text(seed)
+        assert rerun(tmp_path, "tolerance=1")[0]["version"] == seed
+
+    append(model, "# A comment.\n")
+    again, ran = rerun(tmp_path, "tolerance=1")
+    assert (again["status"], "train" in ran) == ("unchanged", True)
+
+    opship("rollback", cwd=tmp_path)
+    append(tmp_path / "tests" / "test_squash.py", "# A comment.\n")
+    append(tmp_path / "kernels" / "squash.cc", "// A comment.\n")
+    withdrawn = rerun(tmp_path, "tolerance=1")[0]
+    assert (withdrawn["status"], withdrawn["version"]) == ("rejected", "1")
+    assert "the same model as version 2" in withdrawn["reason"]

@@ -86,3 +86,8 @@ def test_a_wrong_setting_is_refused_by_name(make, words):
 )
 def test_instances_can_be_given_in_several_forms(text, expected):
     assert parse_request(text, "The argument") == expected
+
+
+def test_a_number_beyond_every_type_is_not_sent_as_infinity():
+    with pytest.raises(UsageError, match="1e999 is too large"):
+        parse_request("[[1e999]]", "The argument")

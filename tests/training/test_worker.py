@@ -103,6 +103,7 @@ def test_a_model_trained_on_a_sorted_file_answers_with_labels_and_scores(worksho
         "features": ["a", "b"],
         "classes": ["lily", "rose", "tulip"],
         "split": describe_split(0.2),
+        "image_background": "white",
     }
     assert [sorted(epoch) for epoch in stateful.history.epochs] == [["loss", "val_loss"]] * 2
     recorded = stateful.example
@@ -318,3 +319,28 @@ def test_the_guides_build_model_fit_and_load_data_work_together(workshop):
     trained = workshop.train(source, columns, batch_size=2)
     assert trained.training.features == ["age", "income"]
     assert workshop.call(predict, trained.folder, AT_CENTRES[1:])["label"].tolist() == [b"no", b"yes"]
+
+
+def test_large_ids_reach_an_int64_input_whole_and_a_float_input_warns(workshop):
+    ids = np.repeat(np.arange(40) + 1_000_000_001, 5)
+    data = {"user": ids, "visit": np.arange(200), "label": ids % 2}
+    parity = "keras.layers.Lambda(lambda x: tf.one_hot(x[:, 0] % 2, 2), output_shape=(2,))"
+    exact = workshop.train(trainer_source(parity).replace("spec.dtype", '"int64"'), data, batch_size=4)
+    answers = workshop.call(predict, exact.folder, np.int64([[1_000_000_001, 0], [1_000_000_002, 0]]))
+    assert answers["label"].tolist() == [1, 0]
+    assert "different numbers" not in exact.log
+
+    rounded = workshop.train(trainer_source("keras.layers.Rescaling(1e-9)"), data)
+    assert "turns 40 different numbers in column 'user' into 2" in rounded.log
+
+
+def test_a_trainer_that_reads_a_file_outside_itself_is_warned_by_name(workshop, tmp_path):
+    (tmp_path / "shared_sizes.py").write_text("UNITS = 3")
+    reading = f"""
+        import pathlib, sys
+        sys.path.append({str(tmp_path)!r})
+        import shared_sizes
+        pathlib.Path(__file__).with_name("config.json").read_text()
+    """
+    log = workshop.train(trainer_source(extra=reading), flowers(), files={"config.json": "{}"}).log
+    assert f"The trainer read {tmp_path}/shared_sizes.py, which is not part of it" in log

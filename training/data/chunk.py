@@ -1,6 +1,6 @@
 """What every reader yields: a run of rows small enough to hold in memory, and where each came from."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from opship.answers import Array
@@ -32,3 +32,17 @@ def counting_from(origin: object, rows_before: int, unit: str = "row") -> Callab
 
 def rows_per_chunk(row_bytes: int) -> int:
     return max(1, min(CHUNK_BYTES // max(row_bytes, 1), 32_768))
+
+
+def blocks_of(lines: Iterator[str]) -> Iterator[list[str]]:
+    """Lines, a chunk's worth at a time."""
+    block, size = [], 0
+    for line in lines:
+        block.append(line)
+        size += len(line) + 64  # Short lines cost more as objects than as text.
+        # Each column costs as much as a hundred of its cells, so a wide table is read in larger blocks.
+        if size >= CHUNK_BYTES * (1 if len(block) >= 256 else 8):
+            yield block
+            block, size = [], 0
+    if block:
+        yield block

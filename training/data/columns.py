@@ -3,15 +3,17 @@
 import math
 import re
 import unicodedata
-from collections.abc import Callable, Mapping, Sequence
-
-import numpy as np
+from collections.abc import Callable, Collection, Mapping, Sequence
 
 from opship.answers import Array
 from opship.errors import OpshipError, did_you_mean
 from opship.training.data.chunk import Chunk
+from opship.training.data.options import KEPT_FOR_LIVE, ReadOptions
+from opship.training.data.precision import side_by_side
 
 DEFAULT_LABEL = "label"
+_SAVED_INDEX = re.compile(r"Unnamed: 0(\.\d+)*")
+"""What pandas calls its own index when it reads a CSV back."""
 
 
 def name_key(name: str) -> str:
@@ -19,20 +21,36 @@ def name_key(name: str) -> str:
     return re.sub(r"\s+", "", unicodedata.normalize("NFKC", name).casefold())
 
 
-def find_label(names: Sequence[str], label: str, origin: object) -> str:
-    """The name among `names` that `label` means. Refuses names that cannot be told apart."""
-    seen: dict[str, int] = {}
-    for position, name in enumerate(names):
-        if (first := seen.setdefault(name_key(name), position)) != position:
+def choose_columns(
+    names: Sequence[str], options: ReadOptions, origin: object, index: Collection[str] = ()
+) -> tuple[list[str], str]:
+    """A table's features, and its label, which is empty if it has none. `index` is what the file calls one."""
+    by_key: dict[str, str] = {}
+    for name in names:
+        if (key := name_key(name)) in by_key:
             raise OpshipError(
-                f"{origin}: the columns {names[first]!r} and {name!r} have the same name, but for case and spaces.",
+                f"{origin}: the columns {by_key[key]!r} and {name!r} have the same name, but for case and spaces.",
                 fix="Rename or remove one.",
             )
-    if name_key(label or DEFAULT_LABEL) not in seen:
-        raise missing_label(names, label, origin)
-    if len(names) == 1:
-        raise OpshipError(f"{origin} has only the label column {names[0]!r}: expected features beside it.")
-    return names[seen[name_key(label or DEFAULT_LABEL)]]
+        by_key[key] = name
+    label = by_key.pop(name_key(options.label or DEFAULT_LABEL), "")
+    if not label and not options.label_is_optional:
+        raise missing_label(names, options.label, origin)
+    expected = set(map(name_key, options.features or ()))
+    for key, name in list(by_key.items()):
+        if name not in index and not _SAVED_INDEX.fullmatch(name):
+            continue
+        if key in expected:
+            options.warn(
+                f"The column {name!r} is pandas' index, which can give the label away. It stays a feature because "
+                f"the live model takes it. {KEPT_FOR_LIVE}"
+            )
+        else:
+            options.warn(f"The column {name!r} is pandas' index, and is left out. To use it, save it as a column.")
+            del by_key[key]
+    if not by_key:
+        raise OpshipError(f"{origin} has only the label column {label!r}: expected features beside it.")
+    return list(by_key.values()), label
 
 
 def missing_label(names: Sequence[str], label: str, origin: object) -> OpshipError:
@@ -73,8 +91,7 @@ def join_columns(columns: Mapping[str, Array], y: Array, place: Callable[[int], 
             )
         width = math.prod(values.shape[1:])
         names += [name] if values.ndim == 1 else [f"{name}[{element}]" for element in range(width)]
-    with np.errstate(over="ignore"):
-        x = np.concatenate([values.reshape(len(values), -1) for values in columns.values()], axis=1, dtype=np.float32)
+    x = side_by_side([values.reshape(len(values), -1) for values in columns.values()])
     return Chunk(x, y, place, names, label)
 
 

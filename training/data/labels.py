@@ -12,11 +12,15 @@ import numpy as np
 from opship.answers import Array
 from opship.errors import OpshipError
 from opship.training.data.chunk import Chunk
+from opship.training.data.options import KEPT_FOR_LIVE, Warn, log_warning
 
 MAX_CLASSES = 20_000
 _NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
-_CODE = re.compile(r"0[0-9]+|-?[0-9]{16,}")
-"""Digits that would not survive being read as a number."""
+_CODE = re.compile(r"0[0-9]+|-?[0-9]{16,}|[0-9]+[eE][0-9]+")
+"""Digits that would not survive being read as a number. No program writes a number as 12E3, but codes look so."""
+_TRUTHS = {"true": "1", "false": "0"}
+_MISSING = re.compile(r"#(N/A|NULL!|DIV/0!|VALUE!|REF!|NAME\?|NUM!)|<NA>|\\N")
+_MAYBE_MISSING = re.compile(r"(?i:n/?a|nan|null)|None|\?")
 
 
 def parse_label(cell: object) -> tuple[str, float]:
@@ -37,7 +41,8 @@ def as_classes(spellings: Sequence[str]) -> list[int] | list[str]:
 class LabelSummary:
     """Sees every label once, and keeps no more than is needed to tell classes from quantities."""
 
-    def __init__(self) -> None:
+    def __init__(self, known: Sequence[str] = (), warn: Warn = log_warning) -> None:
+        """`known` are the classes of a model that the rows are for, whose spellings stay."""
         self.rows = 0
         self.width = 0
         """Values in each label: more than one for one-hot rows and for several quantities."""
@@ -51,6 +56,11 @@ class LabelSummary:
         self.are_classes = False
         self._codes: dict[str, int] = {}
         self._garbled: dict[str, str] = {}
+        self._known, self._warn = set(known), warn
+        self._truths = {"1": "1", "0": "0"} if self._known == {"0", "1"} else {}
+        """How true and false are spelled: as the model has them, or as they were first seen."""
+        self._truths |= {_TRUTHS[label.lower()]: label for label in known if label.lower() in _TRUTHS}
+        self._warned: set[str] = set()
 
     @property
     def vocabulary(self) -> list[str]:
@@ -92,7 +102,7 @@ class LabelSummary:
             )
 
     def _add_cells(self, cells: Array, chunk: Chunk) -> tuple[Array, Array]:
-        items: list[Any] = (cells.astype(np.int8) if cells.dtype == bool else cells).tolist()
+        items: list[Any] = cells.tolist()
         first_rows: dict[Any, int] = {}
         inverse = np.array([first_rows.setdefault(item, row) for row, item in enumerate(items)])
         counts = np.bincount(inverse).tolist()
@@ -102,7 +112,7 @@ class LabelSummary:
         return codes[inverse], values[inverse]
 
     def _add_label(self, cell: object, count: int, chunk: Chunk, row: int) -> tuple[int, float]:
-        spelling, value = parse_label(cell)
+        spelling, value = parse_label(self._usual_spelling(cell, chunk, row))
         if not spelling or "\n" in spelling:
             found = f"{spelling!r:.60}, which spans lines" if spelling else "an empty cell"
             raise OpshipError(
@@ -119,6 +129,32 @@ class LabelSummary:
             self._check_one_encoding(spelling, chunk.label_place(row))
         self.counts[spelling] += count
         return self._codes.setdefault(spelling, len(self._codes)), value
+
+    def _usual_spelling(self, cell: object, chunk: Chunk, row: int) -> object:
+        if isinstance(cell, bool):
+            return self._truths.setdefault(str(int(cell)), str(int(cell)))
+        if not isinstance(cell, str | bytes):
+            return cell
+        spelling, value = parse_label(cell)
+        if spelling.lower() in _TRUTHS and spelling not in self._known:
+            return self._truths.setdefault(_TRUTHS[spelling.lower()], spelling)
+        is_new_code = spelling not in self._known and "e" in spelling.lower() and value.is_integer()
+        if is_new_code and str(int(value)) in self._known:
+            self._warn_once(spelling, chunk, row, f"is read as {int(value)}, as the live model has it. {KEPT_FOR_LIVE}")
+            return int(value)
+        if _MISSING.fullmatch(spelling) and spelling not in self._known:
+            raise OpshipError(
+                f"{chunk.label_place(row)}: expected a label, found {spelling!r}, which marks a missing value.",
+                fix="Correct or remove the row.",
+            )
+        if _MISSING.fullmatch(spelling) or _MAYBE_MISSING.fullmatch(spelling):
+            self._warn_once(spelling, chunk, row, "is read as a class. If it marks a missing label, remove such rows.")
+        return cell
+
+    def _warn_once(self, spelling: str, chunk: Chunk, row: int, text: str) -> None:
+        if spelling not in self._warned:
+            self._warned.add(spelling)
+            self._warn(f"{chunk.label_place(row)}: {spelling!r} {text}")
 
     def _check_one_encoding(self, spelling: str, place: str) -> None:
         """Rows in UTF-8 that are joined to rows in Windows-1252 would turn one class into two."""

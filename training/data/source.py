@@ -1,30 +1,33 @@
 """Choosing a reader for each file by its content, so that shards and artifacts need no suffix."""
 
+import filecmp
 import logging
-import re
+import lzma
+import tempfile
 import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 
 import google_crc32c
 
 from opship import storage
+from opship.archives import unpack
 from opship.errors import OpshipError
 from opship.parameters import SAMPLE
 from opship.training.data.chunk import Chunk
-from opship.training.data.readers.compression import open_plain
+from opship.training.data.files import Partitions, is_data, is_image, partition_of
+from opship.training.data.options import ReadOptions
+from opship.training.data.readers.compression import open_plain, seekable_file
 from opship.training.data.readers.digits import read_digits
-from opship.training.data.readers.load_data import LoadData, read_custom
+from opship.training.data.readers.load_data import read_custom
 from opship.training.data.readers.npz import read_npz
 
 log = logging.getLogger(__name__)
-_IMAGE = re.compile(r".*\.(png|jpe?g|bmp|gif|webp|tiff?|p[bgp]m)(\.gz)?", re.IGNORECASE)
-_NOT_DATA = re.compile(
-    r"(readme|license|licence|notice)(\.(txt|rst))?|.*\.md|_success|_(common_)?metadata|thumbs\.db|desktop\.ini",
-    re.IGNORECASE,
-)
+_ZIP, _PARQUET = b"PK\x03\x04", b"PAR1\x15"
 
 
 @dataclass(frozen=True)
@@ -45,16 +48,15 @@ def fetch_source(location: str, into: Path, *, digest: str = "") -> DataSource:
     )
 
 
-def read_source(
-    source: DataSource, *, label: str = "", load_data: LoadData | None = None, image_shape: Sequence[int] = ()
-) -> Iterator[Chunk]:
+def read_source(source: DataSource, options: ReadOptions) -> Iterator[Chunk]:
     if source.location == SAMPLE:
         yield read_digits()
-    elif load_data:
+    elif options.load_data:
         for path in [source.root] if _is_folder(source) else source.files:
-            yield from read_custom(load_data, path)
+            yield from read_custom(options.load_data, path)
     else:
-        yield from _read_files(source, label, image_shape)
+        # Every part of a data set would give the same warning.
+        yield from _read_files(source, replace(options, warn=cache(options.warn)))
 
 
 def _is_folder(source: DataSource) -> bool:
@@ -64,14 +66,17 @@ def _is_folder(source: DataSource) -> bool:
     return not is_file and storage.exists(source.location)
 
 
-def _read_files(source: DataSource, label: str, image_shape: Sequence[int]) -> Iterator[Chunk]:
-    files = [path for path in source.files if not _NOT_DATA.fullmatch(path.name)]
-    if skipped := len(source.files) - len(files):
-        log.info("%s: left out %d that by their names are not data, such as a README.", source.location, skipped)
-    others = [path for path in files if not _IMAGE.fullmatch(path.name)]
+def _read_files(source: DataSource, options: ReadOptions) -> Iterator[Chunk]:
+    files = list(source.files)
+    if len(files) > 1:
+        files = [path for path in files if is_data(path.relative_to(source.root)) and (is_image(path) or _head(path))]
+    if skipped := sorted({*source.files} - {*files}):
+        first = skipped[0].relative_to(source.root)
+        log.info("%s: left out %d that are empty or not data, such as %s.", source.location, len(skipped), first)
+    others = [path for path in files if not is_image(path)]
     if len(others) == len(files):
-        for path in files:
-            yield from _read_file(path, label)
+        _warn_of_copies(files, options)
+        yield from _read_tables(source.root, files, options)
     elif others:
         raise OpshipError(
             f"{source.location} holds images and also other files, such as {others[0]}.",
@@ -80,28 +85,92 @@ def _read_files(source: DataSource, label: str, image_shape: Sequence[int]) -> I
     else:
         from opship.training.data.readers.images import read_images
 
-        yield from read_images(source.root, files, image_shape)
+        yield from read_images(source.root, files, options)
 
 
-def _read_file(path: Path, label: str) -> Iterator[Chunk]:
-    try:
-        with open_plain(path) as stream:
-            head = stream.read(12)
-        if head.startswith(b"PK\x03\x04"):
-            yield from read_npz(path)
-        elif head.startswith(b"PAR1\x15"):
-            from opship.training.data.readers.parquet import read_parquet
+def _warn_of_copies(files: Sequence[Path], options: ReadOptions) -> None:
+    first_of_size: dict[tuple[Path, int], Path] = {}
+    for path in files:
+        first = first_of_size.setdefault((path.parent, path.stat().st_size), path)
+        # Named as copies are, since parts that hold no rows are the same too.
+        is_named_alike = path.stem.startswith(first.stem) or first.stem.startswith(path.stem)
+        if first != path and is_named_alike and filecmp.cmp(first, path, shallow=False):
+            options.warn(f"{first} and {path.name} are the same, so their rows count twice.")
 
-            yield from read_parquet(path, label)
-        elif _is_record_header(head):
-            from opship.training.data.readers.tfrecord import read_tfrecord
 
-            yield from read_tfrecord(path, label)
+def _read_tables(root: Path, files: Sequence[Path], options: ReadOptions) -> Iterator[Chunk]:
+    in_folders = [partition_of(path.relative_to(root)) for path in files]
+    partitions = Partitions(in_folders, options)
+    for path, partition in zip(files, in_folders, strict=True):
+        with _reading(path):
+            for chunk in _read_file(path, replace(options, label_is_optional=bool(partitions.label_in(partition)))):
+                yield partitions.complete(chunk, partition) if partition else chunk
+
+
+def _read_file(path: Path, options: ReadOptions) -> Iterator[Chunk]:
+    head = _head(path)
+    if head.startswith(_ZIP):
+        return _read_zip(path, options)
+    if head.startswith(_PARQUET):
+        from opship.training.data.readers.parquet import read_parquet
+
+        return read_parquet(path, options)
+    if _is_record_header(head):
+        from opship.training.data.readers.tfrecord import read_tfrecord
+
+        return read_tfrecord(path, options)
+    from opship.training.data.readers.text import read_text
+
+    return read_text(path, options)
+
+
+def _read_zip(path: Path, options: ReadOptions) -> Iterator[Chunk]:
+    with seekable_file(path) as plain, zipfile.ZipFile(plain) as archive:
+        names = archive.namelist()
+        if any(name.endswith(".npy") for name in names):
+            yield from read_npz(plain, path)
+        elif "xl/workbook.xml" in names:
+            from opship.training.data.readers.workbook import read_workbook
+
+            yield from read_workbook(plain, path, options)
+        elif "mimetype" in names:
+            raise OpshipError(f"{path} is an OpenDocument file, which opship does not read.", fix="Save it as .xlsx.")
         else:
-            from opship.training.data.readers.delimited import read_delimited
+            yield from _read_archive(plain, path, options)
 
-            yield from read_delimited(path, label)
-    except (OSError, EOFError, ValueError, zlib.error, zipfile.BadZipFile) as error:
+
+def _read_archive(archive: Path, origin: Path, options: ReadOptions) -> Iterator[Chunk]:
+    """As the folder that it unpacks to. Messages name its files by the archive."""
+    with tempfile.TemporaryDirectory() as scratch:
+
+        def named(text: str) -> str:
+            return text.replace(scratch, str(origin))
+
+        root, files = storage.fetch_files(unpack(archive, Path(scratch)), Path())
+        if any(path.suffix.lower() == ".zip" for path in files):
+            raise OpshipError(f"{origin} holds other zip archives.", fix="Unpack it.")
+        if len(tops := {path.relative_to(root).parts[0] for path in files}) == 1 and "=" not in (top := tops.pop()):
+            root = root / top if (root / top).is_dir() else root  # Zipping a folder puts everything below its name.
+        try:
+            for chunk in _read_files(
+                DataSource(str(origin), root, files), replace(options, warn=lambda text: options.warn(named(text)))
+            ):
+                yield replace(chunk, place=lambda index, place=chunk.place: named(place(index)))  # type: ignore[misc]
+        except OpshipError as error:
+            error.message = named(error.message)
+            raise
+
+
+def _head(path: Path) -> bytes:
+    with _reading(path), open_plain(path) as stream:
+        return stream.read(12)
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, EOFError, ValueError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
         raise OpshipError(
             f"Cannot read {path}: {error}", fix="If it is damaged or cut short, copy it again."
         ) from error

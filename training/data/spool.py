@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -53,6 +54,16 @@ class Spool:
         records["code"], records["values"] = rows.codes, rows.values
         with self._records.open("ab") as stream:
             stream.write(records.data)
+
+    def converted(self, dtype: np.dtype[Any]) -> Self:
+        """The same rows with features of another type, in this spool's place."""
+        earlier = type(self)(self.folder.rename(self.folder.with_suffix(".earlier")))
+        none = self._unpack(np.empty(0, self._record))
+        spool = self.create(self.folder, like=none._replace(x=none.x.astype(dtype)))
+        for rows in earlier.in_order():
+            spool.append(rows)
+        shutil.rmtree(earlier.folder)
+        return spool
 
     def in_order(self, rows_at_once: int = 0) -> Iterator[Rows]:
         with self._records.open("rb") as stream:

@@ -18,16 +18,17 @@ from opship.parameters import BaselineParameters, DataParameters, GateParameters
 from opship.training.data.columns import find_change, positions
 from opship.training.data.dataset import CHANGED_FEATURES_FIX, Layout, SplitDataset, prepare
 from opship.training.data.labels import MAX_CLASSES
-from opship.training.data.readers.load_data import LoadData
+from opship.training.data.options import LoadData, ReadOptions, log_warning
 from opship.training.data.source import fetch_source, read_source
 from opship.training.data.split import holdout_of
+from opship.training.evaluation.data_loss import find_data_loss
 from opship.training.evaluation.metrics import Scores
 from opship.training.evaluation.verdict import Gate, Verdict
 from opship.training.history import History
-from opship.training.inputs import fetch_trainer
+from opship.training.inputs import trainer_files
 from opship.training.job import KERAS_ON_TENSORFLOW
 from opship.training.task import no_unseen_rows
-from opship.training.trainer import import_trainer
+from opship.training.trainer import open_trainer
 
 log = logging.getLogger(__name__)
 
@@ -60,6 +61,7 @@ class _Model:
     bundle: Bundle
     training: Training
     features: TensorInfo
+    history: History
 
 
 def evaluate(request: EvaluationRequest, scratch: Path) -> Evaluation:
@@ -71,13 +73,17 @@ def evaluate(request: EvaluationRequest, scratch: Path) -> Evaluation:
         candidate = _open_model(request.bundle, request.bundle_digest, scratch / "candidate")
         gate = gate.for_task(candidate.training.task)
         live = _open_live(request, candidate, scratch) if has_live else None
-        history = History.read(candidate.bundle.path) if History.is_in(candidate.bundle.path) else History()
+        history = candidate.history
         rows = _read_rows(request, candidate, live, history, scratch)
         scoring = pool.submit(_score, children[0], candidate.bundle, rows)
         live_scores = _score_live(children[1], live, rows, scratch) if live else None
         scores = scoring.result()
-    verdict = gate.judge(scores.metrics, live_scores.metrics if live_scores else None)
+    verdict = gate.judge(scores.metrics, live_scores.metrics if live_scores else None, scores.by_class().values())
     log.info("On %s rows, %s.", f"{scores.rows:,}", verdict.reason)
+    if live and (loss := find_data_loss(live.training, live.history, candidate.training, history)):
+        log.warning("The scores may mislead: %s.", loss)
+        if not request.allow_less_data:
+            verdict = Verdict(False, f"{loss}. Check that it is whole, or set allow_less_data=true")
     return Evaluation(request, candidate.bundle.digest, history, gate, scores, live_scores, verdict)
 
 
@@ -85,7 +91,9 @@ def _open_model(location: str, digest: str, into: Path) -> _Model:
     bundle = open_bundle(storage.fetch(location, into), digest=digest)
     if bundle.manifest.training is None:
         raise OpshipError(f"`train` did not make the bundle at {location}, so its features and classes are unknown.")
-    return _Model(bundle, bundle.manifest.training, bundle.manifest.signatures[DEFAULT_SIGNATURE].inputs["features"])
+    history = History.read(bundle.path) if History.is_in(bundle.path) else History()
+    features = bundle.manifest.signatures[DEFAULT_SIGNATURE].inputs["features"]
+    return _Model(bundle, bundle.manifest.training, features, history)
 
 
 @contextmanager
@@ -131,14 +139,27 @@ def _read_rows(
     else:
         location, digest, holdout = request.data, request.data_digest, _share_unseen(candidate, live)
     shape = tuple(size or 0 for size in (candidate.features.shape or [])[1:])
-    chunks = read_source(
-        fetch_source(location, scratch / "data", digest=content_of(digest)),
-        label=candidate.training.label,
+    training = candidate.training
+    options = ReadOptions(
+        label=training.label,
+        encoding=request.encoding,
         load_data=_import_load_data(request, scratch) if history.used_load_data else None,
         image_shape=shape if len(shape) == 3 else (),
+        image_background=training.image_background,
+        features=training.features,
+        # Training has given every warning about its own data.
+        warn=log_warning if request.eval_data else log.debug,
     )
-    layout = Layout(candidate.training.features, "the model", "Give it the columns of the training data.")
-    rows = prepare(chunks, scratch / "rows", origin=location, holdout=holdout, layout=layout, keep_training=False)
+    rows = prepare(
+        read_source(fetch_source(location, scratch / "data", digest=content_of(digest)), options),
+        scratch / "rows",
+        origin=location,
+        holdout=holdout,
+        layout=Layout(training.features, "the model", "Give it the columns of the training data."),
+        keep_training=False,
+        classes=training.classes or (),
+        warn=options.warn,
+    )
     if not len(rows.held_out):
         raise OpshipError(f"None of the rows of {location} are held out.", fix="Add rows, or set `eval_data`.")
     if rows.held_out.shape != shape:
@@ -162,8 +183,9 @@ def _share_unseen(candidate: _Model, live: _Model | None) -> float:
 
 def _import_load_data(request: EvaluationRequest, scratch: Path) -> LoadData:
     os.environ.update(KERAS_ON_TENSORFLOW)
-    path = fetch_trainer(request.trainer, scratch / "trainer", digest=content_of(request.trainer_digest))
-    if (load_data := import_trainer(path).load_data) is None:
+    data = request.data, request.eval_data
+    files, locations = trainer_files(request.trainer, data), [*data, request.bundle, request.live_bundle]
+    if (load_data := open_trainer(files, scratch / "trainer", request.trainer_digest, locations).load_data) is None:
         raise OpshipError(
             f"The model was trained on what a load_data function read, and {request.trainer} has none.",
             fix="Pass the `trainer` that `train` was given.",

@@ -32,8 +32,14 @@ METRICS = {
     "r2": Metric("regression", False),
 }
 DEFAULT_METRICS = {"classification": "accuracy", "regression": "rmse"}
+MACRO_AVERAGES = ("precision", "recall", "f1")
 _SMALLEST_SCORE = 1e-7
 _POINTS_KEPT = 400
+
+
+def metric_title(name: str) -> str:
+    """A metric as it is shown. Alone, `f1` would be taken for that of the class that matters."""
+    return f"macro {name}" if name in MACRO_AVERAGES else name
 
 
 class ClassResult(NamedTuple):

@@ -7,7 +7,7 @@ import jinja2
 from opship.training.evaluation.charts import predicted_against_true, training_curves
 from opship.training.evaluation.confusion import describe_confusion
 from opship.training.evaluation.evaluator import Evaluation
-from opship.training.evaluation.metrics import METRICS
+from opship.training.evaluation.metrics import METRICS, metric_title
 from opship.training.evaluation.verdict import format_number
 
 _MOST_CLASS_ROWS = 200
@@ -24,6 +24,7 @@ def render_report(evaluation: Evaluation) -> str:
     return environment.from_string(Path(__file__).with_name("report.html.jinja").read_text("utf-8")).render(
         **vars(evaluation),
         definitions=METRICS,
+        metric_title=metric_title,
         curves=training_curves(evaluation.history.epochs),
         scatter=predicted_against_true(points) if candidate.points else None,
         class_count=len(classes),

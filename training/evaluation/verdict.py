@@ -1,12 +1,13 @@
 """Whether a model's scores earn it a release."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from operator import attrgetter
 from typing import NamedTuple, Self
 
 from opship.errors import UsageError, did_you_mean
-from opship.training.evaluation.metrics import DEFAULT_METRICS, METRICS
+from opship.training.evaluation.metrics import DEFAULT_METRICS, MACRO_AVERAGES, METRICS, ClassResult, metric_title
 
 
 class Verdict(NamedTuple):
@@ -44,26 +45,35 @@ class Gate:
             )
         return replace(self, metric=metric)
 
-    def judge(self, candidate: Mapping[str, float], live: Mapping[str, float] | None) -> Verdict:
-        value = candidate[self.metric]
+    def judge(
+        self, candidate: Mapping[str, float], live: Mapping[str, float] | None, classes: Iterable[ClassResult] = ()
+    ) -> Verdict:
+        approved, reason = self._compare(candidate, live)
+        if self.metric in MACRO_AVERAGES and (worst := min(classes, key=attrgetter(self.metric), default=None)):
+            lowest = format_number(getattr(worst, self.metric))
+            reason += f" (an average over the classes; the lowest is {worst.label!r:.60}, with {lowest})"
+        return Verdict(approved, reason)
+
+    def _compare(self, candidate: Mapping[str, float], live: Mapping[str, float] | None) -> Verdict:
+        value, title = candidate[self.metric], metric_title(self.metric)
         passed = []
         if self.threshold is not None:
             shown, limit = _told_apart(value, self.threshold)
             if self._is_worse(value, self.threshold, 0):
                 side = "above" if METRICS[self.metric].lower_is_better else "below"
-                return Verdict(False, f"{self.metric} {shown} is {side} the threshold of {limit}")
+                return Verdict(False, f"{title} {shown} is {side} the threshold of {limit}")
             passed.append(f"meets the threshold of {limit}")
         if live is not None:
             shown, theirs = _told_apart(value, live[self.metric])
             if self._is_worse(value, live[self.metric], self.tolerance):
                 margin = f" by more than the tolerance of {self.tolerance:g}" if self.tolerance else ""
-                return Verdict(False, f"{self.metric} {shown} is worse than the live model's {theirs}{margin}")
+                return Verdict(False, f"{title} {shown} is worse than the live model's {theirs}{margin}")
             is_behind = self._is_worse(value, live[self.metric], 0)
             passed.append(
                 f"is {f'within {self.tolerance:g} of' if is_behind else 'no worse than'} the live model's {theirs}"
             )
         outcome = " and ".join(passed) or "has no threshold to meet and no live model to match"
-        return Verdict(True, f"{self.metric} {_told_apart(value, value)[0]} {outcome}")
+        return Verdict(True, f"{title} {_told_apart(value, value)[0]} {outcome}")
 
     def _is_worse(self, value: float, other: float, margin: float) -> bool:
         shortfall = value - other if METRICS[self.metric].lower_is_better else other - value

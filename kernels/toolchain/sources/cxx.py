@@ -54,6 +54,12 @@ class Code:
         return _NOT_CODE.sub(_blank, self.text)
 
     @cached_property
+    def words(self) -> list[str]:
+        """What is left without the comments and the layout. A directive's line end counts, as it ends it."""
+        text = _NOT_CODE.sub(lambda found: " " if found[0][0] in "/\\" else found[0].replace(" ", "\0"), self.text)
+        return re.sub(r"^[ \t]*#.*", r"\g<0> ;", text, flags=re.MULTILINE).split()
+
+    @cached_property
     def includes(self) -> list[Include]:
         """All of them, whichever way each #if goes."""
         found = []

@@ -9,6 +9,7 @@ import numpy as np
 from opship.training.data.chunk import Chunk, counting_from
 from opship.training.data.dataset import prepare
 from opship.training.data.labels import LabelSummary
+from opship.training.data.options import ReadOptions
 from opship.training.data.source import fetch_source, read_source
 
 
@@ -18,11 +19,11 @@ class Read(NamedTuple):
     labels: list[str]
 
 
-def read(location, *, layout=None, holdout=0, **options):
+def read(location, *, layout=None, holdout=0, classes=(), **options):
     """All the rows or, with a `holdout`, the held-out ones."""
     with tempfile.TemporaryDirectory() as scratch:
-        chunks = read_source(fetch_source(str(location), Path(scratch, "data")), **options)
-        data = prepare(chunks, Path(scratch), origin=str(location), holdout=holdout, layout=layout)
+        chunks = read_source(fetch_source(str(location), Path(scratch, "data")), ReadOptions(**options))
+        data = prepare(chunks, Path(scratch), origin=str(location), holdout=holdout, layout=layout, classes=classes)
         pieces = list((data.held_out if holdout else data.training).in_order())
     vocabulary = data.labels.vocabulary
     x = [row for piece in pieces for row in piece.x.tolist()]

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings, strategies as st
 
 from opship import OpshipError
-from opship.training.data.readers import delimited
+from opship.training.data import chunk
 from tests.training.data.support import Read, read
 
 CLEAN = "length,petal width,kind\n5.5,-1,café\n0.125,2000,rose\n7,3.25,café\n"
@@ -71,7 +71,6 @@ def test_files_may_differ_in_the_order_case_and_spacing_of_their_columns(tmp_pat
         ("a,b,kind\n1,2,x\n1,2, \n", "row 3, column 'kind': expected a label, found an empty cell"),
         ("a,b,kind\n1,2\n", "row 2, column 'kind': the row ends before this column"),
         ("a,b,kind\n1,5,2,x\n", "row 2, column 4: found 'x' in a column with no name"),
-        (",a,kind\n0,1,x\n", "row 2, column 1: found '0' in a column with no name"),
         ('a,b,kind\n1,2,"x\n3,4,y\n', "row 2: a quoted cell is not closed"),
         ('a,b,kind\n1,2,"x\n3,4,y"\n', "row 2, column 'kind': expected a label, found .* spans lines"),
         ("a;b;kind\n1.200;2;x\n13.000;2;y\n", "row 2, column 'a': '1.200' is ambiguous"),
@@ -97,7 +96,7 @@ def test_a_doubtful_table_is_refused_with_its_file_row_and_column(tmp_path, cont
 
 
 def test_rows_and_decimal_marks_are_followed_from_block_to_block(tmp_path, monkeypatch):
-    monkeypatch.setattr(delimited, "CHUNK_BYTES", 200)
+    monkeypatch.setattr(chunk, "CHUNK_BYTES", 200)
     lines = "a;kind\n" + "1,5;x\n\n" * 50
     assert len(read_table(tmp_path, lines).x) == 50
     with pytest.raises(OpshipError, match=r"row 102, column 'a': '2\.5' has a point, but .*row 2,"):
@@ -106,7 +105,7 @@ def test_rows_and_decimal_marks_are_followed_from_block_to_block(tmp_path, monke
 
 @pytest.mark.parametrize("chunk_bytes", [1, 200, 1 << 20])
 def test_a_quoted_cell_may_reach_into_the_next_block(tmp_path, monkeypatch, chunk_bytes):
-    monkeypatch.setattr(delimited, "CHUNK_BYTES", chunk_bytes)
+    monkeypatch.setattr(chunk, "CHUNK_BYTES", chunk_bytes)
     lines = "a,kind\n" + '"1\n\n", "x, ""y"""\n2,5" pipe\n' * 9
     assert read_table(tmp_path, lines).labels == ['x, "y"', '5" pipe'] * 9
     with pytest.raises(OpshipError, match="row 38, column 'a'"):

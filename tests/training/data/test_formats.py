@@ -138,7 +138,10 @@ def _with(row, value):
         (lambda p: write_npz(p, x=X, y=[0]), r"as many rows, and have shapes \(8, 3\) and \(1,\)"),
         (lambda p: write_npz(p, images=X, labels=LABELS), "arrays named x and y, and holds images, labels"),
         (lambda p: write_npz(p, x=X, y=np.array(LABELS, object)), "Nothing is unpickled"),
-        (lambda p: p.write_bytes(bytes(range(256))), "bad is not CSV, TSV, Parquet, NPZ, TFRecord or an image"),
+        (
+            lambda p: p.write_bytes(bytes(range(256))),
+            "bad is not CSV, TSV, JSON Lines, .xlsx, Parquet, NPZ, TFRecord or an image",
+        ),
     ],
 )
 def test_bad_rows_are_refused_with_their_place(tmp_path, monkeypatch, write, message):
@@ -206,7 +209,7 @@ def test_load_data_may_give_arrays_batches_single_rows_or_columns(tmp_path, load
         (None, r"should give \(x, y\) pairs, and gave NoneType"),
         ((X, [0]), r"gave 1 labels, and features of shape \(8, 3\)"),
         ([(X, LABELS), (X[:, :2], LABELS)], r"row 9: expected features of shape \[3\]"),
-        ([([[1]], [0]), ([[1.5]], [0])], r"row 2: expected .* type int64 .* found \[1\] and float32"),
+        ([([[1]], [0]), ([[1.5]], [0])], r"row 2: expected .* type int64 .* found \[1\] and float64"),
     ],
 )
 def test_what_load_data_gives_is_checked(tmp_path, loaded, message):

@@ -164,3 +164,19 @@ def test_a_live_model_with_another_build_of_the_op_from_an_older_tensorflow_is_r
     assert "Rebuilding the live model's ops: it was built for TensorFlow 2.19.1" in caplog.text
     # With the other's build, either would see every flower mirrored.
     assert result.candidate.metrics["accuracy"] == result.live.metrics["accuracy"] == 1
+
+
+def test_a_file_cut_short_is_rejected_though_its_scores_are_as_good(workshop, live, tmp_path):
+    schema = live.manifest.training.model_dump_json()
+    trained = workshop.train(trainer_source(), flowers(("lily", "rose")), batch_size=4, live=schema)
+    request = EvaluationRequest(
+        bundle=str(workshop.bundle(trained).path), data=trained.job.data, live_bundle=str(live.path), metric="f1"
+    )
+    approved, reason = evaluate(request, tmp_path / "first").verdict
+    assert not approved
+    assert "no rows of 'tulip', which had 60 of the live model's rows" in reason
+
+    approved, reason = evaluate(request.model_copy(update={"allow_less_data": True}), tmp_path / "second").verdict
+    assert approved
+    assert reason.startswith("macro f1 1")
+    assert "an average over the classes; the lowest is" in reason

@@ -5,65 +5,74 @@ and says exactly where the rest is. Rows are numbered as an editor does.
 """
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import chain, islice
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 
 from opship.answers import Array
 from opship.errors import OpshipError
-from opship.training.data.chunk import CHUNK_BYTES, Chunk
+from opship.training.data.chunk import Chunk, blocks_of
+from opship.training.data.options import ReadOptions
+from opship.training.data.precision import EXACT_IN_FLOAT64, are_whole
 from opship.training.data.readers.cells import Row, parse_table, split_rows
 from opship.training.data.readers.header import SEARCHED_LINES, TableHeader, find_header
-from opship.training.data.readers.numerals import FIX, DecimalMark
-from opship.training.data.readers.text import open_text
+from opship.training.data.readers.numerals import FIX, DecimalMark, ThousandsWatch
 
 _MOST_LINES_IN_A_ROW = 1000
+_MOST_DIGITS = 20
+_TRUTHS = ("false", "true")
 _Rows = tuple[Array, list[str], Sequence[int]]
 """Features, label cells, and row numbers."""
 
 
-def read_delimited(path: Path, label: str) -> Iterator[Chunk]:
-    try:
-        with open_text(path) as text:
-            first_lines = list(islice(text, SEARCHED_LINES))
-            table = _Table(path, find_header(first_lines, label, path))
-            yield from table.chunks(chain(first_lines[table.header.row :], text))
-    except UnicodeDecodeError as error:
-        line = error.object[: error.end].rpartition(b"\n")[2]
-        raise OpshipError(
-            f"{path} is not all in one encoding: the line that starts {line!r:.80} is unlike the rest.",
-            fix="Save the file as UTF-8.",
-        ) from error
+def read_delimited(
+    lines: Iterator[str], origin: object, options: ReadOptions, *, has_typed_cells: bool = False
+) -> Iterator[Chunk]:
+    """With `has_typed_cells`, the numbers were written from a workbook's, so their points are decimal points."""
+    first_lines = list(islice(lines, SEARCHED_LINES))
+    header = find_header(first_lines, options, origin)
+    thousands = ThousandsWatch(() if has_typed_cells else header.feature_positions)
+    yield from _Table(origin, header, thousands).chunks(chain(first_lines[header.row :], lines))
+    for column, marked, unmarked in islice(thousands.doubts(), 1):
+        options.warn(
+            f"{origin}, column {header.names[column]!r}: {marked} is read as a decimal, but beside {unmarked} its mark "
+            "may separate thousands. If so, save the file without thousands separators."
+        )
 
 
 class _Table:
-    def __init__(self, path: Path, header: TableHeader) -> None:
+    def __init__(self, origin: object, header: TableHeader, thousands: ThousandsWatch) -> None:
         self.header = header
-        self._path = path
+        self._origin = origin
+        self._thousands = thousands
         self._mark = DecimalMark(header.delimiter)
         self._lines_read = header.row
         self._features = header.feature_positions
+        self._booleans: set[int] | None = None
+        """The features whose first cell is true or false. None until a row has been read."""
 
     def chunks(self, lines: Iterator[str]) -> Iterator[Chunk]:
-        while block := _next_block(lines):
+        for block in blocks_of(lines):
             yield self._chunk(*(self._read_regular(block) or self._read_cell_by_cell(block, lines)))
         self._mark.check_settled()
 
     def _chunk(self, x: Array, labels: list[str], rows: Sequence[int]) -> Chunk:
-        position = self.header.label_position
+        names, position = self.header.names, self.header.label_position
+        chunk = Chunk(
+            x,
+            np.empty(len(x)),
+            lambda index: f"{self._origin}, row {rows[index]}",
+            [names[feature] for feature in self._features],
+        )
+        if position is None:
+            return chunk
         spellings: dict[str, str] = {}
         for cell, row in zip(labels, rows, strict=True):
             if cell not in spellings:
                 spellings[cell] = self._mark.with_point(cell, self._place(row, position)) or cell
-        return Chunk(
-            x,
-            np.array([spellings[cell] for cell in labels], dtype=object),
-            lambda index: f"{self._path}, row {rows[index]}",
-            [self.header.names[feature] for feature in self._features],
-            self.header.names[position],
-        )
+        return replace(chunk, y=np.array([spellings[cell] for cell in labels], dtype=object), label=names[position])
 
     def _read_regular(self, block: list[str]) -> _Rows | None:
         filled = [index for index, line in enumerate(block) if not line.isspace()]
@@ -71,37 +80,54 @@ class _Table:
         table = self._typed_table(text, mark) if (mark := self._mark.trusted) and text.count('"') % 2 == 0 else None
         if table is None or table.num_rows != len(filled):
             return None
-        columns = table.columns
-        x = np.stack([columns[position].to_numpy() for position in self._features], axis=1)
-        labels = columns[self.header.label_position].to_pylist()
-        if not np.isfinite(x).all() or '"' in "".join(labels):
+        columns, label = table.columns, self.header.label_position
+        x = np.stack([columns[position].cast(pa.float64()).to_numpy() for position in self._features], axis=1)
+        labels = [] if label is None else columns[label].to_pylist()
+        # The largest is NaN if any is.
+        if not np.abs(x).max(initial=0) < EXACT_IN_FLOAT64 or '"' in "".join(labels):
             return None
         rows = [self._lines_read + index + 1 for index in filled]
-        if not self._mark.is_known and len(fractional := np.flatnonzero((x % 1).any(axis=1))):
+        fractions = np.trunc(x) != x
+        if not self._mark.is_known and len(fractional := np.flatnonzero(fractions.any(axis=1))):
             self._parse_row(
                 next(split_rows([block[filled[fractional[0]]]], self.header.delimiter)).cells, rows[fractional[0]]
             )
+        if watched := self._thousands.to_look_at(
+            {self._features[one] for one in np.flatnonzero(fractions.any(axis=0))}
+        ):
+            texts = parse_table(text, self.header.delimiter, [pa.string()] * len(columns))
+            for position in watched:
+                self._thousands.observe(position, texts.column(position).unique().to_pylist())
         self._lines_read += len(block)
+        self._booleans = self._booleans or set()
         return x, labels, rows
 
     def _typed_table(self, text: str, decimal_mark: str) -> pa.Table | None:
-        types = [pa.float64() if name else pa.null() for name in self.header.names]
-        types[self.header.label_position] = pa.string()
+        header = self.header
+        types = [
+            pa.string() if name or at < header.index_columns else pa.null() for at, name in enumerate(header.names)
+        ]
+        for position in self._features:
+            types[position] = pa.bool_() if position in (self._booleans or ()) else pa.float64()
         try:
-            return parse_table(text, self.header.delimiter, types, decimal_mark)
+            return parse_table(text, header.delimiter, types, decimal_mark)
         except pa.ArrowInvalid:
             return None
 
     def _read_cell_by_cell(self, block: list[str], later_lines: Iterator[str]) -> _Rows:
-        x, labels, numbers = [], [], []
         rows = self._whole_rows(block, later_lines)
-        for first_line, _, cells in rows:
-            if any(cell.strip() for cell in cells):
-                numbers.append(self._lines_read + first_line)
-                x.append(self._parse_row(cells, numbers[-1]))
-                labels.append(cells[self.header.label_position])
+        filled = {
+            self._lines_read + first_line: cells for first_line, _, cells in rows if any(cell.strip() for cell in cells)
+        }
+        numbers = [self._parse_row(cells, row) for row, cells in filled.items()]
+        x = np.array(numbers, np.float64).reshape(-1, len(self._features))
+        if np.abs(x).max(initial=0) >= EXACT_IN_FLOAT64 and are_whole(x):
+            x = np.array(numbers, object).astype(np.int64)
+        for position in self._thousands.to_look_at(self._features):
+            self._thousands.observe(position, (cells[position] for cells in filled.values()))
+        label = self.header.label_position
         self._lines_read += rows[-1].last_line
-        return np.array(x, np.float64).reshape(-1, len(self._features)), labels, numbers
+        return x, [] if label is None else [cells[label] for cells in filled.values()], list(filled)
 
     def _whole_rows(self, block: list[str], later_lines: Iterator[str]) -> list[Row]:
         """A quoted cell may reach beyond the block, which then grows by as many lines as that takes."""
@@ -114,26 +140,33 @@ class _Table:
             if '"' in line and (row := next(split_rows(lines, self.header.delimiter))).last_line == len(lines):
                 return [*rows[:-1], Row(last.first_line, last.first_line + len(lines) - 1, row.cells)]
         raise OpshipError(
-            f"{self._path}, row {self._lines_read + last.first_line}: a quoted cell is not closed.",
+            f"{self._origin}, row {self._lines_read + last.first_line}: a quoted cell is not closed.",
             fix="Check its quotation marks.",
         )
 
     def _parse_row(self, cells: list[str], row: int) -> list[float]:
         names = self.header.names
-        for position, cell in enumerate(cells):
+        for position, cell in islice(enumerate(cells), self.header.index_columns, None):
             if (position >= len(names) or not names[position]) and cell.strip():
                 raise OpshipError(
-                    f"{self._path}, row {row}, column {position + 1}: found {cell!r:.60} in a column with no name.",
-                    fix="Name the column or remove it (in pandas, index=False), and quote cells that hold a delimiter.",
+                    f"{self._origin}, row {row}, column {position + 1}: found {cell!r:.60} in a column with no name.",
+                    fix="Name the column or remove it, and quote cells that hold a delimiter.",
                 )
         if missing := [position for position in range(len(cells), len(names)) if names[position]]:
             raise OpshipError(
                 f"{self._place(row, missing[0])}: the row ends before this column.",
                 fix="Complete or remove the row.",
             )
-        return [self._parse_number(cells[position], self._place(row, position)) for position in self._features]
+        if self._booleans is None:
+            self._booleans = {position for position in self._features if cells[position].strip().lower() in _TRUTHS}
+        return [
+            self._parse_number(cells[position], self._place(row, position), is_boolean=position in self._booleans)
+            for position in self._features
+        ]
 
-    def _parse_number(self, cell: str, place: str) -> float:
+    def _parse_number(self, cell: str, place: str, *, is_boolean: bool) -> float:
+        if is_boolean and cell.strip().lower() in _TRUTHS:
+            return _TRUTHS.index(cell.strip().lower())
         if not cell.strip():
             raise OpshipError(f"{place}: expected a number, found an empty cell.", fix="Fill it, or remove the row.")
         if (text := self._mark.with_point(cell, place)) is None:
@@ -141,17 +174,7 @@ class _Table:
                 f"{place}: expected a number, found {cell!r:.60}.",
                 fix=f"{FIX} Columns of text need a load_data function.",
             )
-        return float(text)
+        return int(text) if len(text) <= _MOST_DIGITS and text.lstrip("+-").isdecimal() else float(text)
 
     def _place(self, row: int, position: int) -> str:
-        return f"{self._path}, row {row}, column {self.header.names[position]!r}"
-
-
-def _next_block(lines: Iterator[str]) -> list[str]:
-    block, size = [], 0
-    for line in lines:
-        block.append(line)
-        size += len(line) + 64  # Short lines cost more as objects than as text.
-        if size >= CHUNK_BYTES:
-            break
-    return block
+        return f"{self._origin}, row {row}, column {self.header.names[position]!r}"

@@ -3,9 +3,11 @@
 import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from opship.errors import OpshipError
-from opship.training.data.columns import DEFAULT_LABEL, find_label, missing_label, name_key
+from opship.training.data.columns import DEFAULT_LABEL, choose_columns, name_key
+from opship.training.data.options import ReadOptions
 from opship.training.data.readers.cells import split_rows
 from opship.training.data.readers.numerals import is_numeral
 
@@ -20,24 +22,26 @@ class TableHeader:
     names: list[str]
     """One for each cell of the header row; empty where a column has no name."""
     row: int
-    label_position: int
+    label_position: int | None
+    feature_positions: list[int]
 
-    @property
-    def feature_positions(self) -> list[int]:
-        return [position for position, name in enumerate(self.names) if name and position != self.label_position]
+    @cached_property
+    def index_columns(self) -> int:
+        """pandas and R write their index first, and give it no name."""
+        return next(position for position, name in enumerate(self.names) if name)
 
 
-def find_header(lines: Sequence[str], label: str, origin: object) -> TableHeader:
+def find_header(lines: Sequence[str], options: ReadOptions, origin: object) -> TableHeader:
     """The widest of a file's first rows that names the label column."""
     rows = [(delimiter, row, cells) for delimiter in _DELIMITERS for row, cells in _rows(lines, delimiter)]
     if not rows:
         raise OpshipError(f"{origin} is empty: expected a header and rows.")
-    wanted = name_key(label or DEFAULT_LABEL)
+    wanted = name_key(options.label or DEFAULT_LABEL)
     candidates = [entry for entry in rows if wanted in map(name_key, entry[2])]
-    delimiter, row, names = max(candidates or rows, key=lambda entry: _width(entry[2]))
-    if not candidates:
-        raise missing_label([name for name in names if name], label, origin)
-    label_name = find_label([name for name in names if name], label, f"{origin}, row {row}")
+    worded = [entry for entry in rows if not any(map(is_numeral, entry[2]))] if options.label_is_optional else []
+    delimiter, row, names = max(candidates or worded or rows, key=lambda entry: _width(entry[2]))
+    place = f"{origin}, row {row}" if candidates else origin
+    features, label = choose_columns([name for name in names if name], options, place)
     above = [(number, cells) for between, number, cells in rows if between == delimiter and number < row]
     for number, cells in above:
         if sum(map(is_numeral, cells)) >= _width(names) - 1 and _width(cells) >= _width(names):
@@ -47,7 +51,8 @@ def find_header(lines: Sequence[str], label: str, origin: object) -> TableHeader
             )
     if above:
         log.info("%s: the header is in row %d; what stands above it is not read.", origin, row)
-    return TableHeader(delimiter, names, row, names.index(label_name))
+    positions = {name: position for position, name in enumerate(names) if name}
+    return TableHeader(delimiter, names, row, positions.get(label), [positions[name] for name in features])
 
 
 def _rows(lines: Sequence[str], delimiter: str) -> Iterator[tuple[int, list[str]]]:

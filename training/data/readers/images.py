@@ -10,14 +10,16 @@ from PIL import Image, ImageOps, UnidentifiedImageError
 from opship.answers import Array
 from opship.errors import OpshipError
 from opship.training.data.chunk import Chunk, rows_per_chunk
+from opship.training.data.options import KEPT_FOR_LIVE, ReadOptions
 from opship.training.data.readers.compression import open_plain
 
 _GREY_MODES = ("1", "L", "LA")
 _DEEP_MODES = ("I", "F")
 
 
-def read_images(root: Path, files: Sequence[Path], shape: Sequence[int]) -> Iterator[Chunk]:
-    """Pixels as [height, width, channels]. `shape` may fix the first two, by resizing, or all three."""
+def read_images(root: Path, files: Sequence[Path], options: ReadOptions) -> Iterator[Chunk]:
+    """Pixels as [height, width, channels]. The options may fix the first two, by resizing, or all three."""
+    shape = options.image_shape
     for file in files:
         if len(file.relative_to(root).parts) != 2:
             raise OpshipError(
@@ -25,14 +27,14 @@ def read_images(root: Path, files: Sequence[Path], shape: Sequence[int]) -> Iter
                 fix="Lay images out as DATA/CLASS/IMAGE, and point `data` at DATA.",
             )
     is_grey = shape[2] == 1 if len(shape) == 3 else all(map(_is_grey, files))
-    expected = _pixels(files[0], is_grey, shape).shape
+    expected = _pixels(files[0], is_grey, options).shape
     step = rows_per_chunk(int(np.prod(expected)))
     for start in range(0, len(files), step):
-        yield _chunk(files[start : start + step], is_grey, shape, expected)
+        yield _chunk(files[start : start + step], is_grey, options, expected)
 
 
-def _chunk(files: Sequence[Path], is_grey: bool, shape: Sequence[int], expected: tuple[int, ...]) -> Chunk:
-    images = [_pixels(file, is_grey, shape) for file in files]
+def _chunk(files: Sequence[Path], is_grey: bool, options: ReadOptions, expected: tuple[int, ...]) -> Chunk:
+    images = [_pixels(file, is_grey, options) for file in files]
     for file, pixels in zip(files, images, strict=True):
         if pixels.shape != expected:
             raise OpshipError(
@@ -49,14 +51,31 @@ def _is_grey(file: Path) -> bool:
         return image.mode in _GREY_MODES
 
 
-def _pixels(file: Path, is_grey: bool, shape: Sequence[int]) -> Array:
+def _pixels(file: Path, is_grey: bool, options: ReadOptions) -> Array:
     with _opened(file) as stored:
         if stored.mode.startswith(_DEEP_MODES):
             raise OpshipError(f"{file} has more than 8 bits a channel.", fix="Read it in a load_data function.")
-        image = ImageOps.exif_transpose(stored).convert("L" if is_grey else "RGB")
-    if shape:
+        image = _flattened(ImageOps.exif_transpose(stored), options).convert("L" if is_grey else "RGB")
+    if shape := options.image_shape:
         image = image.resize((shape[1], shape[0]), Image.Resampling.BILINEAR)
     return np.asarray(image).reshape(image.height, image.width, -1)
+
+
+def _flattened(image: Image.Image, options: ReadOptions) -> Image.Image:
+    if not image.has_transparency_data:
+        return image
+    layer = image.convert("RGBA")
+    if layer.getchannel("A").getextrema()[0] == 255:
+        return image
+    if not options.image_background:
+        options.warn(
+            f"Images have transparent parts, which are ignored as they were for the live model. {KEPT_FOR_LIVE}"
+        )
+        return image
+    flat = Image.alpha_composite(Image.new("RGBA", layer.size, options.image_background), layer)
+    if flat.getcolors(1) and not layer.getchannel("A").getcolors(1):
+        options.warn("Some images are white on a transparent ground, and come out blank. Give them a dark ground.")
+    return flat
 
 
 @contextmanager

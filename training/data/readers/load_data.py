@@ -1,6 +1,6 @@
 """Rows from a trainer's own `load_data`."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +10,8 @@ from opship.answers import Array
 from opship.errors import OpshipError
 from opship.training.data.chunk import Chunk, counting_from, rows_per_chunk
 from opship.training.data.columns import join_columns
+from opship.training.data.options import LoadData
 
-LoadData = Callable[[Path], Any]
 _FIX = "Return (x, y), or yield such pairs. x is an array or a dict of columns, with one row for each label in y."
 
 

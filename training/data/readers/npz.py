@@ -11,11 +11,11 @@ import numpy as np
 from opship.answers import Array
 from opship.errors import OpshipError
 from opship.training.data.chunk import Chunk, counting_from, rows_per_chunk
-from opship.training.data.readers.compression import seekable_file
 
 
-def read_npz(path: Path) -> Iterator[Chunk]:
-    with seekable_file(path) as plain, zipfile.ZipFile(plain) as archive, tempfile.TemporaryDirectory() as folder:
+def read_npz(plain: Path, path: Path) -> Iterator[Chunk]:
+    """`plain` is the file at `path`, decompressed."""
+    with zipfile.ZipFile(plain) as archive, tempfile.TemporaryDirectory() as folder:
         _check_members(archive.namelist(), path)
         files = [archive.extract(name, folder) for name in ("x.npy", "y.npy")]
         x, y = (_map(file, path) for file in files)
@@ -29,8 +29,6 @@ def read_npz(path: Path) -> Iterator[Chunk]:
 
 
 def _check_members(names: list[str], path: Path) -> None:
-    if "xl/workbook.xml" in names or "mimetype" in names:
-        raise OpshipError(f"{path} is a spreadsheet workbook, which opship does not read.", fix="Save it as CSV.")
     if not {"x.npy", "y.npy"} <= set(names):
         found = ", ".join(name.removesuffix(".npy") for name in names[:10]) or "nothing"
         raise OpshipError(

@@ -1,11 +1,13 @@
 """Numbers in a text table, which may have decimal points or decimal commas but never both."""
 
 import re
+from collections.abc import Collection, Iterable, Iterator
 
 from opship.errors import OpshipError
 
 _NUMERAL = re.compile(r"[+-]?(?:[0-9]+(?:([.,])[0-9]*)?|([.,])[0-9]+)(?:[eE][+-]?[0-9]+)?")
 _COULD_BE_THOUSANDS = re.compile(r"[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}")
+_BELOW_A_THOUSAND = re.compile(r"[+-]?[0-9]{1,3}")
 _MARK_NAMES = {".": "point", ",": "comma"}
 _MINUS = "\N{MINUS SIGN}"
 FIX = "Write plain numbers with one kind of decimal mark, and no units or thousands separators."
@@ -60,3 +62,35 @@ class DecimalMark:
                 fix=FIX,
             )
         self._doubtful = self._doubtful and _COULD_BE_THOUSANDS.fullmatch(text) is not None
+
+
+class ThousandsWatch:
+    """Finds a column such as 1.234, 12.500 and 900. Whoever meant decimals would have written 900.000 or 12.5."""
+
+    def __init__(self, columns: Iterable[int]) -> None:
+        self._possible = set(columns)
+        self._marked: dict[int, str] = {}
+        self._unmarked: dict[int, str] = {}
+
+    def to_look_at(self, fractional: Collection[int]) -> list[int]:
+        """The columns whose text could still change the finding, given those that have fractions in a block."""
+        return [
+            column
+            for column in self._possible
+            if column in fractional or column in self._marked or column not in self._unmarked
+        ]
+
+    def observe(self, column: int, cells: Iterable[str]) -> None:
+        for cell in map(str.strip, cells):
+            if _COULD_BE_THOUSANDS.fullmatch(cell):
+                self._marked.setdefault(column, cell)
+            elif _BELOW_A_THOUSAND.fullmatch(cell):
+                self._unmarked.setdefault(column, cell)
+            else:
+                self._possible.discard(column)
+                return
+
+    def doubts(self) -> Iterator[tuple[int, str, str]]:
+        """Each such column, with a cell that has a mark and one that has none."""
+        for column in sorted(self._possible & self._marked.keys() & self._unmarked.keys()):
+            yield column, self._marked[column], self._unmarked[column]

@@ -5,31 +5,33 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 from google.protobuf.message import DecodeError
 
+from opship.archives import decompressor_of
 from opship.errors import OpshipError, tensorflow_cause
 from opship.training.data.chunk import Chunk, counting_from, rows_per_chunk
-from opship.training.data.columns import find_label, join_columns
-from opship.training.data.readers.compression import is_gzipped
+from opship.training.data.columns import choose_columns, join_columns
+from opship.training.data.options import ReadOptions
 
 _DTYPES = {"float_list": tf.float32, "int64_list": tf.int64, "bytes_list": tf.string}
 _Layout = dict[str, tuple[str, int]]
 """The kind and number of each feature's values."""
 
 
-def read_tfrecord(path: Path, label: str) -> Iterator[Chunk]:
-    records = tf.data.TFRecordDataset(str(path), compression_type="GZIP" if is_gzipped(path) else "")
+def read_tfrecord(path: Path, options: ReadOptions) -> Iterator[Chunk]:
+    records = tf.data.TFRecordDataset(str(path), compression_type="GZIP" if decompressor_of(path) else "")
     rows_before = 0
     try:
         first = next(iter(records)).numpy()
         layout = _layout(first, f"{path}, record 1")
-        label = find_label(list(layout), label, path)
+        features, label = choose_columns(list(layout), options, path)
         for batch in records.batch(rows_per_chunk(8 * len(first))):
             place = counting_from(path, rows_before, "record")
             columns = _parse(batch, layout, place)
-            y = columns.pop(label)
-            yield join_columns(columns, y, place, label)
+            y = columns[label] if label else np.empty(len(batch))
+            yield join_columns({name: columns[name] for name in features}, y, place, label)
             rows_before += len(y)
     except tf.errors.OpError as error:
         cause = tensorflow_cause(error)

@@ -1,0 +1,66 @@
+"""JSON Lines: one object for each row."""
+
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import orjson
+import pyarrow as pa
+
+from opship.answers import Array
+from opship.errors import OpshipError
+from opship.training.data.chunk import Chunk, blocks_of
+from opship.training.data.columns import choose_columns, join_columns
+from opship.training.data.options import ReadOptions
+from opship.training.data.readers.arrow_columns import to_array
+
+FIX = 'Write one object on each line, as pandas does with to_json(orient="records", lines=True).'
+
+
+def read_json_lines(lines: Iterator[str], path: Path, options: ReadOptions) -> Iterator[Chunk]:
+    lines_before = 0
+    for block in blocks_of(lines):
+        numbered = {number: line for number, line in enumerate(block, lines_before + 1) if not line.isspace()}
+        lines_before += len(block)
+        if numbered:
+            places = [f"{path}, line {number}" for number in numbered]
+            yield _chunk(list(map(_parse, numbered.values(), places)), places.__getitem__, path, options)
+
+
+def _parse(line: str, place: str) -> dict[str, Any]:
+    try:
+        row = orjson.loads(line)
+    except orjson.JSONDecodeError as error:
+        raise OpshipError(f"{place} is not valid JSON: {error.msg}.", fix=FIX) from error
+    if not isinstance(row, dict):
+        raise OpshipError(f"{place} is not a JSON object.", fix=FIX)
+    return row
+
+
+def _chunk(rows: Sequence[dict[str, Any]], place: Callable[[int], str], path: Path, options: ReadOptions) -> Chunk:
+    features, label = choose_columns(list({name: None for row in rows for name in row}), options, path)
+
+    def column(name: str) -> Array:
+        cells = [row.get(name) for row in rows]
+        try:
+            return to_array(pa.array(cells), name, place)
+        except (pa.ArrowException, OverflowError) as error:
+            odd = next((row for row, cell in enumerate(cells) if _kind(cell) != _kind(cells[0])), 0)
+            raise OpshipError(
+                f"{place(odd)}, column {name!r}: expected a value like the others, found {cells[odd]!r:.60}.",
+                fix="Correct or remove the row.",
+            ) from error
+
+    # A single label is read from its text, as in CSV, so that numbers and words may be mixed.
+    labels = [row.get(label) for row in rows]
+    y = (
+        column(label)
+        if isinstance(labels[0], list)
+        else np.array(["" if y is None else str(y) for y in labels], object)
+    )
+    return join_columns({name: column(name) for name in features}, y, place, label)
+
+
+def _kind(cell: object) -> type:
+    return float if type(cell) is int else type(cell)
