@@ -72,7 +72,7 @@ class _Function(ProgramState):
             {key: tensors.info(name) for key, name in inputs.items()},
             {name: tensors.info(name) for name in outputs},
         )
-        routine = program.routine_for(interface, graph)
+        routine = program.routine_for(interface, graph, graph)
         initializer = program.initializer_for(model, graph, Startup({}, {}, model.init_ops))
         variables = {name: program.variable_for(model, tensors.nodes[name], value) for name, value in values.items()}
         assembled = program.assemble(model, {"": routine}, initializer, variables)

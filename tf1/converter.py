@@ -96,7 +96,7 @@ def _plan_signatures(
     for name, stored in chosen.items():
         try:
             interface = reference_calls.widened_for(signatures.interface_of(stored, tensors, request), model, example)
-            routines[name] = program.routine_for(interface, repaired)
+            routines[name] = program.routine_for(interface, model.graph, repaired)
             interfaces[name] = interface
         except OpshipError as error:
             errors[name] = error

@@ -64,7 +64,7 @@ def _signature(model: Model, tensors: GraphTensors, stored: StoredSignature, pro
     described = {"inputs": _infos(tensors, stored.inputs), "outputs": _infos(tensors, stored.outputs)}
     try:
         interface = signatures.interface_of(stored, tensors, ImportParameters())
-        if plan_startup(model, tensors.graph, [program.routine_for(interface, tensors.graph)]).restorers:
+        if plan_startup(model, tensors.graph, [program.routine_for(interface, model.graph, tensors.graph)]).restorers:
             savers.checked_restore_path(model.values)
     except OpshipError as error:
         problems.append(error.message)

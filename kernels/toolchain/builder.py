@@ -183,7 +183,7 @@ def make_library(
         has_cuda = selection.CUDA in sources.left_out.values()
         rules.refuse_unloadable(findings, fix=_fix_for_undefined(has_cuda))
         gpu_only = registrations.ops_with_gpu_kernels(sources.files.values()) if has_cuda else set()
-        rules.refuse_bad_registrations(findings, builtin_ops, gpu_only=gpu_only)
+        rules.refuse_bad_registrations(findings, builtin_ops, gpu_only=gpu_only, originals=sources.originals)
         warnings = rules.doubts(findings, keeping_state=registrations.ops_using_resources(files.values()))
         pack(
             binary,

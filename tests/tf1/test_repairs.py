@@ -83,6 +83,35 @@ def test_frozen_batch_norm_and_loops_run_in_both_modes(tmp_path, resources):
     assert ops >= ({"Switch", "Enter", "ResourceGather"} if resources else {"RefSwitch", "RefEnter", "AssignSub"})
 
 
+@pytest.mark.parametrize("resources", [False, True])
+@pytest.mark.parametrize("read", ["after", "after a branch", "before", "in the next iteration"])
+def test_a_write_to_a_frozen_variable_is_refused_by_name_if_the_call_then_reads_it(tmp_path, resources, read):
+    with old_graph(resources=resources) as graph:
+        x, cache = features(), weights("cache")
+
+        def write(value):
+            with tf.control_dependencies([v1.assign(cache, x * 3)]):
+                return tf.identity(value)
+
+        def add(value):
+            with tf.control_dependencies([value]):
+                return value + cache
+
+        if read == "before":
+            y = write(add(x))
+        elif read == "in the next iteration":
+            y = tf.while_loop(lambda i, _: i < 2, lambda i, value: (i + 1, write(add(value))), [0, x])[1]
+        else:
+            y = add(write(x) if read == "after" else tf.cond(tf.size(x) > 1, lambda: write(x), lambda: x))
+        tf.identity(y, name="y")
+        path = write_graph(tmp_path, freeze_naively(graph))
+    if read == "before":
+        assert_same(Imported(path, outputs=["y"])(x=X), X + W)
+    else:
+        with pytest.raises(OpshipError, match="writes the variable 'cache' and then reads it"):
+            Imported(path, outputs=["y"])
+
+
 def test_device_pins_stale_colocation_and_wrong_recorded_shapes_do_not_stop_a_proof(tmp_path):
     y = node("y", "Neg", "x", T=tf.float32)
     y.device = "/job:worker/device:GPU:3"

@@ -14,6 +14,7 @@ from opship.tf1.conversion.signatures import Interface
 from opship.tf1.conversion.startup import Startup
 from opship.tf1.graph import branches, graphs, large_constants, op_checks, op_types, variables
 from opship.tf1.graph.graphs import GraphDef, NodeDef
+from opship.tf1.graph.lost_writes import refuse_lost_writes
 from opship.tf1.graph.repairs import placement
 from opship.tf1.graph.tensors import check_links
 from opship.tf1.sources import savers
@@ -43,7 +44,7 @@ class Program:
     assets: Mapping[str, Path]
 
 
-def routine_for(interface: Interface, repaired: GraphDef) -> GraphDef:
+def routine_for(interface: Interface, original: GraphDef, repaired: GraphDef) -> GraphDef:
     """The graph of one signature, or the reason why it cannot have one."""
     graph = interface.isolate(repaired)
     check_links(graph)
@@ -57,6 +58,7 @@ def routine_for(interface: Interface, repaired: GraphDef) -> GraphDef:
             )
     graph = graphs.prune(graph, [*interface.fetches.values(), *interface.feeds.values()])
     op_checks.check_ops(graph)
+    refuse_lost_writes(original, graph, interface.fetches.values())
     return graph
 
 

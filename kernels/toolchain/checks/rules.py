@@ -6,6 +6,7 @@ from typing import TypedDict
 
 from opship.compatibility import demangle
 from opship.errors import OpshipError, did_you_mean
+from opship.kernels.toolchain.compiler.diagnostics import Originals
 from opship.library import Op
 
 _MOST_SYMBOLS = 20
@@ -54,7 +55,13 @@ def refuse_unloadable(findings: ProbeResult, *, fix: str) -> None:
         raise OpshipError(f"The library does not load: {demangle(reason)}.", fix=fix)
 
 
-def refuse_bad_registrations(findings: ProbeResult, builtin_ops: Collection[str], *, gpu_only: Collection[str]) -> None:
+def refuse_bad_registrations(
+    findings: ProbeResult,
+    builtin_ops: Collection[str],
+    *,
+    gpu_only: Collection[str],
+    originals: Originals | None = None,
+) -> None:
     """The ops in `gpu_only` may go without a CPU kernel, as long as some op has one."""
     ops = registered_ops(findings)
     repeated = [name for name, _ in _records(findings, "repeated")]
@@ -68,11 +75,12 @@ def refuse_bad_registrations(findings: ProbeResult, builtin_ops: Collection[str]
             fix=f'Rename it, or put it in a namespace: "My>{shadowing[0]}".',
         )
     kernels = Counter(tuple(record) for record in _records(findings, "kernel"))
-    twice = [f"the op {name}" for name in repeated]
-    twice += [f"a {device} kernel for {name}" for (name, device, _), count in kernels.items() if count > 1]
-    if twice:
+    twice = [(name, f"the op {name}") for name in repeated]
+    twice += [(name, f"a {device} kernel for {name}") for (name, device, _), count in kernels.items() if count > 1]
+    for name, what in twice:
+        files = [origin for origin, code in (originals or {}).values() if f'"{name}"' in code.text]
         raise OpshipError(
-            f"The library registers {twice[0]} twice.",
+            f"The library registers {what} twice." + (f" It is named in {', '.join(sorted(files))}." if files else ""),
             fix="Leave one of the two files out with --exclude, or move the registration out of a shared header.",
         )
     if not ops:

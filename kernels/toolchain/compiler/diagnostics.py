@@ -3,7 +3,7 @@
 import posixpath
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from opship.compatibility import installed_tensorflow
 from opship.kernels.toolchain.compiler.units import TREE
@@ -16,13 +16,19 @@ _PLACE = r"(?P<file>\S.*?):(?P<line>\d+)(?P<column>:\d+)?"
 _LOCATED = re.compile(rf"{_PLACE}: +(?:(?P<kind>(?:fatal )?error|warning|note): +)?(?P<text>.*)")
 _INCLUDED_FROM = re.compile(rf"(?:In file included| +) from {_PLACE}[,:]")
 _CHATTER = re.compile(r"(.*: )?(In |At global scope|At top level).*|compilation terminated.*| +(inlined )?from .*")
+_UNDEFINED_MACRO = re.compile(r"warning: \W(?P<name>\w+)\W is not defined, evaluates to .*")
+_PLATFORM_MACRO = re.compile(r"_|CUDA|CUDNN|.*ROCM|HIP_")
+_INTRINSIC = re.compile(r"(\w+)intrin\.h:[\d:]+ error: inlining failed.*target specific option mismatch")
+_INSTRUCTION_SETS = {"pmm": "sse3", "tmm": "ssse3", "smm": "sse4.2", "nmm": "sse4.2", "wmm": "aes"}
 _MOST_SHOWN = 10
 _MOST_NOTES = 3
 _WIDEST_LINE = 400
 _FIXES = {
     r"Killed signal|out of memory|memory exhausted": "The compiler ran out of memory. Give it about 1.5 GB.",
     r"No space left on device": "Free some disk space, or move the build cache with OPSHIP_CACHE_DIR.",
-    r"fatal error: (tensorflow|tsl|xla)/.*No such file": "This TensorFlow does not ship that header.",
+    r"fatal error: (tensorflow|tsl|xla)/.*No such file": (
+        "This TensorFlow does not ship that header. If the ops do not need the file, leave it out with --exclude."
+    ),
     r"fatal error: .*No such file": "Add the header's folder with -I, or leave the file out with --exclude.",
     r"multiple definition of": "Leave one of the two files out with --exclude, or make the definition `static`.",
     r"cannot find -l": "Install that library's development package, or give the path of its .a or .so.",
@@ -41,13 +47,29 @@ def explain(output: str, originals: Originals) -> str:
     """The errors or, when there are none, the warnings about the author's own files."""
     found = _parse(output, originals)
     errors = [diagnostic for diagnostic in found if diagnostic.kind != "warning"]
-    chosen = errors or [diagnostic for diagnostic in found if diagnostic.is_own]
+    chosen = errors or [told for diagnostic in found if diagnostic.is_own and (told := _worth_telling(diagnostic))]
     blocks = list(dict.fromkeys(_render(diagnostic) for diagnostic in chosen))
     more = [f"... and {len(blocks) - _MOST_SHOWN} more."] if len(blocks) > _MOST_SHOWN else []
     return "\n".join(blocks[:_MOST_SHOWN] + more)
 
 
+def _worth_telling(warning: _Diagnostic) -> _Diagnostic | None:
+    """An undefined switch, as in `#if GOOGLE_CUDA`, is meant to be off. An undefined version is not meant to be 0."""
+    if not (macro := _UNDEFINED_MACRO.search(warning.lines[0])):
+        return warning
+    name = macro["name"]
+    compared = rf"\b{name}\b[\s)]*([<>*+]|[=!]=(?!\s*[01]\b))|([<>]=?)[\s(]*{name}\b"
+    if _PLATFORM_MACRO.match(name) or not re.search(compared, warning.lines[-1]):
+        return None
+    text = f"warning: #if compares {name}, which nothing defines, so it counts as 0. Define it with -D {name}=VALUE."
+    return replace(warning, lines=[warning.lines[0][: macro.start()] + text, *warning.lines[1:]])
+
+
 def fix_for(output: str) -> str:
+    if headers := _INTRINSIC.findall(output):
+        needed = sorted({_INSTRUCTION_SETS.get(header, header) for header in headers})
+        flags = " ".join(f"--flag=-m{name}" for name in needed)
+        return f"Build with {flags}. Every machine that trains or serves then needs {', '.join(needed).upper()}."
     return next((fix for pattern, fix in _FIXES.items() if re.search(pattern, output)), "")
 
 

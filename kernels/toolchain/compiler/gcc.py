@@ -73,6 +73,7 @@ def base_flags(language: str) -> list[str]:
         *("-ffunction-sections", "-fdata-sections"),
         # An error inside OP_REQUIRES is then reported at the author's line, not in TensorFlow's macro.
         "-ftrack-macro-expansion=0",
+        *("-Wundef", "-Wno-error=undef"),
         *("-Wno-deprecated-declarations", "-fmax-errors=20", "-fdiagnostics-color=never"),
     ]
     return [*flags, *tensorflow_flags(), "-fvisibility-inlines-hidden"] if language == "c++" else flags

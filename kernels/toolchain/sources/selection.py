@@ -20,6 +20,7 @@ _MADE_FOLDER_MARKERS = {LibraryManifest.FILE, LibrarySet.FILE, "pyvenv.cfg", "CM
 _TEST_NAME = re.compile(r"(^|/)(tests?|testing|benchmarks?)/|[_.-](tests?|unittest|benchmark|fuzz(er)?)\.\w+$")
 _TEST_HEADER = re.compile(r"^(gtest|gmock|catch2|benchmark)/|platform/test(_benchmark)?\.h$|(^|/)ops_testutil\.h$")
 _PYTHON_HEADER = re.compile(r"^(pybind11|torch|ATen)/")
+_LITE_HEADER = re.compile(r"(^|/)tensorflow/(contrib/)?lite/(?!kernels/shim/|toco/)")  # TensorFlow ships those two.
 _REGISTRATION = re.compile(r"\b(REGISTER_OP|REGISTER_KERNEL_BUILDER|TF_RegisterOpDefinition|OPSHIP_(OP|RESOURCE))\b")
 
 
@@ -66,6 +67,8 @@ def reason_to_leave_out(name: str, code: Code) -> str | None:
         return "a program with its own main"
     if _includes(code, _PYTHON_HEADER) and not registers:
         return "a Python extension"
+    if _includes(code, _LITE_HEADER) and not registers:
+        return "a TensorFlow Lite kernel"
     return None
 
 

@@ -1,6 +1,8 @@
 """A built library is a checked library."""
 
 import json
+import platform
+import re
 import shutil
 
 import pytest
@@ -22,7 +24,7 @@ UNDEFINED = "namespace lost { float Scale(float, int); } float Shift(const char*
         ({"a.c": c_op("Relu")}, r'(?s)shadows TensorFlow\'s built-in op Relu.*"My>Relu"'),
         ({"a.c": c_op("my_op")}, "refuses the definition of the op my_op.*CamelCase"),
         ({"a.c": c_op("Fine"), "b.c": c_op("Bare", kernel=False)}, "no CPU kernel for the op Bare"),
-        ({"a.c": c_op("Twice"), "b.c": c_op("Twice")}, "registers the op Twice twice"),
+        ({"a.c": c_op("Twice"), "b.c": c_op("Twice")}, r"registers the op Twice twice.*ops/a\.c, .*ops/b\.c"),
         ({"a.c": c_op("Crashes", extra="*(volatile int*)0 = 1;")}, "crashed with SIGSEGV while loading the library"),
         (
             {"a.cc": c_op("Undefined", 'lost::Scale(x, 1) + Shift("")', prelude=UNDEFINED), "a.cu": ""},
@@ -68,6 +70,7 @@ def test_missing_shape_functions_and_forgotten_statefulness_are_warned_of(tmp_pa
         "The library has a kernel for Misspelt",
     ]
     assert ops["Shapeless"] == {
+        "rows_independent": False,
         "name": "Shapeless",
         "inputs": ["xs: N * T"],
         "outputs": ["y: T"],
@@ -122,3 +125,34 @@ def test_a_file_that_is_no_shared_object_is_refused(tmp_path):
     for content in (b"", b"version https://git-lfs", whole[: len(whole) // 2]):
         with pytest.raises(OpshipError, match="is not a Linux shared object"):
             adopt(write(tmp_path, {"bad.so": content}) / "bad.so")
+
+
+def test_an_if_that_compares_an_undefined_macro_is_warned_of(tmp_path, caplog):
+    conditions = ["MY_RELEASE >= 200", "GOOGLE_CUDA", "USE_MKL == 1", "_MSC_VER > 1900", "defined(OLD) && OLD < 2"]
+    prelude = "".join(f"#if {condition}\n#endif\n" for condition in conditions)
+    sources = write(tmp_path / "ops", {"a.c": c_op("Versioned", prelude=prelude)})
+    build(sources, flags=["-Werror=return-type"])
+    assert re.findall(r"warning: (.*)", caplog.text) == [
+        "#if compares MY_RELEASE, which nothing defines, so it counts as 0. Define it with -D MY_RELEASE=VALUE."
+    ]
+    caplog.clear()
+    build(sources, defines=["MY_RELEASE=220"])
+    assert "warning" not in caplog.text
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="AVX is an x86 extension")
+def test_an_intrinsic_names_the_flag_that_it_needs(tmp_path):
+    source = c_op("Root", "_mm256_sqrt_ps(_mm256_set1_ps(x))[0]", prelude="#include <immintrin.h>")
+    sources = write(tmp_path / "ops", {"a.c": source})
+    with pytest.raises(OpshipError, match=r"Build with --flag=-mavx\. Every machine .* needs AVX"):
+        build(sources)
+    assert [op.name for op in build(sources, flags=["-mavx"]).manifest.ops] == ["Root"]
+
+
+def test_an_op_can_declare_that_it_keeps_rows_apart(tmp_path):
+    files = {"a.c": c_op("Apart"), "b.c": c_op("Unknown"), "kernels.toml": 'rows_independent = ["Apart"]'}
+    ops = build(write(tmp_path / "ops", files)).manifest.ops
+    assert {op.name: op.rows_independent for op in ops} == {"Apart": True, "Unknown": False}
+    (tmp_path / "ops/kernels.toml").write_text('rows_independent = ["Appart"]')
+    with pytest.raises(OpshipError, match="Did you mean 'Apart'"):
+        build(tmp_path / "ops")

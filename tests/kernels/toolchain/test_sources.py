@@ -32,6 +32,7 @@ def test_tests_programs_and_cuda_are_left_out_with_a_reason(tmp_path, monkeypatc
         "disguised.cc": "__global__ void kernel() {}",
         "emulated.cc": "#define __global__\n__global__ void kernel() {}\nfriend void operator<<<>(A, B);",
         "binding.cpp": "#include <torch/extension.h>",
+        "phone.cc": '#include "tensorflow/lite/kernels/register.h"',
         ".hidden/a.cc": "",
         "out/library.json": "{}",
         "out/sources/op.cc": "",
@@ -43,6 +44,7 @@ def test_tests_programs_and_cuda_are_left_out_with_a_reason(tmp_path, monkeypatc
         "part.cc": "another file includes it",
         "demo.cpp": "a program with its own main",
         "binding.cpp": "a Python extension",
+        "phone.cc": "a TensorFlow Lite kernel",
         **dict.fromkeys(["op_test.cc", "tests/helper.c", "test_shapes.cpp", "checks.cc"], "a test"),
         **dict.fromkeys(["op.cu", "op_gpu.cu.cc", "disguised.cc"], "CUDA"),
     }

@@ -87,7 +87,7 @@ def test_files_may_differ_in_the_order_case_and_spacing_of_their_columns(tmp_pat
         (("a,kind\n" + "1,é\n" * 40_000).encode() + b"7,\xe9\n", "not all in one encoding: the line that starts b'7,"),
         ("a,b,kind\n", "has no rows"),
         ("", "is empty"),
-        (gzip.compress(CLEAN.encode())[:-12], "Cannot read .*flowers.csv"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-12], "Cannot read .*flowers.csv"),
     ],
 )
 def test_a_doubtful_table_is_refused_with_its_file_row_and_column(tmp_path, content, message):

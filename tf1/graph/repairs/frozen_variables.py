@@ -44,6 +44,10 @@ def forwards_resource(node: NodeDef, position: int) -> bool:
     return node.op in op_types.FORWARDERS and position == 0 and op_types.attribute(node, "T").type == tf.resource
 
 
+def writes_resource(node: NodeDef) -> bool:
+    return node.op.startswith(_RESOURCE_WRITES) and not op_types.takes_ref(node, 0)
+
+
 def is_ref_forwarder(node: NodeDef) -> bool:
     return bool(node.op.startswith("Ref") and node.op[3:] in op_types.FORWARDERS)
 
@@ -108,7 +112,7 @@ def _without_handle(node: NodeDef, dtype: object) -> list[NodeDef]:
         return _always_true(node, dtype)
     if node.op in RESOURCE_READS:
         return _plain_read(node, dtype)
-    if node.op.startswith(_RESOURCE_WRITES) and not op_types.takes_ref(node, 0):
+    if writes_resource(node):
         return [make_node(node.name, "Identity", [node.input[0], *control_inputs(node)], T=dtype)]
     return []
 
