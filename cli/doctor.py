@@ -12,7 +12,7 @@ _STYLES = {"ok": "green", "warning": "yellow", "failed": "bold red", "skipped": 
 
 
 def command() -> None:
-    """Check the compiler, TensorFlow and the [vertex] set-up, and say how to fix each."""
+    """Check the compiler, TensorFlow and the Vertex AI set-up, and say how to fix each."""
     from opship.pipelines import examine_cloud, examine_machine, load_project
 
     project = load_project()

@@ -18,6 +18,7 @@ from kfp import dsl
 
 from opship.components.journal import Journal, JournalHandler
 from opship.errors import as_opship_error
+from opship.files import writing
 from opship.parameters import inputs_of
 
 log = logging.getLogger("opship")
@@ -63,7 +64,7 @@ def running_task(name: str) -> Iterator[Path]:
     # Unwind when the task is cancelled, so that children are stopped and drafts removed.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
     try:
-        with tempfile.TemporaryDirectory(prefix=f"opship-{name}-") as scratch:
+        with tempfile.TemporaryDirectory(prefix=f"opship-{name}-") as scratch, writing(Path(scratch)):
             yield Path(scratch)
     except Exception as error:
         traceback.print_exc()

@@ -6,6 +6,7 @@ from typing import Any
 from opship import storage
 from opship.bundle import Bundle, open_bundle
 from opship.library_loader import load_library
+from opship.locations import without_wildcards
 
 
 def load(path: str | os.PathLike[str]) -> Any:
@@ -31,7 +32,7 @@ def load(path: str | os.PathLike[str]) -> Any:
     load_bundled_libraries(bundle, gradients=True)
     import tensorflow as tf
 
-    return tf.saved_model.load(str(bundle.path), tags=bundle.manifest.tags)
+    return tf.saved_model.load(without_wildcards(bundle.path), tags=bundle.manifest.tags)
 
 
 def load_bundled_libraries(bundle: Bundle, *, gradients: bool = False) -> None:

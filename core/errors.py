@@ -9,6 +9,7 @@ from pathlib import Path
 
 from opship import layout
 
+_MOST_NAMES = 100  # Enough for every pipeline parameter.
 _STACK_LINES = ("  ", "Graph execution error", "Detected at", "File ", "<stack", "Node: ")
 
 
@@ -44,7 +45,7 @@ def did_you_mean(name: str, known: Iterable[str]) -> str:
     names = sorted(known)
     if near := difflib.get_close_matches(name, names, n=3):
         return f"Did you mean {' or '.join(map(repr, near))}?"
-    return f"Choose from: {', '.join(names[:30])}{', ...' if len(names) > 30 else ''}." if names else ""
+    return f"Choose from: {', '.join(names[:_MOST_NAMES])}{', ...' * (len(names) > _MOST_NAMES)}." if names else ""
 
 
 def as_opship_error(error: BaseException) -> OpshipError:

@@ -1,13 +1,17 @@
 """Writes that either finish or leave nothing."""
 
+import errno
+import logging
 import os
 import secrets
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from opship.errors import OpshipError
+
+log = logging.getLogger(__name__)
 
 
 def cache_folder() -> Path:
@@ -21,7 +25,7 @@ def write_atomically(path: Path, content: bytes | str) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = _draft_beside(path)
     try:
-        with draft.open("wb") as stream:
+        with writing(path), draft.open("wb") as stream:
             stream.write(content.encode() if isinstance(content, str) else content)
             stream.flush()
             os.fsync(stream.fileno())
@@ -46,18 +50,58 @@ def staged_folder(destination: Path, *, marker: str) -> Iterator[Path]:
     """Yield an empty folder that becomes `destination` when the block succeeds, and vanishes when it fails."""
     destination = destination.resolve()
     check_replaceable(destination, marker)
-    draft, replaced = _draft_beside(destination), _draft_beside(destination)
-    draft.mkdir(parents=True)
+    found, draft = _identity(destination), _draft_beside(destination)
     try:
-        yield draft
-        if destination.exists():
-            destination.rename(replaced)
-        draft.rename(destination)
+        with writing(destination):
+            draft.mkdir(parents=True)
+            yield draft
+            if _identity(destination) not in (found, None):
+                check_replaceable(destination, marker)
+                log.warning("Something else wrote %s in the meantime. This result replaces it.", destination)
+            _swap(draft, destination)
     finally:
-        if replaced.exists() and not destination.exists():
-            replaced.rename(destination)
         shutil.rmtree(draft, ignore_errors=True)
-        shutil.rmtree(replaced, ignore_errors=True)
+
+
+@contextmanager
+def writing(place: Path) -> Iterator[None]:
+    """Name the place when its disk fills up, which the system's own error does not."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        raise OpshipError(
+            f"Cannot write {error.filename2 or error.filename or place}: {error.strerror}.",
+            fix="Free some space on that disk. `opship clean` removes old runs, and TMPDIR moves temporary files.",
+        ) from error
+
+
+def _swap(draft: Path, destination: Path) -> None:
+    """Another process may be doing the same. Each result is whole while it stands, and the last one stays."""
+    while True:
+        replaced = _draft_beside(destination)
+        try:
+            with suppress(FileNotFoundError):
+                destination.rename(replaced)
+            draft.rename(destination)
+            return
+        except OSError as error:
+            if error.errno not in (errno.ENOTEMPTY, errno.EEXIST):
+                raise
+        finally:
+            if draft.exists() and not destination.exists():
+                with suppress(OSError):
+                    replaced.rename(destination)
+            shutil.rmtree(replaced, ignore_errors=True)
+
+
+def _identity(path: Path) -> tuple[int, int] | None:
+    try:
+        status = path.stat()
+    except FileNotFoundError:
+        return None
+    return status.st_ino, status.st_mtime_ns
 
 
 def _draft_beside(path: Path) -> Path:

@@ -12,6 +12,7 @@ from opship.answers import Tensors
 from opship.bundle import Bundle, Loader
 from opship.digests import folder_digests
 from opship.errors import OpshipError, tensorflow_cause
+from opship.locations import without_wildcards
 from opship.session import CallError, GraphModel, callable_definitions
 from opship.tensorflow_private import message_class
 
@@ -26,7 +27,7 @@ class PythonModel:
         if threads:
             tf.config.threading.set_intra_op_parallelism_threads(threads)
         try:
-            self._loaded = tf.saved_model.load(str(path), tags=list(tags))
+            self._loaded = tf.saved_model.load(without_wildcards(path), tags=list(tags))
         except (tf.errors.OpError, OSError, RuntimeError, ValueError, KeyError) as error:
             raise OpshipError(f"tf.saved_model.load cannot load the SavedModel: {tensorflow_cause(error)}") from error
 

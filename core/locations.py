@@ -73,3 +73,11 @@ def _parts_match(parts: Sequence[str], patterns: Sequence[str]) -> bool:
 def is_hidden(name: str) -> bool:
     """Whether a relative path is an editor's, git's, Python's or opship's own by-product rather than an input."""
     return any(part.startswith(".") or part == "__pycache__" for part in name.split("/"))
+
+
+def without_wildcards(folder: Location) -> str:
+    """A name for a local folder that TensorFlow can restore from. It takes every checkpoint's path for a glob."""
+    if not re.search(r"[*?\[\\]", os.fspath(folder)):
+        return os.fspath(folder)
+    # Never closed, since a model may read its assets at any time.
+    return f"/proc/self/fd/{os.open(folder, os.O_PATH)}"

@@ -14,6 +14,7 @@ import numpy as np
 from opship.answers import Array, Tensors, fits_shape, numpy_dtype
 from opship.bundle import Signature, TensorInfo
 from opship.errors import OpshipError, did_you_mean, tensorflow_cause
+from opship.locations import without_wildcards
 from opship.tensorflow_private import make_callable
 
 _NOT_CALLS = ("__saved_model_init_op", "__saved_model_train_op")
@@ -49,7 +50,7 @@ class GraphModel:
         self._session = tf.compat.v1.Session(graph=tf.Graph(), config=config)
         try:
             with _without_tensorflow_advice():
-                meta_graph = tf.compat.v1.saved_model.load(self._session, list(tags), os.fspath(path))
+                meta_graph = tf.compat.v1.saved_model.load(self._session, list(tags), without_wildcards(path))
         except (tf.errors.OpError, OSError, RuntimeError, ValueError, KeyError) as error:
             self.close()
             raise OpshipError(f"TensorFlow cannot load the SavedModel at {path}: {tensorflow_cause(error)}") from error

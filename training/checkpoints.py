@@ -9,6 +9,7 @@ from pathlib import Path
 import keras
 
 from opship import storage
+from opship.locations import without_wildcards
 from opship.training.history import Logs
 from opship.training.state import training_state
 
@@ -34,7 +35,8 @@ class Checkpoints:
         except zipfile.BadZipFile as error:
             log.warning("The checkpoint %s is damaged (%s): starting from the first epoch.", self._location, error)
             return []
-        self._state.read(str(self._folder / "state")).assert_existing_objects_matched().expect_partial()
+        restored = self._state.read(f"{without_wildcards(self._folder)}/state")
+        restored.assert_existing_objects_matched().expect_partial()
         epochs: list[Logs] = json.loads((self._folder / _HISTORY).read_text())
         log.info("Resuming after epoch %d, from the checkpoint of an earlier attempt.", len(epochs))
         return epochs

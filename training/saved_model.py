@@ -11,6 +11,7 @@ import tensorflow as tf
 from opship.answers import Array, Example, write_example
 from opship.bundle import DEFAULT_SIGNATURE, EXAMPLES_FILE, WEIGHTS_FILE, Bundle
 from opship.errors import OpshipError, tensorflow_cause
+from opship.locations import without_wildcards
 from opship.training.objective import Loss, answer, single_output
 from opship.training.state import resources_of, variables_of
 from opship.training.task import Task
@@ -64,7 +65,8 @@ def warm_start(model: keras.Model, live: Bundle, *, has_new_classes: bool) -> No
             model.load_weights(live.path / WEIGHTS_FILE, skip_mismatch=has_new_classes, objects_to_skip=[optimizer])
         # The weights file holds a resource's state only if its layer puts it there; the SavedModel always does.
         resources = tf.train.Checkpoint(resources=resources_of(model))
-        resources.read(str(live.path / "variables" / "variables")).expect_partial().assert_existing_objects_matched()
+        restored = resources.read(f"{without_wildcards(live.path)}/variables/variables")
+        restored.expect_partial().assert_existing_objects_matched()
     except (ValueError, KeyError, AssertionError, OSError, tf.errors.OpError) as error:
         raise OpshipError(
             f"Cannot warm-start: the live model's weights do not fit the new model. {tensorflow_cause(error):.400}",

@@ -6,7 +6,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -15,6 +15,7 @@ from opship.child import Child
 from opship.components import RUN_FOLDER_VARIABLE, Journal
 from opship.errors import OpshipError
 from opship.pipelines.local import kfp_private, runs
+from opship.pipelines.local.placeholders import without_placeholders
 from opship.pipelines.local.tracker import Observer, Step, Tracker
 
 if TYPE_CHECKING:  # The executor imports this package too, and needs no parameters.
@@ -58,6 +59,8 @@ def run_pipeline(
     observer: Observer | None = None,
 ) -> RunResult:
     """Compile the pipeline `name`, unless its YAML is given as `compiled`, and run it under the folder `state`."""
+    state = Path(without_placeholders(str(state.absolute())))
+    arguments = {key: without_placeholders(one) if isinstance(one, str) else one for key, one in arguments.items()}
     runs.discard_damaged(state)
     try:
         return _run_once(name, arguments, state, resources, compiled, observer or Observer())
@@ -94,7 +97,7 @@ def _run_once(
             is_new=lambda: bool(kfp_private.task_parameters(folder, "resolve_live").get("is_new")),
         )
         request = {"folder": folder, "cache": state / "cache", "arguments": dict(arguments), "scratch": scratch}
-        with _following(journal, tracker):
+        with _following(folder, journal, tracker):
             outputs = executor.call(f"{_EXECUTOR}:execute", request, doing="running the pipeline")
         if outputs is None:
             log = journal.log_of(tracker.fail(time.time()).name)
@@ -111,7 +114,7 @@ def _keep_report(run: Path) -> Path | None:
 
 
 @contextmanager
-def _following(journal: Journal, tracker: Tracker) -> Iterator[None]:
+def _following(run: Path, journal: Journal, tracker: Tracker) -> Iterator[None]:
     over = threading.Event()
 
     def follow() -> None:
@@ -119,6 +122,9 @@ def _following(journal: Journal, tracker: Tracker) -> Iterator[None]:
         while not last:
             last = over.wait(0.05)
             for event in journal.read_new():
+                if event.kind == "started":
+                    with suppress(OpshipError):  # On a full disk, the step has the better message.
+                        runs.take_inventory(run)
                 tracker.take(event)
 
     follower = threading.Thread(target=follow, daemon=True)

@@ -31,7 +31,10 @@ def new_run(state: Path) -> Iterator[Path]:
         try:
             yield folder
         finally:
-            _take_inventory(folder)
+            take_inventory(folder)
+            for task in _tasks(folder):
+                if not has_finished(task):
+                    shutil.rmtree(task, ignore_errors=True)
 
 
 def discard_damaged(state: Path, *, thorough: bool = False) -> bool:
@@ -43,7 +46,10 @@ def discard_damaged(state: Path, *, thorough: bool = False) -> bool:
     for run in _idle_runs(state):
         inventory = _read_inventory(run)
         for task in _tasks(run):
-            if not _is_whole(task, inventory.get(task.relative_to(run).as_posix()), thorough):
+            listed = inventory.get(task.relative_to(run).as_posix())
+            if listed is None:  # The run was killed before this task was done.
+                shutil.rmtree(task, ignore_errors=True)
+            elif not _is_whole(task, listed, thorough):
                 log.warning("The cached result of %s in %s is damaged, and will be made again.", task.name, run)
                 shutil.rmtree(task, ignore_errors=True)
                 discarded = True
@@ -81,14 +87,12 @@ def _tasks(run: Path) -> list[Path]:
     return sorted(run.glob("*/*/"))
 
 
-def _take_inventory(run: Path) -> None:
-    inventory = {}
+def take_inventory(run: Path) -> None:
+    """List what the tasks that have finished since the last call left. Only what is listed outlives a kill."""
+    inventory = _read_inventory(run)
     for task in _tasks(run):
-        if has_finished(task):
-            files = {name: [*_stamp(path), file_digest(path)] for name, path in _files(task).items()}
-            inventory[task.relative_to(run).as_posix()] = files
-        else:
-            shutil.rmtree(task, ignore_errors=True)
+        if (key := task.relative_to(run).as_posix()) not in inventory and has_finished(task):
+            inventory[key] = {name: [*_stamp(path), file_digest(path)] for name, path in _files(task).items()}
     write_atomically(run / _INVENTORY, json.dumps(inventory))
 
 
@@ -99,15 +103,11 @@ def _read_inventory(run: Path) -> dict[str, dict[str, list[Any]]]:
         return {}
 
 
-def _is_whole(task: Path, listed: dict[str, list[Any]] | None, thorough: bool) -> bool:
+def _is_whole(task: Path, listed: dict[str, list[Any]], thorough: bool) -> bool:
     files = _files(task)
-    return (
-        listed is not None
-        and files.keys() == listed.keys()
-        and all(
-            (not thorough and _stamp(files[name]) == stamp) or file_digest(files[name]) == digest
-            for name, (*stamp, digest) in listed.items()
-        )
+    return files.keys() == listed.keys() and all(
+        (not thorough and _stamp(files[name]) == stamp) or file_digest(files[name]) == digest
+        for name, (*stamp, digest) in listed.items()
     )
 
 

@@ -4,6 +4,7 @@ import os
 import re
 from pathlib import Path
 
+from opship.locations import without_wildcards
 from opship.tf1.sources import formats
 
 PART_SUFFIX = re.compile(r"(\.meta|\.index|\.data-\d{5}-of-\d{5}|-\d{5}-of-\d{5})$")
@@ -28,9 +29,10 @@ def restore_path(prefix: Path) -> str | None:
     tables = [path for path in parts(prefix) if formats.is_checkpoint_table(path)]
     if not tables:
         return None
+    path = Path(without_wildcards(prefix.parent), prefix.name)
     if tables[0] == prefix or tables[0].suffix == ".index":
-        return str(prefix)
-    return f"{prefix}-?????-of-?????"  # The first format, in shards.
+        return str(path)
+    return f"{path}-?????-of-?????"  # The first format, in shards.
 
 
 def newest(paths: list[Path]) -> Path:
