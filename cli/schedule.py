@@ -35,7 +35,7 @@ def set_(
     cron = parse_cron(expression, timezone)
     project = load_project(overrides or ())
     backend = open_backend(project, host, namespace)
-    with prepare(project, pipeline, image=image, notify=recipients(notify, host)) as prepared:
+    with prepare(project, pipeline, image=image, notify=recipients(notify, host), on_vertex=not host) as prepared:
         prepared.warn_of_data_that_cannot_be_new()
         prepared.upload()
     _show(set_schedule(backend, name, cron, prepared.job))

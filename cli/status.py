@@ -38,7 +38,9 @@ def command(overrides: Overrides = None) -> None:
     if not overview.versions and not overview.details:
         first_step = f"{output.command_name()} {'run' if target.kind == 'local' else 'submit'}"
         greeting = f"Nothing has been released to {target} yet. `{first_step}` makes the first version."
-        output.result(document, greeting, *elsewhere)
+        others = [name for name in target.endpoint_names() if name != target.endpoint]
+        listed = [f"These endpoints exist: {', '.join(others)}. Choose one with --set endpoint=NAME."] * bool(others)
+        output.result(document, greeting, *listed, *elsewhere)
         return
     facts = [("endpoint", f"{target.endpoint} ({target.kind})"), ("live", f"version {live.id}" if live else "nothing")]
     facts += [("bundle", live.bundle)] if live else []

@@ -27,7 +27,8 @@ def command(
 
     project = load_project(overrides or ())
     backend = open_backend(project, host, namespace)
-    with prepare(project, pipeline, image=image, notify=recipients(notify, host), dry_run=dry_run) as prepared:
+    notify = recipients(notify, host)
+    with prepare(project, pipeline, image=image, notify=notify, dry_run=dry_run, on_vertex=not host) as prepared:
         uploads = {upload.parameter: upload.argument for upload in prepared.uploads}
         if dry_run:
             for name, destination in uploads.items():

@@ -35,7 +35,18 @@ def define_component(step: str) -> Any:
     linecache.cache[filename] = (len(source), None, source.splitlines(keepends=True), filename)
     names = {"__name__": __name__, "NamedTuple": NamedTuple, "Optional": Optional, **vars(dsl), **vars(runtime)}
     exec(compile(source, filename, "exec"), names)
-    return dsl.component(names[step], base_image=DEFAULT_IMAGE, install_kfp_package=False)
+    component = dsl.component(names[step], base_image=DEFAULT_IMAGE, install_kfp_package=False)
+    _hand_the_process_to_python(component)
+    return component
+
+
+def _hand_the_process_to_python(component: Any) -> None:
+    """A cancel signals the container's first process. In KFP's command that is a shell, which passes nothing on."""
+    container = component.component_spec.implementation.container
+    container.command = [
+        word.replace("_KFP_RUNTIME=true python3 ", "export _KFP_RUNTIME=true\nexec python3 ")
+        for word in container.command
+    ]
 
 
 def _source(step: str) -> str:

@@ -16,6 +16,7 @@ from typing import Any
 
 from kfp import dsl
 
+from opship.components.failures import failure_file, record_failure
 from opship.components.journal import Journal, JournalHandler
 from opship.errors import as_opship_error
 from opship.files import writing
@@ -41,7 +42,10 @@ def run_task(step: str, /, **inputs: Any) -> Any:
     """
     with running_task(step) as scratch:
         defaults = {name: one.default for name, one in inputs_of(step).items() if name not in own_inputs(step)}
-        return step_function(step)(scratch, **defaults | inputs)
+        # KFP carries every number as a double, and a backend may hand 3 over as 3.0.
+        integers = {name for name, one in inputs_of(step).items() if one.type is int}
+        whole = {name: int(one) for name, one in inputs.items() if name in integers and one == int(one)}
+        return step_function(step)(scratch, **defaults | inputs | whole)
 
 
 def step_function(step: str) -> Callable[..., Any]:
@@ -61,6 +65,8 @@ def running_task(name: str) -> Iterator[Path]:
     """Log to the task's output, yield a scratch folder on local disk, and end a failure with its cause."""
     journal = Journal.of_this_run()
     _set_up_logging(name, journal)
+    failure = None if journal else failure_file(name, sys.argv)
+    record_failure(failure, None)
     # Unwind when the task is cancelled, so that children are stopped and drafts removed.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
     try:
@@ -70,6 +76,7 @@ def running_task(name: str) -> Iterator[Path]:
         traceback.print_exc()
         cause = as_opship_error(error)
         log.error("%s failed: %s", name, cause)
+        record_failure(failure, cause)
         if journal:
             journal.write(name, "failed", str(cause))
         sys.exit(1)

@@ -151,7 +151,9 @@ def _bucket(project: Project) -> str:
     if location != settings.region:
         is_multi_region = "-" not in location
         raise (_CautionError if is_multi_region else OpshipError)(
-            f"The bucket should be in the models' region: expected {settings.region}, found {location}.",
+            f"The bucket should be in the models' region: expected {settings.region}, found {location}."
+            + " Dual-region and multi-region buckets are not supported by Google for a pipeline's steps."
+            * is_multi_region,
             fix=f"Make one with `gcloud storage buckets create gs://NAME --location {settings.region}`.",
         )
     return f"{settings.bucket} is in {location} and can be written"

@@ -1291,8 +1291,11 @@ components:
             these inputs.
           parameterType: BOOLEAN
         schema:
-          description: The live model's task, label, features, classes and split rule
-            as JSON. Empty with `baseline=none`.
+          description: 'The live model''s task, label, features, classes and split
+            rule as JSON. Empty with `baseline=none`.
+
+            One over 96 KiB is stored under `release_root`, and given as `{"location":
+            ...}`.'
           parameterType: STRING
         version:
           description: The live version's id. This and the outputs below are empty
@@ -1341,7 +1344,9 @@ deploymentSpec:
 
           printf "%s" "$0" > "$program_path/ephemeral_component.py"
 
-          _KFP_RUNTIME=true python3 -m kfp.dsl.executor_main                         --component_module_path                         "$program_path/ephemeral_component.py"                         "$@"
+          export _KFP_RUNTIME=true
+
+          exec python3 -m kfp.dsl.executor_main                         --component_module_path                         "$program_path/ephemeral_component.py"                         "$@"
 
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
@@ -1376,7 +1381,9 @@ deploymentSpec:
 
           printf "%s" "$0" > "$program_path/ephemeral_component.py"
 
-          _KFP_RUNTIME=true python3 -m kfp.dsl.executor_main                         --component_module_path                         "$program_path/ephemeral_component.py"                         "$@"
+          export _KFP_RUNTIME=true
+
+          exec python3 -m kfp.dsl.executor_main                         --component_module_path                         "$program_path/ephemeral_component.py"                         "$@"
 
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
@@ -1455,7 +1462,9 @@ deploymentSpec:
 
           printf "%s" "$0" > "$program_path/ephemeral_component.py"
 
-          _KFP_RUNTIME=true python3 -m kfp.dsl.executor_main                         --component_module_path                         "$program_path/ephemeral_component.py"                         "$@"
+          export _KFP_RUNTIME=true
+
+          exec python3 -m kfp.dsl.executor_main                         --component_module_path                         "$program_path/ephemeral_component.py"                         "$@"
 
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
@@ -1534,7 +1543,9 @@ deploymentSpec:
 
           printf "%s" "$0" > "$program_path/ephemeral_component.py"
 
-          _KFP_RUNTIME=true python3 -m kfp.dsl.executor_main                         --component_module_path                         "$program_path/ephemeral_component.py"                         "$@"
+          export _KFP_RUNTIME=true
+
+          exec python3 -m kfp.dsl.executor_main                         --component_module_path                         "$program_path/ephemeral_component.py"                         "$@"
 
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
@@ -1626,7 +1637,9 @@ deploymentSpec:
 
           printf "%s" "$0" > "$program_path/ephemeral_component.py"
 
-          _KFP_RUNTIME=true python3 -m kfp.dsl.executor_main                         --component_module_path                         "$program_path/ephemeral_component.py"                         "$@"
+          export _KFP_RUNTIME=true
+
+          exec python3 -m kfp.dsl.executor_main                         --component_module_path                         "$program_path/ephemeral_component.py"                         "$@"
 
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
@@ -1681,7 +1694,9 @@ deploymentSpec:
 
           printf "%s" "$0" > "$program_path/ephemeral_component.py"
 
-          _KFP_RUNTIME=true python3 -m kfp.dsl.executor_main                         --component_module_path                         "$program_path/ephemeral_component.py"                         "$@"
+          export _KFP_RUNTIME=true
+
+          exec python3 -m kfp.dsl.executor_main                         --component_module_path                         "$program_path/ephemeral_component.py"                         "$@"
 
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
@@ -1711,11 +1726,12 @@ deploymentSpec:
           \ The same as `bundle` with `warm_start`, and otherwise empty.\n       \
           \ warm_start_digest: The same as `bundle_digest` with `warm_start`, and\
           \ otherwise empty.\n        schema: The live model's task, label, features,\
-          \ classes and split rule as JSON. Empty with `baseline=none`.\n    \"\"\"\
-          \n    from opship.components.runtime import run_task\n\n    return run_task('resolve_live',\
-          \ endpoint=endpoint, release_root=release_root, inputs_digest=inputs_digest,\
-          \ target=target, project=project, region=region, warm_start=warm_start,\
-          \ baseline=baseline)\n\n"
+          \ classes and split rule as JSON. Empty with `baseline=none`.\n        \
+          \    One over 96 KiB is stored under `release_root`, and given as `{\"location\"\
+          : ...}`.\n    \"\"\"\n    from opship.components.runtime import run_task\n\
+          \n    return run_task('resolve_live', endpoint=endpoint, release_root=release_root,\
+          \ inputs_digest=inputs_digest, target=target, project=project, region=region,\
+          \ warm_start=warm_start, baseline=baseline)\n\n"
         image: opship-tasks:0.2.0
     exec-validate-model:
       container:
@@ -1732,7 +1748,9 @@ deploymentSpec:
 
           printf "%s" "$0" > "$program_path/ephemeral_component.py"
 
-          _KFP_RUNTIME=true python3 -m kfp.dsl.executor_main                         --component_module_path                         "$program_path/ephemeral_component.py"                         "$@"
+          export _KFP_RUNTIME=true
+
+          exec python3 -m kfp.dsl.executor_main                         --component_module_path                         "$program_path/ephemeral_component.py"                         "$@"
 
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\

@@ -7,6 +7,8 @@ from kfp import dsl
 
 from opship.errors import UsageError
 
+_MOST_RECIPIENTS = 3
+
 
 # Vertex AI sends the mail itself in this step's place, so the declaration must match Google's.
 @dsl.container_component
@@ -24,6 +26,11 @@ def vertex_pipelines_notification_email(  # type: ignore[no-untyped-def]
 
 def notifying(recipients: Sequence[str]) -> dsl.ExitHandler:
     """Inside a pipeline, a `with` block whose end is mailed to `recipients`."""
+    if len(recipients) > _MOST_RECIPIENTS:
+        raise UsageError(
+            f"Vertex AI mails at most {_MOST_RECIPIENTS} addresses, and {len(recipients)} were given.",
+            fix="Give a group's address.",
+        )
     for recipient in recipients:
         if not re.fullmatch(r"[^@\s,{}]+@[^@\s,{}]+\.[^@\s,{}]+", recipient):
             raise UsageError(f"{recipient!r} is not an e-mail address.", fix="Repeat --notify for each address.")

@@ -1599,8 +1599,11 @@ components:
             these inputs.
           parameterType: BOOLEAN
         schema:
-          description: The live model's task, label, features, classes and split rule
-            as JSON. Empty with `baseline=none`.
+          description: 'The live model''s task, label, features, classes and split
+            rule as JSON. Empty with `baseline=none`.
+
+            One over 96 KiB is stored under `release_root`, and given as `{"location":
+            ...}`.'
           parameterType: STRING
         version:
           description: The live version's id. This and the outputs below are empty
@@ -1765,7 +1768,9 @@ deploymentSpec:
 
           printf "%s" "$0" > "$program_path/ephemeral_component.py"
 
-          _KFP_RUNTIME=true python3 -m kfp.dsl.executor_main                         --component_module_path                         "$program_path/ephemeral_component.py"                         "$@"
+          export _KFP_RUNTIME=true
+
+          exec python3 -m kfp.dsl.executor_main                         --component_module_path                         "$program_path/ephemeral_component.py"                         "$@"
 
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
@@ -1800,7 +1805,9 @@ deploymentSpec:
 
           printf "%s" "$0" > "$program_path/ephemeral_component.py"
 
-          _KFP_RUNTIME=true python3 -m kfp.dsl.executor_main                         --component_module_path                         "$program_path/ephemeral_component.py"                         "$@"
+          export _KFP_RUNTIME=true
+
+          exec python3 -m kfp.dsl.executor_main                         --component_module_path                         "$program_path/ephemeral_component.py"                         "$@"
 
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
@@ -1879,7 +1886,9 @@ deploymentSpec:
 
           printf "%s" "$0" > "$program_path/ephemeral_component.py"
 
-          _KFP_RUNTIME=true python3 -m kfp.dsl.executor_main                         --component_module_path                         "$program_path/ephemeral_component.py"                         "$@"
+          export _KFP_RUNTIME=true
+
+          exec python3 -m kfp.dsl.executor_main                         --component_module_path                         "$program_path/ephemeral_component.py"                         "$@"
 
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
@@ -1958,7 +1967,9 @@ deploymentSpec:
 
           printf "%s" "$0" > "$program_path/ephemeral_component.py"
 
-          _KFP_RUNTIME=true python3 -m kfp.dsl.executor_main                         --component_module_path                         "$program_path/ephemeral_component.py"                         "$@"
+          export _KFP_RUNTIME=true
+
+          exec python3 -m kfp.dsl.executor_main                         --component_module_path                         "$program_path/ephemeral_component.py"                         "$@"
 
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
@@ -2023,7 +2034,9 @@ deploymentSpec:
 
           printf "%s" "$0" > "$program_path/ephemeral_component.py"
 
-          _KFP_RUNTIME=true python3 -m kfp.dsl.executor_main                         --component_module_path                         "$program_path/ephemeral_component.py"                         "$@"
+          export _KFP_RUNTIME=true
+
+          exec python3 -m kfp.dsl.executor_main                         --component_module_path                         "$program_path/ephemeral_component.py"                         "$@"
 
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
@@ -2068,7 +2081,9 @@ deploymentSpec:
 
           printf "%s" "$0" > "$program_path/ephemeral_component.py"
 
-          _KFP_RUNTIME=true python3 -m kfp.dsl.executor_main                         --component_module_path                         "$program_path/ephemeral_component.py"                         "$@"
+          export _KFP_RUNTIME=true
+
+          exec python3 -m kfp.dsl.executor_main                         --component_module_path                         "$program_path/ephemeral_component.py"                         "$@"
 
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
@@ -2160,7 +2175,9 @@ deploymentSpec:
 
           printf "%s" "$0" > "$program_path/ephemeral_component.py"
 
-          _KFP_RUNTIME=true python3 -m kfp.dsl.executor_main                         --component_module_path                         "$program_path/ephemeral_component.py"                         "$@"
+          export _KFP_RUNTIME=true
+
+          exec python3 -m kfp.dsl.executor_main                         --component_module_path                         "$program_path/ephemeral_component.py"                         "$@"
 
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
@@ -2190,11 +2207,12 @@ deploymentSpec:
           \ The same as `bundle` with `warm_start`, and otherwise empty.\n       \
           \ warm_start_digest: The same as `bundle_digest` with `warm_start`, and\
           \ otherwise empty.\n        schema: The live model's task, label, features,\
-          \ classes and split rule as JSON. Empty with `baseline=none`.\n    \"\"\"\
-          \n    from opship.components.runtime import run_task\n\n    return run_task('resolve_live',\
-          \ endpoint=endpoint, release_root=release_root, inputs_digest=inputs_digest,\
-          \ target=target, project=project, region=region, warm_start=warm_start,\
-          \ baseline=baseline)\n\n"
+          \ classes and split rule as JSON. Empty with `baseline=none`.\n        \
+          \    One over 96 KiB is stored under `release_root`, and given as `{\"location\"\
+          : ...}`.\n    \"\"\"\n    from opship.components.runtime import run_task\n\
+          \n    return run_task('resolve_live', endpoint=endpoint, release_root=release_root,\
+          \ inputs_digest=inputs_digest, target=target, project=project, region=region,\
+          \ warm_start=warm_start, baseline=baseline)\n\n"
         image: opship-tasks:0.2.0
     exec-train:
       container:
@@ -2211,7 +2229,9 @@ deploymentSpec:
 
           printf "%s" "$0" > "$program_path/ephemeral_component.py"
 
-          _KFP_RUNTIME=true python3 -m kfp.dsl.executor_main                         --component_module_path                         "$program_path/ephemeral_component.py"                         "$@"
+          export _KFP_RUNTIME=true
+
+          exec python3 -m kfp.dsl.executor_main                         --component_module_path                         "$program_path/ephemeral_component.py"                         "$@"
 
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
@@ -2274,7 +2294,9 @@ deploymentSpec:
 
           printf "%s" "$0" > "$program_path/ephemeral_component.py"
 
-          _KFP_RUNTIME=true python3 -m kfp.dsl.executor_main                         --component_module_path                         "$program_path/ephemeral_component.py"                         "$@"
+          export _KFP_RUNTIME=true
+
+          exec python3 -m kfp.dsl.executor_main                         --component_module_path                         "$program_path/ephemeral_component.py"                         "$@"
 
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\

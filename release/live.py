@@ -1,8 +1,11 @@
 """What a run needs to know of the live version before it starts."""
 
+import json
 import logging
 from typing import NamedTuple
 
+from opship import storage
+from opship.digests import value_digest
 from opship.errors import UsageError, did_you_mean
 from opship.release.bundles import read_manifest
 from opship.release.target import Target
@@ -10,6 +13,8 @@ from opship.release.versions import Overview, Version
 
 log = logging.getLogger(__name__)
 BASELINES = ("live", "none")
+_MOST_SCHEMA_BYTES = 96 * 1024
+"""Vertex AI gives all of a task's outputs 128 KiB, and Linux gives as much to the argument with a task's inputs."""
 
 
 class LiveVersion(NamedTuple):
@@ -42,7 +47,7 @@ def resolve_live(
         bundle_digest=live.digest,
         warm_start_bundle=live.bundle if warm_start else "",
         warm_start_digest=live.digest if warm_start else "",
-        schema=_schema(live) if baseline == "live" else "",
+        schema=_within_limit(_schema(live), target.release_root) if baseline == "live" else "",
     )
 
 
@@ -57,3 +62,12 @@ def _schema(live: Version) -> str:
     training = read_manifest(live).training
     stable = {"format_version", "task", "label", "features", "classes", "split", "image_background"}
     return training.model_dump_json(include=stable) if training else ""
+
+
+def _within_limit(schema: str, release_root: str) -> str:
+    """A long schema is stored under its digest, so that the text which stands for it changes only when it does."""
+    if len(json.dumps(schema)) <= _MOST_SCHEMA_BYTES:
+        return schema
+    location = storage.join(release_root, "schemas", f"{value_digest(schema)}.json")
+    storage.write_bytes(location, schema.encode())
+    return json.dumps({"location": location})

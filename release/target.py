@@ -25,6 +25,7 @@ class Target(ABC):
 
     kind: str
     endpoint: str
+    release_root: str
 
     def __str__(self) -> str:
         return f"the {self.kind} endpoint {self.endpoint!r}"
@@ -51,6 +52,10 @@ class Target(ABC):
     @abstractmethod
     def predict(self, body: dict[str, Any]) -> dict[str, Any]:
         """The live version's reply to a request in the prediction server's JSON."""
+
+    @abstractmethod
+    def endpoint_names(self) -> list[str]:
+        """The endpoints that exist in the same registry, or in the same project and region."""
 
     def sample(self, version: Version) -> dict[str, Any] | None:
         """A `request` and the server's `reply`, where the target kept them from the release."""

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from opship.lazy import lazy_imports
 
 if TYPE_CHECKING:
-    from opship.serving.client import replay as replay, request_body as request_body
+    from opship.serving.client import largest_message as largest_message, replay as replay, request_body as request_body
     from opship.serving.logs import event as event, log_as_json as log_as_json
     from opship.serving.process import running_server as running_server
     from opship.serving.server import serve as serve

@@ -1,5 +1,6 @@
 """Talk to a server in tensors. Nothing here imports TensorFlow."""
 
+import json
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -8,6 +9,8 @@ import numpy as np
 from opship.answers import Example, Tensors, find_mismatch, recorded_examples
 from opship.bundle import DEFAULT_SIGNATURE, Bundle, Signature
 from opship.errors import OpshipError
+from opship.serving.codecs.calls import Call
+from opship.serving.codecs.encoder import encode
 from opship.serving.codecs.tensors import TensorSpec, tensor_from_json, tensor_to_json
 from opship.serving.messages import RequestError
 
@@ -66,6 +69,19 @@ def replay(bundle: Bundle, send: Callable[[Json], Json], *, disposable: bool = F
         if mismatch := _compare(signature, example, reply):
             return f"signature {name!r}: {mismatch}"
     return None
+
+
+def largest_message(bundle: Bundle) -> int:
+    """The bytes of the largest request or reply when the bundle is replayed on a live server."""
+    sizes = [0]
+    for name, example in recorded_examples(bundle).items():
+        if not (signature := bundle.manifest.signatures[name]).changes_state:
+            body = request_body(signature, example.inputs, name=name)
+            *_, reply = encode(
+                Call(name, example.inputs, "rows" if "instances" in body else "columns"), example.outputs
+            )
+            sizes += [len(json.dumps(body, separators=(",", ":"))), len(reply)]
+    return max(sizes)
 
 
 def _compare(signature: Signature, example: Example, reply: Json) -> str | None:

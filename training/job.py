@@ -1,10 +1,12 @@
 """Everything that decides what `train` produces, and the child process that it is done in."""
 
+import json
 from pathlib import Path
 from typing import Any
 
 from pydantic import field_validator
 
+from opship import storage
 from opship.bundle import Training
 from opship.child import Child
 from opship.digests import value_digest
@@ -27,7 +29,11 @@ class TrainingJob(DataParameters, TrainingParameters):
     @field_validator("live", mode="before")
     @classmethod
     def _parse_schema(cls, value: Any) -> Any:
-        return (as_object(value) or None) if isinstance(value, str) else value
+        if not isinstance(value, str):
+            return value
+        schema = as_object(value)
+        # `resolve_live` passes a schema that is too long for a task's outputs by its location.
+        return json.loads(storage.read_bytes(schema["location"])) if "location" in schema else schema or None
 
     @property
     def locations(self) -> list[str]:

@@ -32,6 +32,7 @@ def resolve_live(
         warm_start_bundle: The same as `bundle` with `warm_start`, and otherwise empty.
         warm_start_digest: The same as `bundle_digest` with `warm_start`, and otherwise empty.
         schema: The live model's task, label, features, classes and split rule as JSON. Empty with `baseline=none`.
+            One over 96 KiB is stored under `release_root`, and given as `{"location": ...}`.
     """
     target = release.open_target(endpoint=endpoint, release_root=release_root, **destination)
     return release.resolve_live(target, inputs_digest, warm_start=warm_start, baseline=baseline)

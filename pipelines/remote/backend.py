@@ -7,7 +7,7 @@ from typing import Any, Literal, Protocol
 
 import yaml
 
-from opship.errors import UsageError
+from opship.errors import OpshipError, UsageError
 from opship.pipelines.remote.cron import Cron, parse_cron
 
 State = Literal["pending", "running", "succeeded", "cached", "skipped", "failed", "cancelled"]
@@ -76,6 +76,9 @@ class Backend(Protocol):
     def submit(self, job: PipelineJob) -> SubmittedRun: ...
 
     def progress(self, run_id: str) -> Progress: ...
+
+    def cause(self, run_id: str, step: str, /) -> OpshipError | None:
+        """What a step that failed said, where that can be had."""
 
     def schedules(self) -> list[Schedule]:
         """opship's own. A name may occur twice after a replacement that was cut short."""

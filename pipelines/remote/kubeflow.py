@@ -92,6 +92,9 @@ class KubeflowBackend:
         ]
         return Progress(_STATES.get(run.state, "pending"), steps, _message(run))
 
+    def cause(self, _run_id: str, _step: str, /) -> None:
+        """It is in the pod's log alone."""
+
     def schedules(self) -> list[Schedule]:
         def list_all() -> list[Any]:
             listed: list[Any] = []

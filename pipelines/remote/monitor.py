@@ -13,6 +13,7 @@ from opship.pipelines.remote.backend import Backend, PipelineJob, Progress, Stat
 
 log = logging.getLogger(__name__)
 _ENDED: tuple[State, ...] = ("succeeded", "failed", "cancelled", "skipped")
+_LONG_QUEUE_SECONDS = 600
 
 
 def follow(
@@ -21,7 +22,7 @@ def follow(
     """Log each step's changes until the run has succeeded, and raise when it has not."""
     names, deadline = step_names(job.spec), time.monotonic() + hours * 3600
     shown: set[tuple[str, State]] = set()
-    pause = 0.5
+    pause, queued = 0.5, 0.0
     while True:
         progress = _read(backend, run)
         reached = [step for step in progress.steps if step.name in names and step.state != "skipped"]
@@ -31,9 +32,12 @@ def follow(
                 shown.add((step.name, step.state))
                 log.info("%-16s %s%s", step.name, step.state, f" in {step.seconds:.0f} s" if step.seconds else "")
         if progress.state in _ENDED:
-            return _succeeded(replace(progress, steps=steps), run)
+            return _succeeded(backend, replace(progress, steps=steps), run)
         if time.monotonic() > deadline:
             raise OpshipError(f"The run {run.id} had not ended after {hours:g} hours.", fix=f"It goes on: {run.link}")
+        before, queued = queued, 0.0 if any(step.state == "running" for step in steps) else queued + pause
+        if before < _LONG_QUEUE_SECONDS <= queued:
+            log.warning("Nothing has started for ten minutes. A step stays queued while its region is short of quota.")
         sleep(pause)
         pause = min(pause * 1.2, 10)
 
@@ -45,11 +49,13 @@ def _read(backend: Backend, run: SubmittedRun) -> Progress:
         raise OpshipError(error.message, fix=f"The run is not affected: {run.link}") from error
 
 
-def _succeeded(progress: Progress, run: SubmittedRun) -> Progress:
+def _succeeded(backend: Backend, progress: Progress, run: SubmittedRun) -> Progress:
     if progress.state == "succeeded":
         return progress
     failed = next((step for step in progress.steps if step.state == "failed"), None)
     what = f"The step {failed.name} failed" if failed else f"The run {run.id} ended as {progress.state}"
+    if failed and (said := backend.cause(run.id, failed.name)):
+        raise OpshipError(f"{what}: {said.message}", fix=f"{said.fix}\nThe logs are at {run.link}".strip())
     cause = (failed and failed.error) or progress.error
     raise OpshipError(f"{what}: {cause}" if cause else f"{what}.", fix=f"The logs are at {run.link}")
 

@@ -1,6 +1,7 @@
 """From a project to a job: pin the images, check all that can be checked for free, and plan the uploads."""
 
 import logging
+import re
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -13,12 +14,14 @@ from opship.components import DEFAULT_IMAGE
 from opship.errors import OpshipError, UsageError
 from opship.images import find_misplacement, find_staleness, is_pinned, recorded_images
 from opship.pipelines.compiler import compile_pipeline
+from opship.pipelines.parameters import Resources
 from opship.pipelines.project import Project
 from opship.pipelines.remote.backend import PipelineJob
 from opship.pipelines.remote.cloud import vertex_settings
 from opship.pipelines.remote.uploads import LOCATION_PARAMETERS, Upload, files_of, is_local, plan_uploads
 
 log = logging.getLogger(__name__)
+_MOST_CPUS, _MOST_GIGABYTES = 96, 624
 _BUILD = "Run `opship images build --push`, or pass --image and --set serving_image=IMAGE."
 
 
@@ -64,12 +67,20 @@ class Submission:
 
 @contextmanager
 def prepare(
-    project: Project, pipeline: str, *, image: str = "", notify: Sequence[str] = (), dry_run: bool = False
+    project: Project,
+    pipeline: str,
+    *,
+    image: str = "",
+    notify: Sequence[str] = (),
+    dry_run: bool = False,
+    on_vertex: bool = True,
 ) -> Iterator[Submission]:
     """Its uploads can be sent until the block ends. A `dry_run` may come before the images are built."""
     vertex_settings(project)
     given = project.arguments(pipeline, remote=True)
     _check_release_settings(given)
+    if on_vertex and pipeline == "train-and-deploy":
+        _check_resources(project.resources)
     image = image or _recorded_tasks_image(project)
     for kind, name in (("tasks", image), ("serving", given["serving_image"])):
         if not name and not dry_run:
@@ -98,8 +109,26 @@ def _check_release_settings(arguments: Mapping[str, Any]) -> None:
     image = arguments["serving_image"]
     if image and (problem := find_misplacement(image, arguments["region"])):
         raise UsageError(f"{problem}.", fix="Set `repository` under [vertex], then run `opship images build --push`.")
+    key = re.match(r"projects/[^/]+/locations/([^/]+)/", arguments.get("encryption_key", ""))
+    if key and key[1] != arguments["region"]:
+        raise UsageError(
+            f"The encryption_key should be in the models' region: expected {arguments['region']}, found {key[1]}.",
+            fix="Vertex AI takes no key from another region, and no global or multi-region one.",
+        )
     if is_local(checkpoints := arguments.get("checkpoint_root", "")):
         raise UsageError(
             f"For a remote run checkpoint_root should be a gs:// folder, and is {checkpoints}.",
             fix="Leave it unset, and it goes into the bucket.",
         )
+
+
+def _check_resources(resources: Resources) -> None:
+    memory = re.fullmatch(r"(\d+)([KMG])(i?)", resources.train_memory)
+    gigabytes = int(memory[1]) * (1024 if memory[3] else 1000) ** ("KMG".index(memory[2]) + 1) / 1e9 if memory else 0
+    if resources.train_cpus > _MOST_CPUS or gigabytes > _MOST_GIGABYTES:
+        raise UsageError(
+            f"A step on Vertex AI may have {_MOST_CPUS} CPUs and {_MOST_GIGABYTES}G of memory.",
+            fix="Lower train_cpus or train_memory.",
+        )
+    if memory and memory[3]:
+        log.warning("Vertex AI documents only K, M and G, so it may refuse train_memory=%s.", resources.train_memory)

@@ -14,6 +14,9 @@ from google.api_core import exceptions
 from google.cloud import aiplatform_v1
 from google.protobuf import json_format
 
+from opship.components.failures import read_failure
+from opship.errors import OpshipError
+from opship.locations import join
 from opship.pipelines.remote.backend import (
     SCHEDULE_PREFIX,
     PipelineJob,
@@ -25,7 +28,7 @@ from opship.pipelines.remote.backend import (
     seconds_between,
 )
 from opship.pipelines.remote.cron import Cron
-from opship.release.vertex import CALL_SECONDS, Vertex, explained
+from opship.release.vertex import CALL_SECONDS, Vertex, advice_for, explained
 
 _STATES: dict[str, State] = {
     "RUNNING": "running",
@@ -67,14 +70,18 @@ class VertexBackend:
             jobs.get_pipeline_job(name=name, timeout=CALL_SECONDS)
 
         with explained(f"submitting {job_id}"):
-            self._vertex.retrying(create)
+            self._vertex.awaiting_agent(lambda: self._vertex.retrying(create))
         return SubmittedRun(job_id, self._link(f"runs/{job_id}"))
 
     def progress(self, run_id: str) -> Progress:
-        with explained(f"reading the run {run_id}"):
-            job = self._vertex.call(self._vertex.client("Pipeline").get_pipeline_job, name=self._job_name(run_id))
+        job = self._read_job(run_id)
         tasks = sorted(job.job_detail.task_details, key=lambda task: task.create_time or datetime.now(UTC))
-        return Progress(_state(job.state), [_step(task) for task in tasks], job.error.message)
+        return Progress(_state(job.state), [_step(task) for task in tasks], _with_advice(job.error.message))
+
+    def cause(self, run_id: str, step: str, /) -> OpshipError | None:
+        # A job's folder may lie below one that is named by the project's number.
+        number = self._read_job(run_id).name.split("/")[1]
+        return read_failure(step, [join(self._pipeline_root, run_id), join(self._pipeline_root, number, run_id)])
 
     def schedules(self) -> list[Schedule]:
         with explained("listing schedules"):
@@ -95,7 +102,8 @@ class VertexBackend:
         )
         with explained(f"creating the schedule {name}"):
             method = self._vertex.client("Schedule").create_schedule
-            return self._schedule(self._vertex.call(method, parent=self._vertex.parent, schedule=schedule))
+            fields = {"parent": self._vertex.parent, "schedule": schedule}
+            return self._schedule(self._vertex.awaiting_agent(lambda: self._vertex.call(method, **fields)))
 
     def set_paused(self, schedule: Schedule, paused: bool) -> None:
         client = self._vertex.client("Schedule")
@@ -115,6 +123,10 @@ class VertexBackend:
             started = self._vertex.find(self._vertex.client("Schedule").delete_schedule, name=schedule.id)
             if started is not None:
                 self._vertex.wait("Schedule", started, doing=doing, seconds=600)
+
+    def _read_job(self, run_id: str) -> Any:
+        with explained(f"reading the run {run_id}"):
+            return self._vertex.call(self._vertex.client("Pipeline").get_pipeline_job, name=self._job_name(run_id))
 
     def _job_request(self, job: PipelineJob, display_name: str, job_id: str) -> Any:
         pipeline_job = aiplatform_v1.PipelineJob(
@@ -170,6 +182,10 @@ def _step(task: Any) -> RemoteStep:
         name=task.task_name,
         state=_state(task.state),
         seconds=seconds_between(task.start_time, task.end_time),
-        error=task.error.message,
+        error=_with_advice(task.error.message),
         outputs={key.removeprefix("output:"): value for key, value in recorded.items() if key.startswith("output:")},
     )
+
+
+def _with_advice(error: str) -> str:
+    return f"{error}\n{advice_for(error)}".strip()

@@ -31,7 +31,7 @@ class LocalTarget(Target):
     kind = "local"
 
     def __init__(self, root: Path, endpoint: str, start_server: StartServer = _start_real_server) -> None:
-        self.endpoint = endpoint
+        self.endpoint, self.release_root = endpoint, str(root.absolute())
         self._registry = Registry(root, endpoint)
         self._start_server = start_server
 
@@ -93,6 +93,9 @@ class LocalTarget(Target):
         ):
             reply: dict[str, Any] = server.predict(body)
         return reply
+
+    def endpoint_names(self) -> list[str]:
+        return sorted(folder.name for folder in self._registry.folder.parent.glob("*/"))
 
     def sample(self, version: Version) -> dict[str, Any] | None:
         path = self._registry.sample_path(version.digest)

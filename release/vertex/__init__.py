@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from opship.lazy import lazy_imports
 
 if TYPE_CHECKING:
+    from opship.release.vertex.advice import advice_for as advice_for
     from opship.release.vertex.clients import (
         API_ERRORS as API_ERRORS,
         CALL_SECONDS as CALL_SECONDS,

@@ -23,6 +23,7 @@ from google.cloud import aiplatform_v1
 from google.rpc import code_pb2
 
 from opship.errors import OpshipError, UsageError
+from opship.release.vertex import advice
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)
@@ -59,7 +60,7 @@ class OperationError(OpshipError):
     """A long-running operation ended, and had failed."""
 
     def __init__(self, doing: str, status: str, message: str) -> None:
-        super().__init__(f"Vertex AI failed while {doing}: {status}: {message}")
+        super().__init__(f"Vertex AI failed while {doing}: {status}: {message}", fix=advice.advice_for(message))
         self.status = status
 
 
@@ -117,6 +118,20 @@ class Vertex:
             reraise=True,
         )
         return policy(call)
+
+    def awaiting_agent(self, call: Callable[[], T]) -> T:
+        """Repeat `call` while it is refused for want of rights that a new project's agents are still getting."""
+        deadline, has_said = self.clock.now() + advice.AGENT_SECONDS, False
+        while True:
+            try:
+                return call()
+            except exceptions.ClientError as error:
+                if not advice.may_be_new_agent(error) or self.clock.now() > deadline:
+                    raise
+            if not has_said:
+                log.warning(advice.AGENT_WAIT)
+            has_said = True
+            self.clock.sleep(advice.AGENT_PAUSE)
 
     def call(self, method: Callable[..., Any], **request: Any) -> Any:
         """A client's method that is harmless to repeat, with a deadline and retries."""
@@ -176,7 +191,7 @@ def explained(doing: str) -> Iterator[None]:
             fix = _SIGN_IN
         elif isinstance(error, exceptions.Forbidden):
             fix = "Check that the Vertex AI API is enabled and that this account has the Vertex AI User role."
-        raise OpshipError(f"Vertex AI failed while {doing}: {error}", fix=fix) from error
+        raise OpshipError(f"Vertex AI failed while {doing}: {error}", fix=advice.advice_for(error) or fix) from error
 
 
 def _bypass_proxies(client: Any) -> None:

@@ -105,6 +105,7 @@ def read_endpoint(message: Any) -> Endpoint:
         labels=labels,
         lease=Lease(lease[1], int(lease[2])) if lease else None,
         trial=Trial(trial[1], trial[2], cast(Stage, trial[3]), before, withdraws) if trial else None,
+        is_dedicated=message.dedicated_endpoint_enabled,
         dedicated_host=message.dedicated_endpoint_dns.removeprefix("https://"),
         encryption_key=message.encryption_spec.kms_key_name,
         is_private=bool(message.network or message.private_service_connect_config.enable_private_service_connect),

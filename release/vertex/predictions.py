@@ -8,21 +8,39 @@ from typing import Any
 
 import requests
 
+from opship.bundle import Bundle
 from opship.errors import OpshipError
 from opship.release.client import read_reply
+from opship.release.settings import DeploymentSettings
 from opship.release.vertex.clients import ATTEMPTS, CALL_SECONDS, TRANSIENT, Vertex, backoff
 from opship.release.vertex.state import Deployment, Endpoint
+from opship.serving import largest_message
 
 CHECK_SECONDS = 900
 _SPREAD_SECONDS = 120
 """How long a new traffic split is given to take effect."""
 _CHANCE_OF_MISSING = 1e-9
+_MOST_BYTES = {"shared": 1_500_000, "dedicated": 10_000_000}
 _PASSING_TROUBLE = (429, 502, 503, 504)
 
 
 def prediction_url(vertex: Vertex, endpoint: Endpoint) -> str:
     base = f"https://{endpoint.dedicated_host}" if endpoint.dedicated_host and not vertex.is_emulated else vertex.url
     return f"{base}/v1/{endpoint.name}:rawPredict"
+
+
+def check_size(bundle: Bundle, endpoint: Endpoint | None, serving: DeploymentSettings) -> None:
+    """Refuse a bundle whose recorded calls could not pass through the endpoint, which may be yet to be made."""
+    kind = "dedicated" if (endpoint.is_dedicated if endpoint else serving.dedicated_endpoint) else "shared"
+    if (size := largest_message(bundle)) > _MOST_BYTES[kind]:
+        fix = "Export the model with a smaller example."
+        if size <= _MOST_BYTES["dedicated"]:
+            fix = f"Set dedicated_endpoint=true{', and another endpoint name' if endpoint else ''}."
+        raise OpshipError(
+            f"A recorded call of this model is {size / 1e6:.1f} MB as JSON, "
+            f"and a {kind} endpoint takes {_MOST_BYTES[kind] / 1e6:g} MB.",
+            fix=fix,
+        )
 
 
 def send(vertex: Vertex, endpoint: Endpoint, body: dict[str, Any]) -> requests.Response:

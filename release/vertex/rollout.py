@@ -11,8 +11,8 @@ from google.api_core import exceptions
 
 from opship.errors import OpshipError, as_opship_error
 from opship.release.bundles import fetch_recordings
-from opship.release.vertex import plan
-from opship.release.vertex.actions import Action, Change, CheckDeployment, Done, Undeploy, UpdateEndpoint, Wait
+from opship.release.vertex import advice, plan
+from opship.release.vertex.actions import Action, Change, CheckDeployment, Deploy, Done, Undeploy, UpdateEndpoint, Wait
 from opship.release.vertex.clients import API_ERRORS, OperationError, explained
 from opship.release.vertex.predictions import Canary
 from opship.release.vertex.resources import VertexResources
@@ -39,7 +39,8 @@ class Rollout:
         self._progress = plan.RolloutProgress(holder=secrets.token_hex(6), now=0, fresh_id="")
         self._etag_seen = "", 0.0
         self._next_renewal = 0.0
-        self._has_begun = self._took_part = False
+        self._has_begun = self._took_part = self._has_awaited_agent = False
+        self._last_change: Change | None = None
 
     def run(self) -> RolloutResult:
         try:
@@ -48,19 +49,23 @@ class Rollout:
         except (Exception, KeyboardInterrupt, SystemExit) as error:
             if not self._has_begun:
                 raise
-            aftermath = self._undo()
+            failed, aftermath = self._last_change, self._undo()
             if not isinstance(error, Exception):
                 log.warning("%s", aftermath)
                 raise
             cause = as_opship_error(error)
-            raise OpshipError(f"{cause.message}\n{aftermath}", fix=cause.fix) from error
+            fix = cause.fix
+            if isinstance(failed, Deploy) and (account := failed.machines.service_account):
+                fix = f"{fix} {advice.advice_for_serving_account(account)}".strip()
+            raise OpshipError(f"{cause.message}\n{aftermath}", fix=fix) from error
 
     def _undo(self) -> str:
         log.warning(
             "The rollout has stopped. Putting the endpoint back in order; if this is cut short, the next run will."
         )
         try:
-            # A deployment that lands after the tidying would be left to run idle.
+            # A deployment that lands after the tidying would be left to run idle. No canary has traffic while
+            # an operation is under way, so a cancel's short grace is never spent here at the traffic's expense.
             with suppress(OpshipError, *API_ERRORS):
                 self._resources.finish_operation(self._keep_lease)
             with explained("undoing the rollout"):
@@ -83,6 +88,9 @@ class Rollout:
             except SETBACKS as error:
                 if (pause := budget.pause_after(error, self._clock.now())) is None:
                     raise
+                if advice.may_be_new_agent(error) and not self._has_awaited_agent:
+                    self._has_awaited_agent = True
+                    log.warning(advice.AGENT_WAIT)
                 log.debug("Looking again after: %s", error)
                 self._clock.sleep(pause)
                 continue
@@ -132,7 +140,7 @@ class Rollout:
             log.info("%s", change.announcement)
 
     def _apply(self, change: Change, state: VertexState) -> None:
-        self._has_begun, progress = True, self._progress
+        self._has_begun, self._last_change, progress = True, change, self._progress
         if isinstance(change, Undeploy):
             # Traffic must never go back to a model that may be on its way out.
             self._progress = replace(progress, passed="")
@@ -147,6 +155,8 @@ class Rollout:
         entry = state.by_id(deployment.version_id)
         if not (entry and state.endpoint):
             raise OutOfDateError(f"Version {deployment.version_id} is deployed and is not in the registry.")
+        if not state.endpoint.can_be_asked:
+            raise OutOfDateError("The dedicated endpoint has no DNS name yet.")
         log.info("Replaying the recorded answers through the endpoint")
 
         def insist_on_lease() -> None:

@@ -55,6 +55,12 @@ class Endpoint:
     dedicated_host: str = ""
     encryption_key: str = ""
     is_private: bool = False
+    is_dedicated: bool = False
+
+    @property
+    def can_be_asked(self) -> bool:
+        """A dedicated endpoint may get its name only with a deployment, and the region's host refuses its calls."""
+        return bool(self.dedicated_host) or not self.is_dedicated
 
     @property
     def ours(self) -> list[Deployment]:

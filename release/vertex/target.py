@@ -27,7 +27,7 @@ class VertexTarget(Target):
 
     def __init__(self, vertex: Vertex, endpoint: str, release_root: str) -> None:
         self.endpoint = endpoint
-        self._vertex, self._release_root = vertex, release_root
+        self._vertex, self.release_root = vertex, release_root
         self._resources = VertexResources(vertex, endpoint)
 
     def overview(self) -> Overview:
@@ -42,7 +42,7 @@ class VertexTarget(Target):
             )
         version = Version(
             id="",
-            bundle=storage.join(self._release_root, "bundles", bundle.digest),
+            bundle=storage.join(self.release_root, "bundles", bundle.digest),
             digest=bundle.digest,
             created=datetime.now(UTC),
             inputs_digest=bundle.manifest.provenance.inputs_digest,
@@ -52,6 +52,7 @@ class VertexTarget(Target):
         goal, state = Release(version, serving, candidate.judged_against), self._read()
         self._check_settings(state, serving)
         if not refusal_of(state, goal):
+            predictions.check_size(bundle, state.endpoint, serving)
             names = [*bundle.manifest.files, BundleManifest.FILE]
             storage.publish(bundle.path, version.bundle, last=BundleManifest.FILE, names=names)
         return self._release(goal)
@@ -108,12 +109,27 @@ class VertexTarget(Target):
             endpoint = self._resources.read_endpoint()
             if not endpoint or not endpoint.live:
                 raise self.nothing_live()
+            if not endpoint.can_be_asked:
+                raise OpshipError(f"The endpoint {self.endpoint} has no DNS name yet.", fix="Try again in a minute.")
             return read_reply(predictions.send(self._vertex, endpoint, body), f"The endpoint {self.endpoint}")
 
     def artifacts(self, version: Version) -> dict[str, tuple[str, str]]:
-        names = {"model": f"{self._resources.model_name}@{version.id}", "endpoint": self._resources.endpoint_name}
+        # Google's components compare these with Vertex AI's replies, which name the project by its number.
+        with explained(f"reading the endpoint {self.endpoint}"):
+            endpoint = self._resources.read_endpoint()
+        parent = endpoint.name.rpartition("/endpoints/")[0] if endpoint else self._vertex.parent
+        names = {
+            "model": f"{parent}/models/{self.endpoint}@{version.id}",
+            "endpoint": f"{parent}/endpoints/{self.endpoint}",
+        }
         host = f"https://{self._vertex.region}-aiplatform.googleapis.com"
         return {kind: (f"{host}/v1/{name}", name) for kind, name in names.items()}
+
+    def endpoint_names(self) -> list[str]:
+        with explained("listing the endpoints"):
+            method = self._vertex.client("Endpoint").list_endpoints
+            found = self._vertex.pages(method, "endpoints", parent=self._vertex.parent)
+            return sorted(endpoint.name.rpartition("/")[2] for endpoint in found)
 
     def _read(self) -> VertexState:
         with explained(f"reading the endpoint {self.endpoint}"):
@@ -139,7 +155,7 @@ class VertexTarget(Target):
         problem = ""
         if endpoint.is_private:
             problem = "is private, so a new version cannot be checked through it"
-        elif serving.dedicated_endpoint and not endpoint.dedicated_host:
+        elif serving.dedicated_endpoint and not endpoint.is_dedicated:
             problem = "is a shared one, and dedicated_endpoint is set"
         elif serving.encryption_key not in ("", endpoint.encryption_key):
             problem = f"should have the key {serving.encryption_key} and has {endpoint.encryption_key or 'none'}"
@@ -150,7 +166,7 @@ class VertexTarget(Target):
             )
 
     def _details(self, endpoint: Endpoint) -> dict[str, str]:
-        details = {"url": predictions.prediction_url(self._vertex, endpoint)}
+        details = {"url": predictions.prediction_url(self._vertex, endpoint)} if endpoint.can_be_asked else {}
         if endpoint.deployments:
             details["traffic"] = ", ".join(f"{endpoint.share(d)}% {_name(d)}" for d in endpoint.deployments)
         if endpoint.live and (machines := endpoint.live.machines):

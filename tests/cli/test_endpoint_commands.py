@@ -57,6 +57,10 @@ def test_predict_takes_an_argument_a_file_standard_input_or_a_recorded_example(p
         assert "opship serve" in opship("predict", "[1]", "--port", silent.getsockname()[1], status=1).stderr
 
 
+def test_the_status_of_a_mistyped_endpoint_lists_those_that_exist(project):
+    assert f"These endpoints exist: {NAME}." in opship("status", "--set", "endpoint=digit", cwd=project).stdout
+
+
 def test_the_local_endpoint_is_rolled_back_queried_and_undeployed(project):
     assert opship_json("rollback", cwd=project)["withdrawn"] == "2"
     assert opship_json("predict", "[[1, 2]]", cwd=project) == {"predictions": [[2, 4]]}

@@ -1,7 +1,10 @@
 import json
+import re
 
 import pytest
+import typer
 
+from opship.cli.main import application
 from tests.support import fresh_python, opship
 
 HEAVY = (
@@ -66,3 +69,16 @@ def test_a_failure_under_json_is_one_document_with_the_users_text_as_it_was(tmp_
     done = opship("verify", "[red]absent[/red]", "--json", cwd=tmp_path, status=1)
     assert "[red]absent[/red]" in json.loads(done.stdout)["error"]
     assert "[red]absent[/red]" in done.stderr
+
+
+def test_an_unknown_setting_lists_every_key(tmp_path):
+    assert "warm_start." in opship("run", "--set", "zzz=1", cwd=tmp_path, status=2).stderr
+
+
+def test_no_help_text_holds_what_would_be_taken_for_markup():
+    commands = [typer.main.get_command(application([]))]
+    for command in commands:
+        commands += getattr(command, "commands", {}).values()
+        texts = [command.help, *(getattr(parameter, "help", "") for parameter in command.params)]
+        assert not re.search(r"\[[a-z]", " ".join(filter(None, texts))), command.name
+    assert len(commands) > 20

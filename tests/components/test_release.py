@@ -41,7 +41,7 @@ def test_the_outputs_are_googles_artifact_types_and_the_next_run_finds_the_relea
         "google.VertexEndpoint@0.0.1",
     )
     for output, path in {"vertex_model": f"models/{NAME}@1", "vertex_endpoint": f"endpoints/{NAME}"}.items():
-        name = f"projects/a-project/locations/us-central1/{path}"
+        name = f"{fake.parent}/{path}"
         assert deployed[output] == [f"https://us-central1-aiplatform.googleapis.com/v1/{name}", {"resourceName": name}]
     released = f"{RELEASE_ROOT}/bundles/{bundle.digest}"
     assert (deployed["status"], deployed["version"], deployed["bundle"]) == ("unchanged", "1", released)

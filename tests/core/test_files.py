@@ -1,3 +1,7 @@
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
 import pytest
 
 from opship.digests import find_damage, folder_digests, value_digest
@@ -48,3 +52,29 @@ def test_damage_names_the_file(tmp_path):
 def test_a_value_digest_ignores_the_order_of_keys_but_not_of_items():
     assert value_digest({"a": 1, "b": [1, 2]}) == value_digest({"b": [1, 2], "a": 1})
     assert value_digest([1, 2]) != value_digest([2, 1])
+
+
+def test_writers_of_one_folder_all_succeed_and_leave_one_whole_result(tmp_path, caplog):
+    destination, ready = tmp_path / "out", threading.Barrier(8)
+
+    def write(number):
+        with staged_folder(destination, marker="manifest") as draft:
+            for name in ("manifest", "weights"):
+                (draft / name).write_text(str(number))
+            ready.wait()
+
+    for _ in range(20):
+        with ThreadPoolExecutor(8) as pool:
+            list(pool.map(write, range(8)))
+        assert (destination / "manifest").read_text() == (destination / "weights").read_text()
+        assert list(tmp_path.iterdir()) == [destination]
+    assert "This result replaces it" in caplog.text
+
+
+def test_a_full_disk_names_what_was_being_written(tmp_path):
+    with (
+        pytest.raises(OpshipError, match=r"Cannot write .*out: No space left on device"),
+        staged_folder(tmp_path / "out", marker="manifest"),
+    ):
+        Path("/dev/full").write_text("weights")
+    assert not list(tmp_path.iterdir())

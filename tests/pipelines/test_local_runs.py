@@ -56,6 +56,15 @@ def test_an_interrupted_run_keeps_finished_tasks_and_nothing_half_written(tmp_pa
     assert (whole.exists(), half.exists()) == (True, False)
 
 
+def test_after_a_kill_the_tasks_that_were_listed_stay_and_nothing_is_called_damaged(tmp_path, caplog):
+    run = tmp_path / "runs" / "killed"
+    whole = finish_task(run)
+    runs.take_inventory(run)
+    last = finish_task(run, "export-model")
+    runs.discard_damaged(tmp_path)
+    assert (whole.exists(), last.exists(), caplog.text) == (True, False, "")
+
+
 def track(events, *, is_new):
     tracker = Tracker(["a", "b", "c"], Observer(), began=0, is_new=lambda: is_new)
     for time, (step, kind) in enumerate(events, 1):

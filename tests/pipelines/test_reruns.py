@@ -91,3 +91,11 @@ def test_a_comment_does_not_undo_a_rollback_but_an_edited_config_retrains(tmp_pa
     withdrawn = rerun(tmp_path, "tolerance=1")[0]
     assert (withdrawn["status"], withdrawn["version"]) == ("rejected", "1")
     assert "the same model as version 2" in withdrawn["reason"]
+
+
+def test_a_project_in_a_folder_with_an_awkward_name_is_trained_retrained_and_served(tmp_path):
+    project = tmp_path / "br [v2] é*?$x'\" %s {{$}}"
+    write_project(project)
+    assert rerun(project)[0]["status"] == "released"
+    assert rerun(project, "warm_start=true", "epochs=2", "tolerance=0.2")[0]["version"] == "2"
+    assert opship_json("predict", "[[5, 3.4, 1.5, 0.2]]", cwd=project)["predictions"][0]["label"] == "setosa"

@@ -29,9 +29,9 @@ SERVING = DeploymentSettings(IMAGE, canary_percent=50)
 FIRST_ROW = {"instances": [[1.0, 2.0]]}
 
 
-def toy_bundle(folder, factor, *, changes_state=False, **manifest):
+def toy_bundle(folder, factor, *, changes_state=False, repeats=1, **manifest):
     """Records `y = factor * x`."""
-    x, file = np.array([[1, 2], [3, 4]], np.float32), f"{EXTRAS}/answers.npz"
+    x, file = np.array([[1, 2], [3, 4]] * repeats, np.float32), f"{EXTRAS}/answers.npz"
     write_example(folder / file, Example({"x": x}, {"y": x * factor}))
     (folder / "saved_model.pb").write_text(f"times {factor}")
     tensor = TensorInfo(dtype="float32", shape=[None, 2])
@@ -40,7 +40,7 @@ def toy_bundle(folder, factor, *, changes_state=False, **manifest):
         outputs={"y": tensor},
         rows_independent=True,
         changes_state=changes_state,
-        recording=Recording(file=file, input_shapes={"x": [2, 2]}, tolerances={"y": Tolerance()}),
+        recording=Recording(file=file, input_shapes={"x": list(x.shape)}, tolerances={"y": Tolerance()}),
     )
     BundleManifest(
         opship_version="0",

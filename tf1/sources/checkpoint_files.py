@@ -4,6 +4,7 @@ import os
 import re
 from pathlib import Path
 
+from opship.errors import OpshipError
 from opship.locations import without_wildcards
 from opship.tf1.sources import formats
 
@@ -29,6 +30,11 @@ def restore_path(prefix: Path) -> str | None:
     tables = [path for path in parts(prefix) if formats.is_checkpoint_table(path)]
     if not tables:
         return None
+    if "[" in prefix.name:
+        raise OpshipError(
+            f"TensorFlow cannot read the checkpoint {prefix}, because it takes the brackets for a pattern.",
+            fix="Rename its files.",
+        )
     path = Path(without_wildcards(prefix.parent), prefix.name)
     if tables[0] == prefix or tables[0].suffix == ".index":
         return str(path)

@@ -73,9 +73,6 @@ class Endpoints:
         endpoint.name = f"{self._fake.parent}/endpoints/{endpoint_id}"
         taken = endpoint_id in self.by_id or self._fake.operations.is_busy(endpoint.name)
         require(not taken, f"Endpoint {endpoint_id} already exists.", "ALREADY_EXISTS")
-        if endpoint.dedicated_endpoint_enabled:
-            host = f"{endpoint_id}.{self._fake.region}-{PROJECT_NUMBER}.prediction.vertexai.goog"
-            endpoint.dedicated_endpoint_dns = host
 
         def finish():
             self._touch(endpoint)
@@ -121,6 +118,9 @@ class Endpoints:
             model.model, model.model_version_id = version.name, version.version_id
             model.create_time = self._fake.timestamp()
             endpoint.deployed_models.append(model)
+            if endpoint.dedicated_endpoint_enabled:  # Google's SDK expects no name before this.
+                host = f"{key[0]}.{self._fake.region}-{PROJECT_NUMBER}.prediction.vertexai.goog"
+                endpoint.dedicated_endpoint_dns = host
             if split := wanted.traffic_split:
                 endpoint.traffic_split = {model.id if name == "0" else name: split[name] for name in split}
             self._touch(endpoint)
@@ -172,7 +172,8 @@ class Endpoints:
     def _forward(self, request):
         endpoint = self._existing(request)
         host = endpoint.dedicated_endpoint_dns.removeprefix("https://")
-        require(not host or request.headers["Host"] == host, "Use the dedicated domain name.", "FAILED_PRECONDITION")
+        is_right_host = not endpoint.dedicated_endpoint_enabled or request.headers["Host"] == host
+        require(is_right_host, "Use the dedicated domain name.", "FAILED_PRECONDITION")
         limit = 10_000_000 if host else 1_500_000
         require(len(request.body) <= limit, f"The request exceeds the limit of {limit} bytes.")
         require(endpoint.traffic_split, "The endpoint's traffic_split is not set.", "FAILED_PRECONDITION")

@@ -13,8 +13,10 @@ import sys
 
 from google.cloud import aiplatform_v1 as api
 
+from tests.fakes.vertex.api import PROJECT_NUMBER
 from tests.fakes.vertex.pipelines import arguments_of, spec_of
 
+MOST_OUTPUT_BYTES = 131_072
 _State = api.PipelineTaskDetail.State
 # The container's python3. It moves /gcs, where kfp makes folders, to a folder of the test's.
 _PYTHON = """#!/bin/sh
@@ -92,7 +94,8 @@ class Executor:
                     outputs = self._cache[key] = self._run_container(job, task_id, component, container, inputs)
                     state = _State.SUCCEEDED
         except subprocess.CalledProcessError as crash:
-            error = f"The replica exited with a non-zero status of {crash.returncode}.\n{crash.output[-4000:]}"
+            error = f"The replica workerpool0-0 exited with a non-zero status of {crash.returncode}."
+            print(crash.output[-4000:])  # For whoever reads a failed test.
             raise _TaskError(detail.task_name) from crash
         finally:
             with self._fake.lock:
@@ -109,15 +112,18 @@ class Executor:
             return {}
         home = self._folder / str(task_id)
         home.mkdir()
-        root = f"{job.runtime_config.gcs_output_directory}/{job.name.rpartition('/')[2]}/{task_id}"
+        root = f"{job.runtime_config.gcs_output_directory}/{PROJECT_NUMBER}/{job.name.rpartition('/')[2]}/{task_id}"
         artifacts = {
             name: {"artifacts": [{"name": f"{task_id}-{name}", "type": made["artifactType"], "uri": f"{root}/{name}"}]}
             for name, made in component.get("outputDefinitions", {}).get("artifacts", {}).items()
         }
-        result = home / "executor_output.json"
+        result = home / "gcs" / root.removeprefix("gs://") / "executor_output.json"
+        # Parameters are protobuf doubles, and whether Vertex AI writes 1 or 1.0 is not documented.
+        doubles = {name: float(one) if type(one) is int else one for name, one in inputs["parameterValues"].items()}
+        inputs = inputs | {"parameterValues": doubles}
         executor_input = json.dumps({"inputs": inputs, "outputs": {"artifacts": artifacts, "outputFile": str(result)}})
         executor_input = executor_input.replace("{{$.pipeline_root}}", job.runtime_config.gcs_output_directory)
-        subprocess.run(
+        ended = subprocess.run(
             [executor_input if word == "{{$}}" else word for word in container["command"] + container["args"]],
             cwd=home,
             env=os.environ
@@ -127,10 +133,13 @@ class Executor:
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             errors="replace",
-            check=True,
+            check=False,
         )
         for bucket in home.glob("gcs/*"):
             self._fake.storage.put_folder(f"gs://{bucket.name}", bucket)
+        ended.check_returncode()
+        if result.stat().st_size > MOST_OUTPUT_BYTES:
+            raise subprocess.CalledProcessError(1, "", f"The task's outputs exceed {MOST_OUTPUT_BYTES} bytes.")
         written = json.loads(result.read_text())
         for name, listed in written.get("artifacts", {}).items():
             artifacts[name]["artifacts"][0].update(listed["artifacts"][0])

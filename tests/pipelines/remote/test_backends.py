@@ -84,8 +84,9 @@ class OnKubeflow:
 
 @pytest.fixture
 def vertex(monkeypatch):
-    with FakeStorage() as storage, FakeVertex(storage, clock=SimulatedClock()) as fake:
-        monkeypatch.setenv("OPSHIP_VERTEX_ENDPOINT", fake.url)
+    with FakeStorage("bucket") as storage, FakeVertex(storage, clock=SimulatedClock()) as fake:
+        for name, value in fake.environment.items():
+            monkeypatch.setenv(name, value)
         yield OnVertex(fake)
 
 
@@ -168,6 +169,35 @@ def test_following_names_the_step_that_failed_or_gives_up_at_its_deadline(vertex
     with pytest.raises(OpshipError, match="The step fresh failed: no memory") as failure:
         follow(vertex.backend, job, run, hours=1)
     assert run.link in failure.value.fix
+
+
+def test_a_new_projects_first_job_is_retried_and_then_told_the_grant(vertex, job, caplog):
+    agent = "service-1@gcp-sa-aiplatform-cc.iam.gserviceaccount.com"
+    text = f"Vertex AI Service Agent {agent} does not have permission to access Artifact Registry repository a/b."
+    vertex.fake.fail(ApiError("INVALID_ARGUMENT", text), method="CreatePipelineJob", times=10)
+    run = vertex.backend.submit(job)
+    assert caplog.text.count("in a new project") == len(vertex.pipelines.jobs) == 1
+
+    grant = f"a/b --member serviceAccount:{agent} --role roles/artifactregistry.reader"
+    vertex.pipelines.finish(vertex.pipelines.jobs[run.id], text)
+    with pytest.raises(OpshipError, match=grant):
+        follow(vertex.backend, job, run, hours=1)
+    vertex.fake.fail(ApiError("INVALID_ARGUMENT", text), method="CreatePipelineJob", times=100)
+    with pytest.raises(OpshipError, match=grant):
+        vertex.backend.submit(job)
+
+
+def test_a_run_that_stays_queued_is_told_of_quota_once(vertex, job, caplog):
+    run, pauses = vertex.backend.submit(job), []
+
+    def sleep(seconds):
+        pauses.append(seconds)
+        assert ("quota" in caplog.text) == (sum(pauses) >= 600)
+        if sum(pauses) > 700:
+            vertex.pipelines.finish(vertex.pipelines.jobs[run.id])
+
+    follow(vertex.backend, job, run, hours=1, sleep=sleep)
+    assert caplog.text.count("quota") == 1
 
 
 def test_following_a_kubeflow_run_ends_with_its_state(cluster, job):

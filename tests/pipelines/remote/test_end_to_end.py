@@ -43,7 +43,8 @@ def test_a_submitted_run_trains_on_the_uploads_and_its_endpoint_answers(cloud, i
 def test_a_run_that_fails_names_its_step_and_sends_mail(cloud, in_project):
     (in_project["cwd"] / "kernels" / "square.cc").write_text('#include "opship/op.h"\nOPSHIP_OP(oops\n')
     failed = opship("submit", "--wait", "--notify", "me@example.com", status=1, **in_project)
-    assert "The step build_kernels failed" in failed.stderr
+    assert "The step build_kernels failed: Cannot compile" in failed.stderr
+    assert "OPSHIP_OP(oops" in failed.stderr or "unterminated argument list" in failed.stderr
     assert cloud.pipelines.runner.mails == [(["me@example.com"], "FAILED")]
 
 

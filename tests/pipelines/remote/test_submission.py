@@ -39,6 +39,7 @@ def root(tmp_path):
     for name in EXTRA_FILES:
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(name)
+    (tmp_path / ".opshipignore").write_text("shards/\nold/\n*.npz\n")
     record_images(tmp_path)
     return tmp_path
 
@@ -126,6 +127,9 @@ def test_stale_and_unpinned_images_are_warned_of(root, caplog):
         ("serving_image=gcr.io/a/b", "expected us-central1-docker.pkg.dev, found gcr.io"),
         ("release_root=releases", "gs:// release_root"),
         ("checkpoint_root=checkpoints", "should be a gs:// folder"),
+        ("encryption_key=projects/p/locations/global/keyRings/r/cryptoKeys/k", "expected us-central1, found global"),
+        ("train_cpus=128", "may have 96 CPUs"),
+        ("train_memory=600Gi", "624G of memory"),
         ("data=absent.csv", "absent.csv does not exist"),
         ("data=.env", "not hidden"),
     ],
@@ -139,6 +143,8 @@ def test_what_would_fail_later_is_refused_before_anything_is_sent(root, bucket, 
 def test_a_project_without_a_cloud_pushed_images_or_real_addresses_is_told_so(root, caplog):
     with pytest.raises(UsageError, match="not an e-mail address"):
         prepared(root, notify=["a@example.com,b@example.com"])
+    with pytest.raises(UsageError, match="at most 3 addresses"):
+        prepared(root, notify=[f"{name}@example.com" for name in "abcd"])
     record_images(root, pushed=False)
     with pytest.raises(UsageError, match="opship images build --push"):
         prepared(root)

@@ -1,0 +1,40 @@
+"""How a failed step tells `opship submit --wait` why. Vertex AI itself reports only an exit status."""
+
+import json
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from opship import storage
+from opship.errors import OpshipError
+
+
+def failure_file(step: str, arguments: Sequence[str]) -> Path | None:
+    """In the job's folder in the bucket, for a task with these command-line arguments. None off Vertex AI."""
+    if "--executor_input" not in arguments:
+        return None
+    outputs = json.loads(arguments[arguments.index("--executor_input") + 1]).get("outputs", {})
+    result = Path(outputs.get("outputFile", ""))
+    return result.parent.with_name(_name(step)) if "gcs" in result.parts[:-3] else None
+
+
+def record_failure(file: Path | None, cause: OpshipError | None) -> None:
+    """With no cause, forget that of an earlier attempt. The log has it too, so a bucket that refuses is no error."""
+    with suppress(OSError):
+        if file and cause:
+            file.parent.mkdir(parents=True, exist_ok=True)
+            file.write_text(json.dumps({"error": cause.message, "fix": cause.fix}))
+        elif file:
+            file.unlink()
+
+
+def read_failure(step: str, job_folders: Sequence[str]) -> OpshipError | None:
+    for folder in job_folders:
+        with suppress(OpshipError, ValueError):
+            recorded = json.loads(storage.read_bytes(storage.join(folder, _name(step))))
+            return OpshipError(recorded["error"], fix=recorded["fix"])
+    return None
+
+
+def _name(step: str) -> str:
+    return f"{step}-error.json"
