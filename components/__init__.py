@@ -13,6 +13,7 @@ from opship.lazy import lazy_imports
 
 if TYPE_CHECKING:
     from opship.components.definition import DEFAULT_IMAGE as DEFAULT_IMAGE
+    from opship.components.failures import read_failure as read_failure
     from opship.components.journal import RUN_FOLDER_VARIABLE as RUN_FOLDER_VARIABLE, Event as Event, Journal as Journal
     from opship.tf1 import from_tf1 as from_tf1
 else:

@@ -36,9 +36,13 @@ def write_atomically(path: Path, content: bytes | str) -> None:
 
 def check_replaceable(destination: Path, marker: str) -> None:
     """Refuse a destination that holds anything but an earlier result, which is known by its `marker` file."""
-    if not destination.exists() or (destination / marker).is_file():
+    found = _identity(destination)
+    if found is None or (destination / marker).is_file():
         return
-    if not destination.is_dir() or any(destination.iterdir()):
+    with suppress(FileNotFoundError):
+        if destination.is_dir() and not any(destination.iterdir()):
+            return
+    if _identity(destination) == found:  # Or else another command is just replacing it.
         raise OpshipError(
             f"{destination} already exists and is not an earlier result (it has no {marker}).",
             fix="Choose a new or empty folder.",

@@ -14,7 +14,7 @@ from google.api_core import exceptions
 from google.cloud import aiplatform_v1
 from google.protobuf import json_format
 
-from opship.components.failures import read_failure
+from opship.components import read_failure
 from opship.errors import OpshipError
 from opship.locations import join
 from opship.pipelines.remote.backend import (

@@ -41,7 +41,8 @@ def changed(before, after):
         ("helper.py", {"trainer", "inputs"}),
         ("data/a.csv", {"data", "inputs"}),
         ("eval.csv", {"eval_data"}),
-        ("notes.txt", set()),
+        ("notes.md", set()),
+        ("config.json", {"trainer", "inputs"}),
     ],
 )
 def test_new_bytes_change_just_their_own_digest(project, file, expected):

@@ -2,7 +2,7 @@
 
 import json
 
-from tests.release.toys import IMAGE, NAME, RELEASE_ROOT, assert_settled, fake_cloud
+from tests.release.toys import IMAGE, NAME, RELEASE_ROOT, assert_settled, fake_cloud, toy_bundle
 from tests.support import fresh_python
 
 RUN = """
@@ -27,8 +27,8 @@ with open("outputs.json", "w") as file:
 """
 
 
-def test_the_outputs_are_googles_artifact_types_and_the_next_run_finds_the_release(bundles, tmp_path):
-    bundle = bundles[2]
+def test_the_outputs_are_googles_artifact_types_and_the_next_run_finds_the_release(tmp_path):
+    bundle = toy_bundle(tmp_path / "bundle", 2)
     where = {"target": "vertex", "endpoint": NAME, "release_root": RELEASE_ROOT}
     where |= {"project": "a-project", "region": "us-central1"}
     offered = {"uri": str(bundle.path), "bundle_digest": bundle.digest, "serving_image": IMAGE, "canary_percent": 50}

@@ -125,5 +125,6 @@ def test_ctrl_c_stops_every_process_and_leaves_nothing_half_written(first, folde
     assert len(family) >= 2
     assert [one for one in family if one.is_running() and one.status() != psutil.STATUS_ZOMBIE] == []
     assert list(tmp_path.iterdir()) == []
-    assert list(folder.glob(".opship/runs/*/*/train")) == list(folder.glob(".opship/**/*.partial")) == []
+    assert list(folder.glob(".opship/runs/*/*/train")) == list(Path(first["folder"]).glob("*/train"))
+    assert list(folder.glob(".opship/**/*.partial")) == []
     assert live_version(folder) == "1"

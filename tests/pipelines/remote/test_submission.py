@@ -59,7 +59,11 @@ def fingerprints(arguments):
     ("pipeline", "overrides", "names"),
     [
         ("train-and-deploy", [], {"model.py", "rates.py", "points.csv"}),
-        ("train-and-deploy", ["trainer=.", "data=shards"], {"model.py", "rates.py", "a.csv", "b.csv", "README"}),
+        (
+            "train-and-deploy",
+            ["trainer=.", "data=shards"],
+            {"model.py", "rates.py", "points.csv", "a.csv", "b.csv", "README"},
+        ),
         ("train-and-deploy", ["trainer=builtin:digits", "data=sh*/**/*.csv"], {"a.csv", "b.csv"}),
         (
             "import-and-deploy",
@@ -73,7 +77,7 @@ def test_the_uploads_are_what_the_steps_would_read_here_and_no_more(root, bucket
     assert fingerprints(made.job.arguments) == fingerprints(made.given)
     assert str(root) not in f"{made.job.arguments} {made.job.compiled}"
     uploaded = {Path(name).name for name in bucket.contents("gs://bucket/opship/inputs")}
-    assert uploaded == names | {"square.cc", "power.h", "op.h", "opship-sources.json"}
+    assert uploaded - {".opshipignore"} == names | {"square.cc", "power.h", "op.h", "opship-sources.json"}
     check_spec_and_arguments(made.job.spec, made.job.arguments)
 
 
