@@ -113,4 +113,4 @@ def _progress_bar(title: str, total: float | None) -> Iterator[progress.Advance]
 def metric_facts(metrics: Mapping[str, float | None]) -> list[tuple[str, str]]:
     from opship.training import metric_title
 
-    return [(metric_title(name), f"{value:.4g}") for name, value in metrics.items() if value is not None]
+    return [(metric_title(name, metrics), f"{value:.4g}") for name, value in metrics.items() if value is not None]

@@ -23,7 +23,7 @@ def command(
     instances: Annotated[
         str | None,
         typer.Argument(
-            help="JSON, a file of JSON or JSON Lines, or - for standard input. Default: a recorded example."
+            help="JSON, a file of JSON or JSON Lines, an image, or - for standard input. Default: a recorded example."
         ),
     ] = None,
     signature: Annotated[str, typer.Option(help="The signature to call, if not the default one.")] = "",

@@ -5,3 +5,9 @@ import sys
 sys.modules.setdefault("keras", None)  # type: ignore[arg-type]
 
 import tensorflow  # noqa: E402, F401
+
+
+def allow_keras() -> None:
+    """For a user's code that turns out to be needed after all."""
+    if sys.modules.get("keras", True) is None:
+        del sys.modules["keras"]

@@ -18,6 +18,10 @@ HISTORY_FILE = f"{EXTRAS}/history.json"
 EXAMPLES_FILE = f"{EXTRAS}/examples.npz"
 """In a SavedModel on its way to export: inputs, and the answers that the model in memory gave."""
 
+METRICS_FILE = f"{EXTRAS}/metrics.json"
+"""What a training script or step reported of its own model."""
+COLUMNS_FILE = f"{EXTRAS}/columns.json"
+IMAGE_SIGNATURE, IMAGE_INPUT = "serving_bytes", "image_bytes"
 Loader = Literal["graph", "python"]
 """A session restored as C++ servers do it, or `tf.saved_model.load`."""
 
@@ -75,6 +79,29 @@ class Provenance(Record):
     details: dict[str, JsonValue] = Field(default_factory=dict)
 
 
+class ColumnType(Record):
+    """A column that a model takes by name."""
+
+    dtype: str
+    shape: list[int] = Field(default_factory=list)
+    padded: bool = False
+    """Its lists are cut to the shape, or filled up with 0 or the empty string."""
+    input: str = ""
+    """Its key in the signature, where TensorFlow does not allow its name there."""
+
+
+class Label(Record):
+    """What a model predicts of one label."""
+
+    task: Literal["classification", "regression"]
+    classes: list[str] | list[int] | None = None
+    """In the order of the scores. Labels of zeros and ones have none."""
+    shape: list[int] = Field(default_factory=list)
+    """Of a row's answer, where it has several classes or quantities. A regression with none is flattened."""
+    multilabel: bool = False
+    """Each position is true or false by itself."""
+
+
 class Training(Manifest):
     """How a model was trained. It stands in `train`'s SavedModel as a file, and in the bundle's manifest."""
 
@@ -91,6 +118,17 @@ class Training(Manifest):
     """The rule that decided which rows were held out."""
     image_background: str = ""
     """The colour behind transparent pixels. Empty when the alpha channel was dropped instead."""
+    columns: dict[str, ColumnType] | None = None
+    """What a model on named inputs takes. It has no `features`."""
+    ignored: list[str] = Field(default_factory=list)
+    """The columns that are neither features nor labels."""
+    labels: dict[str, Label] = Field(default_factory=dict)
+    """By the name of each label column. A model with one label has it under the empty name."""
+
+    @property
+    def all_labels(self) -> dict[str, Label]:
+        """The first releases recorded only `task` and `classes`, which still hold the first label's."""
+        return self.labels or {"": Label(task=self.task, classes=self.classes)}
 
 
 class BundleManifest(Manifest):
@@ -124,6 +162,11 @@ class Bundle:
         return [self.path / library.path for library in self.manifest.libraries]
 
 
+def prefixed(label: str, name: str) -> str:
+    """The name of an answer or a metric of one of several labels."""
+    return f"{label}_{name}" if label else name
+
+
 def open_bundle(path: Path, *, digest: str = "") -> Bundle:
     """Read a local bundle, check every file, and check that it is the one with `digest` when that is given."""
     path = path.resolve()
@@ -154,3 +197,8 @@ def _find_stranger(path: Path, manifest: BundleManifest) -> str | None:
         if name not in manifest.files and (path / name).exists():
             return f"{name} is not in its manifest"
     return None
+
+
+def main_signature(bundle: Bundle) -> str:
+    signatures = bundle.manifest.signatures
+    return DEFAULT_SIGNATURE if DEFAULT_SIGNATURE in signatures else next(iter(signatures))

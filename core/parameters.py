@@ -5,6 +5,7 @@ these declarations. The code that reads a parameter takes its group as a base cl
 """
 
 import json
+import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, Self, get_origin
@@ -53,6 +54,27 @@ def _text_encoding(name: str) -> str:
     return name
 
 
+def _label_text(value: object) -> object:
+    return str(value) if isinstance(value, int | float) else value
+
+
+def _split_rule(text: str) -> str:
+    method, _, column = (part.strip() for part in text.partition(":"))
+    if method.lower() in ("time", "group") and column:
+        return f"{method.lower()}:{column}"
+    if text.strip().lower() not in ("", "rows"):
+        raise ValueError("should be time:COLUMN, group:COLUMN or rows")
+    return text.strip().lower()
+
+
+def _command_line(text: str) -> str:
+    try:
+        shlex.split(text)
+    except ValueError:
+        raise ValueError("has a quotation mark that is not closed") from None
+    return text.strip()
+
+
 Location = Annotated[str, "location"]
 """A local path or a gs:// URI that a run reads. A remote run uploads a local one."""
 Folder = Annotated[str, "folder"]
@@ -93,7 +115,7 @@ class DestinationParameters(Parameters):
     endpoint: str = parameter(
         "opship",
         "The endpoint's name, and on Vertex AI the model's too.",
-        steps=["resolve_live", "deploy_model"],
+        steps=["resolve_live", "evaluate_model", "deploy_model"],
         digest=None,
     )
     release_root: Folder = parameter(
@@ -135,7 +157,7 @@ class KernelParameters(Parameters):
 class DataParameters(Parameters):
     trainer: Location = parameter(
         SAMPLE,
-        "The .py file that defines `build_model`, or a folder with a model.py.",
+        "The .py file that defines `build_model`, a folder with a model.py, or the folder in which `command` runs.",
         steps=["train", "evaluate_model"],
         digest="content",
     )
@@ -157,15 +179,29 @@ class DataParameters(Parameters):
         steps=["train", "evaluate_model"],
         digest="value",
     )
-
-
-class TrainingParameters(Parameters):
     label: str = parameter(
         "",
         "The column to predict. By default the live model's, or else the one named `label`.",
+        steps=["train", "evaluate_model"],
+        digest="value",
+    )
+    label_columns: list[str] = parameter(
+        [],
+        "Several columns to predict, in place of `label`. The model's outputs are a dict by these names.",
+        steps=["train", "evaluate_model"],
+        digest="value",
+    )
+
+
+class TrainingParameters(Parameters):
+    command: Annotated[str, AfterValidator(_command_line)] = parameter(
+        "",
+        "Your own training script, such as `python train.py`, to run in place of `build_model`. There is no shell.",
         steps=["train"],
         digest="value",
     )
+    ignore: list[str] = parameter([], "Columns to leave out of the features.", steps=["train"], digest="value")
+    weight: str = parameter("", "The column that holds each row's weight in the loss.", steps=["train"], digest="value")
     task: Literal["auto", "classification", "regression"] = parameter(
         "auto",
         "`classification`, `regression`, or `auto` to tell from the labels and the model's loss.",
@@ -192,6 +228,19 @@ class TrainingParameters(Parameters):
         digest="value",
         ge=0,
         lt=1,
+    )
+    split: Annotated[str, AfterValidator(_split_rule)] = parameter(
+        "",
+        "Which rows are held out: `time:COLUMN` the latest, `group:COLUMN` whole groups, `rows` any, by their content. "
+        "By default the live model's rule, or else `rows`.",
+        steps=["train"],
+        digest="value",
+    )
+    max_drift: OptionalNumber = parameter(
+        "",
+        "Stop before training if a column has moved further than this, from 0 to 1, from the live model's data.",
+        steps=["resolve_live", "train"],
+        digest=None,
     )
     checkpoint_root: Folder = parameter(
         "",
@@ -257,6 +306,30 @@ class GateParameters(Parameters):
         steps=["evaluate_model"],
         digest=None,
         ge=0,
+    )
+    thresholds: Table = parameter(
+        {}, "The worst value that may be released, for each of several metrics.", steps=["evaluate_model"], digest=None
+    )
+    higher_is_better: bool = parameter(
+        True,
+        "The direction of your own metrics, from `score` or metrics.json. A name that ends in `loss` is always lower.",
+        steps=["evaluate_model"],
+        digest=None,
+    )
+    positive_label: Annotated[str, BeforeValidator(_label_text)] = parameter(
+        "",
+        "The class that `precision`, `recall`, `f1` and `pr_auc` are about.",
+        steps=["evaluate_model"],
+        digest=None,
+    )
+    slices: list[str] = parameter(
+        [], "Columns for each of whose values the models are compared.", steps=["evaluate_model"], digest=None
+    )
+    slice_tolerance: OptionalNumber = parameter(
+        "",
+        "How much worse than the live model a release may be on a slice of 30 rows or more. Empty for no limit.",
+        steps=["evaluate_model"],
+        digest=None,
     )
     allow_less_data: bool = parameter(
         False,

@@ -980,6 +980,12 @@ components:
           description: Rows in each training step.
           isOptional: true
           parameterType: NUMBER_INTEGER
+        command:
+          defaultValue: ''
+          description: Your own training script, such as `python train.py`, to run
+            in place of `build_model`. There is no shell.
+          isOptional: true
+          parameterType: STRING
         data:
           defaultValue: ''
           description: As for `train`. Empty for none.
@@ -1036,6 +1042,11 @@ components:
             share carries over instead.
           isOptional: true
           parameterType: NUMBER_DOUBLE
+        ignore:
+          defaultValue: []
+          description: Columns to leave out of the features.
+          isOptional: true
+          parameterType: LIST
         include_examples:
           defaultValue: true
           description: Whether the bundle's recorded answers are for real rows. When
@@ -1071,6 +1082,12 @@ components:
             the one named `label`.
           isOptional: true
           parameterType: STRING
+        label_columns:
+          defaultValue: []
+          description: Several columns to predict, in place of `label`. The model's
+            outputs are a dict by these names.
+          isOptional: true
+          parameterType: LIST
         merge_requests:
           defaultValue: true
           description: Whether servers may answer several requests in one call, where
@@ -1102,6 +1119,13 @@ components:
             in which rows are held out.
           isOptional: true
           parameterType: NUMBER_INTEGER
+        split:
+          defaultValue: ''
+          description: 'Which rows are held out: `time:COLUMN` the latest, `group:COLUMN`
+            whole groups, `rows` any, by their content. By default the live model''s
+            rule, or else `rows`.'
+          isOptional: true
+          parameterType: STRING
         tags:
           defaultValue: []
           description: The tags of the graph to import, for a SavedModel that has
@@ -1117,6 +1141,11 @@ components:
         trainer:
           defaultValue: ''
           description: As for `train`. Empty for none.
+          isOptional: true
+          parameterType: STRING
+        weight:
+          defaultValue: ''
+          description: The column that holds each row's weight in the loss.
           isOptional: true
           parameterType: STRING
     outputDefinitions:
@@ -1251,6 +1280,12 @@ components:
         inputs_digest:
           description: The digest of everything that a model would be made from, from
             `fingerprint`.
+          parameterType: STRING
+        max_drift:
+          defaultValue: ''
+          description: Stop before training if a column has moved further than this,
+            from 0 to 1, from the live model's data.
+          isOptional: true
           parameterType: STRING
         project:
           defaultValue: ''
@@ -1561,17 +1596,19 @@ deploymentSpec:
           \ Optional[Input[Artifact]] = None,\n    dataset: Optional[Input[Dataset]]\
           \ = None,\n    source: Optional[Input[Artifact]] = None,\n    model: Optional[Input[Model]]\
           \ = None,\n    bundle: Optional[Input[Model]] = None,\n    *,\n    encoding:\
-          \ str = '',\n    merge_requests: bool = True,\n) -> NamedTuple('Outputs',\
-          \ [('kernels_digest', str), ('trainer_digest', str), ('data_digest', str),\
-          \ ('eval_data_digest', str), ('graph_digest', str), ('bundle_digest', str),\
-          \ ('inputs_digest', str)]):\n    \"\"\"Digests the contents of a run's inputs,\
-          \ because KFP's cache never looks inside a file.\n\n    Switch caching off\
-          \ for this task: `.set_caching_options(False)`. Give it what you give the\
-          \ later steps. The\n    digests also cover opship's own code, the compiler\
-          \ and every installed package.\n\n    Args:\n        trainer: As for `train`.\
-          \ Empty for none.\n        data: As for `train`. Empty for none.\n     \
-          \   extra: Any other text that shapes the model, such as the settings of\
-          \ a training step of your own.\n        pipeline_root: Pass `dsl.PIPELINE_ROOT_PLACEHOLDER`,\
+          \ str = '',\n    label_columns: list[str] = [],\n    command: str = '',\n\
+          \    ignore: list[str] = [],\n    weight: str = '',\n    split: str = '',\n\
+          \    merge_requests: bool = True,\n) -> NamedTuple('Outputs', [('kernels_digest',\
+          \ str), ('trainer_digest', str), ('data_digest', str), ('eval_data_digest',\
+          \ str), ('graph_digest', str), ('bundle_digest', str), ('inputs_digest',\
+          \ str)]):\n    \"\"\"Digests the contents of a run's inputs, because KFP's\
+          \ cache never looks inside a file.\n\n    Switch caching off for this task:\
+          \ `.set_caching_options(False)`. Give it what you give the later steps.\
+          \ The\n    digests also cover opship's own code, the compiler and every\
+          \ installed package.\n\n    Args:\n        trainer: As for `train`. Empty\
+          \ for none.\n        data: As for `train`. Empty for none.\n        extra:\
+          \ Any other text that shapes the model, such as the settings of a training\
+          \ step of your own.\n        pipeline_root: Pass `dsl.PIPELINE_ROOT_PLACEHOLDER`,\
           \ and steps run again once their cached artifacts in Cloud\n           \
           \ Storage may have expired.\n        sources: An artifact in place of `kernels`.\n\
           \        dataset: An artifact in place of `data`.\n        source: An artifact\
@@ -1585,17 +1622,25 @@ deploymentSpec:
           \ are held out of `data`.\n        encoding: The encoding of text files\
           \ of data, such as `shift_jis`. By default UTF-8, UTF-16 or Windows-1252,\
           \ as found.\n        label: The column to predict. By default the live model's,\
-          \ or else the one named `label`.\n        task: `classification`, `regression`,\
-          \ or `auto` to tell from the labels and the model's loss.\n        epochs:\
-          \ Passes over the training rows.\n        batch_size: Rows in each training\
-          \ step.\n        seed: Seeds the weights and the order of the rows. It has\
-          \ no say in which rows are held out.\n        params: Your own settings,\
-          \ which reach `build_model` and `fit` as a dict. It is the text of a JSON\
-          \ object.\n        holdout: The share of rows kept back for evaluation.\
-          \ A live model's share carries over instead.\n        include_sources: Whether\
-          \ the bundle carries the C++ sources, which rebuilding it for a newer TensorFlow\
-          \ needs.\n        include_examples: Whether the bundle's recorded answers\
-          \ are for real rows. When false, they are for generated ones.\n        merge_requests:\
+          \ or else the one named `label`.\n        label_columns: Several columns\
+          \ to predict, in place of `label`. The model's outputs are a dict by these\
+          \ names.\n        command: Your own training script, such as `python train.py`,\
+          \ to run in place of `build_model`. There is no shell.\n        ignore:\
+          \ Columns to leave out of the features.\n        weight: The column that\
+          \ holds each row's weight in the loss.\n        task: `classification`,\
+          \ `regression`, or `auto` to tell from the labels and the model's loss.\n\
+          \        epochs: Passes over the training rows.\n        batch_size: Rows\
+          \ in each training step.\n        seed: Seeds the weights and the order\
+          \ of the rows. It has no say in which rows are held out.\n        params:\
+          \ Your own settings, which reach `build_model` and `fit` as a dict. It is\
+          \ the text of a JSON object.\n        holdout: The share of rows kept back\
+          \ for evaluation. A live model's share carries over instead.\n        split:\
+          \ Which rows are held out: `time:COLUMN` the latest, `group:COLUMN` whole\
+          \ groups, `rows` any, by their content. By default the live model's rule,\
+          \ or else `rows`.\n        include_sources: Whether the bundle carries the\
+          \ C++ sources, which rebuilding it for a newer TensorFlow needs.\n     \
+          \   include_examples: Whether the bundle's recorded answers are for real\
+          \ rows. When false, they are for generated ones.\n        merge_requests:\
           \ Whether servers may answer several requests in one call, where the graph\
           \ shows that rows are independent.\n        graph: A TensorFlow 1 frozen\
           \ graph, checkpoint or SavedModel, perhaps in an archive.\n        examples:\
@@ -1617,10 +1662,12 @@ deploymentSpec:
           \ data=data, extra=extra, pipeline_root=pipeline_root, sources=sources,\
           \ dataset=dataset, source=source, model=model, bundle=bundle, kernels=kernels,\
           \ kernel_options=kernel_options, eval_data=eval_data, encoding=encoding,\
-          \ label=label, task=task, epochs=epochs, batch_size=batch_size, seed=seed,\
-          \ params=params, holdout=holdout, include_sources=include_sources, include_examples=include_examples,\
-          \ merge_requests=merge_requests, graph=graph, examples=examples, inputs=inputs,\
-          \ outputs=outputs, feeds=feeds, freeze=freeze, tags=tags)\n\n"
+          \ label=label, label_columns=label_columns, command=command, ignore=ignore,\
+          \ weight=weight, task=task, epochs=epochs, batch_size=batch_size, seed=seed,\
+          \ params=params, holdout=holdout, split=split, include_sources=include_sources,\
+          \ include_examples=include_examples, merge_requests=merge_requests, graph=graph,\
+          \ examples=examples, inputs=inputs, outputs=outputs, feeds=feeds, freeze=freeze,\
+          \ tags=tags)\n\n"
         image: opship-tasks:0.2.0
     exec-import-graph:
       container:
@@ -1702,36 +1749,38 @@ deploymentSpec:
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
           \ *\n\ndef resolve_live(\n    target: str,\n    endpoint: str,\n    release_root:\
           \ str,\n    inputs_digest: str,\n    project: str = '',\n    region: str\
-          \ = '',\n    warm_start: bool = False,\n    baseline: str = 'live',\n) ->\
-          \ NamedTuple('Outputs', [('is_new', bool), ('version', str), ('bundle',\
-          \ str), ('bundle_digest', str), ('warm_start_bundle', str), ('warm_start_digest',\
-          \ str), ('schema', str)]):\n    \"\"\"Finds the live version of an endpoint,\
-          \ and whether these inputs have been released before.\n\n    Switch caching\
-          \ off for this task: `.set_caching_options(False)`.\n\n    Args:\n     \
-          \   endpoint: The endpoint's name.\n        release_root: The local registry's\
-          \ folder, or for `vertex` the gs:// folder of the released bundles.\n  \
-          \      inputs_digest: The digest of everything that a model would be made\
-          \ from, from `fingerprint`.\n        target: `local` or `vertex`. `opship\
-          \ run` passes `local`. `submit` and `schedule` pass `vertex`, because a\
-          \ remote task's disk vanishes with it.\n        project: The Google Cloud\
+          \ = '',\n    warm_start: bool = False,\n    baseline: str = 'live',\n  \
+          \  *,\n    max_drift: str = '',\n) -> NamedTuple('Outputs', [('is_new',\
+          \ bool), ('version', str), ('bundle', str), ('bundle_digest', str), ('warm_start_bundle',\
+          \ str), ('warm_start_digest', str), ('schema', str)]):\n    \"\"\"Finds\
+          \ the live version of an endpoint, and whether these inputs have been released\
+          \ before.\n\n    Switch caching off for this task: `.set_caching_options(False)`.\n\
+          \n    Args:\n        endpoint: The endpoint's name.\n        release_root:\
+          \ The local registry's folder, or for `vertex` the gs:// folder of the released\
+          \ bundles.\n        inputs_digest: The digest of everything that a model\
+          \ would be made from, from `fingerprint`.\n        target: `local` or `vertex`.\
+          \ `opship run` passes `local`. `submit` and `schedule` pass `vertex`, because\
+          \ a remote task's disk vanishes with it.\n        project: The Google Cloud\
           \ project. opship's commands pass the one under [vertex].\n        region:\
           \ The Vertex AI region, such as us-central1. opship's commands pass the\
-          \ one under [vertex].\n        warm_start: Begin from the live model's weights\
-          \ and resource state.\n        baseline: `live` holds a new model to the\
-          \ live one's score, features and classes; `none` does not.\n\n    Returns:\n\
-          \        is_new: False when the live version, or a withdrawn one, came from\
-          \ these inputs.\n        version: The live version's id. This and the outputs\
-          \ below are empty when nothing is live.\n        bundle: Where its bundle\
-          \ is.\n        bundle_digest: That bundle's digest.\n        warm_start_bundle:\
-          \ The same as `bundle` with `warm_start`, and otherwise empty.\n       \
-          \ warm_start_digest: The same as `bundle_digest` with `warm_start`, and\
-          \ otherwise empty.\n        schema: The live model's task, label, features,\
-          \ classes and split rule as JSON. Empty with `baseline=none`.\n        \
-          \    One over 96 KiB is stored under `release_root`, and given as `{\"location\"\
-          : ...}`.\n    \"\"\"\n    from opship.components.runtime import run_task\n\
-          \n    return run_task('resolve_live', endpoint=endpoint, release_root=release_root,\
-          \ inputs_digest=inputs_digest, target=target, project=project, region=region,\
-          \ warm_start=warm_start, baseline=baseline)\n\n"
+          \ one under [vertex].\n        max_drift: Stop before training if a column\
+          \ has moved further than this, from 0 to 1, from the live model's data.\n\
+          \        warm_start: Begin from the live model's weights and resource state.\n\
+          \        baseline: `live` holds a new model to the live one's score, features\
+          \ and classes; `none` does not.\n\n    Returns:\n        is_new: False when\
+          \ the live version, or a withdrawn one, came from these inputs.\n      \
+          \  version: The live version's id. This and the outputs below are empty\
+          \ when nothing is live.\n        bundle: Where its bundle is.\n        bundle_digest:\
+          \ That bundle's digest.\n        warm_start_bundle: The same as `bundle`\
+          \ with `warm_start`, and otherwise empty.\n        warm_start_digest: The\
+          \ same as `bundle_digest` with `warm_start`, and otherwise empty.\n    \
+          \    schema: The live model's task, label, features, classes and split rule\
+          \ as JSON. Empty with `baseline=none`.\n            One over 96 KiB is stored\
+          \ under `release_root`, and given as `{\"location\": ...}`.\n    \"\"\"\n\
+          \    from opship.components.runtime import run_task\n\n    return run_task('resolve_live',\
+          \ endpoint=endpoint, release_root=release_root, inputs_digest=inputs_digest,\
+          \ target=target, project=project, region=region, max_drift=max_drift, warm_start=warm_start,\
+          \ baseline=baseline)\n\n"
         image: opship-tasks:0.2.0
     exec-validate-model:
       container:

@@ -11,7 +11,7 @@ from pydantic import AfterValidator, ConfigDict
 from opship import storage
 from opship.errors import UsageError, did_you_mean
 from opship.images import recorded_images
-from opship.parameters import SAMPLE, DeploymentParameters, DestinationParameters, Parameters
+from opship.parameters import SAMPLE, DeploymentParameters, DestinationParameters, GateParameters, Parameters
 from opship.pipelines import settings_file
 from opship.pipelines.parameters import PIPELINES, PipelineSettings, Resources
 from opship.pipelines.settings_file import FILE, PATH_PARAMETERS, anchored
@@ -138,10 +138,15 @@ def check_pipeline_name(name: str) -> None:
 
 def _check_before_any_work(values: dict[str, Any], *, remote: bool) -> None:
     """Refuse now what the last steps would refuse after the training."""
-    from opship.training import Gate
+    from opship.training import Gate, may_define_score
 
     check_endpoint_name(values["endpoint"])
-    Gate.parse(values["metric"], values["threshold"], values["tolerance"])
+    # A remote trainer is not opened just for this.
+    trainer = values["trainer"]
+    has_own_metrics = bool(values["command"]) or storage.is_remote(trainer) or may_define_score(trainer)
+    Gate.of(GateParameters(**GateParameters.among(values)), has_own_metrics=has_own_metrics)
+    if values["label"] and values["label_columns"]:
+        raise UsageError("Set `label` or `label_columns`, not both.")
     DeploymentSettings.of(DeploymentParameters(**DeploymentParameters.among(values)))
     if values["target"] != "vertex":
         return

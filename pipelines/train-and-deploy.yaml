@@ -8,6 +8,7 @@
 #    batch_size: int [Default: 32.0]
 #    canary_percent: int [Default: 10.0]
 #    checkpoint_root: str [Default: '']
+#    command: str [Default: '']
 #    data: str [Default: 'builtin:digits']
 #    dedicated_endpoint: bool [Default: False]
 #    encoding: str [Default: '']
@@ -15,31 +16,41 @@
 #    endpoint: str [Default: 'opship']
 #    epochs: int [Default: 20.0]
 #    eval_data: str [Default: '']
+#    higher_is_better: bool [Default: True]
 #    holdout: float [Default: 0.2]
+#    ignore: list [Default: []]
 #    include_examples: bool [Default: True]
 #    include_sources: bool [Default: True]
 #    kernel_options: str [Default: '{}']
 #    kernels: str [Default: '']
 #    label: str [Default: '']
+#    label_columns: list [Default: []]
 #    labels: str [Default: '{}']
 #    machine_type: str [Default: 'n1-standard-2']
+#    max_drift: str [Default: '']
 #    max_replicas: int [Default: 1.0]
 #    merge_requests: bool [Default: True]
 #    metric: str [Default: '']
 #    min_replicas: int [Default: 1.0]
 #    params: str [Default: '{}']
+#    positive_label: str [Default: '']
 #    project: str [Default: '']
 #    region: str [Default: '']
 #    release_root: str [Default: '.opship/releases']
 #    seed: int [Default: 0.0]
 #    serving_account: str [Default: '']
 #    serving_image: str [Default: '']
+#    slice_tolerance: str [Default: '']
+#    slices: list [Default: []]
+#    split: str [Default: '']
 #    target: str
 #    task: str [Default: 'auto']
 #    threshold: str [Default: '']
+#    thresholds: str [Default: '{}']
 #    tolerance: float [Default: 0.0]
 #    trainer: str [Default: 'builtin:digits']
 #    warm_start: bool [Default: False]
+#    weight: str [Default: '']
 # Outputs:
 #    bundle: str
 #    metrics: str
@@ -214,18 +225,34 @@ components:
                 componentInputParameter: pipelinechannel--fingerprint-data_digest
               encoding:
                 componentInputParameter: pipelinechannel--encoding
+              endpoint:
+                componentInputParameter: pipelinechannel--endpoint
               eval_data:
                 componentInputParameter: pipelinechannel--eval_data
               eval_data_digest:
                 componentInputParameter: pipelinechannel--fingerprint-eval_data_digest
+              higher_is_better:
+                componentInputParameter: pipelinechannel--higher_is_better
+              label:
+                componentInputParameter: pipelinechannel--label
+              label_columns:
+                componentInputParameter: pipelinechannel--label_columns
               live_bundle:
                 componentInputParameter: pipelinechannel--resolve-live-bundle
               live_digest:
                 componentInputParameter: pipelinechannel--resolve-live-bundle_digest
               metric:
                 componentInputParameter: pipelinechannel--metric
+              positive_label:
+                componentInputParameter: pipelinechannel--positive_label
+              slice_tolerance:
+                componentInputParameter: pipelinechannel--slice_tolerance
+              slices:
+                componentInputParameter: pipelinechannel--slices
               threshold:
                 componentInputParameter: pipelinechannel--threshold
+              thresholds:
+                componentInputParameter: pipelinechannel--thresholds
               tolerance:
                 componentInputParameter: pipelinechannel--tolerance
               trainer:
@@ -281,6 +308,8 @@ components:
                 componentInputParameter: pipelinechannel--batch_size
               checkpoint_root:
                 componentInputParameter: pipelinechannel--checkpoint_root
+              command:
+                componentInputParameter: pipelinechannel--command
               data:
                 componentInputParameter: pipelinechannel--data
               data_digest:
@@ -293,14 +322,22 @@ components:
                 componentInputParameter: pipelinechannel--eval_data
               holdout:
                 componentInputParameter: pipelinechannel--holdout
+              ignore:
+                componentInputParameter: pipelinechannel--ignore
               label:
                 componentInputParameter: pipelinechannel--label
+              label_columns:
+                componentInputParameter: pipelinechannel--label_columns
+              max_drift:
+                componentInputParameter: pipelinechannel--max_drift
               params:
                 componentInputParameter: pipelinechannel--params
               schema:
                 componentInputParameter: pipelinechannel--resolve-live-schema
               seed:
                 componentInputParameter: pipelinechannel--seed
+              split:
+                componentInputParameter: pipelinechannel--split
               task:
                 componentInputParameter: pipelinechannel--task
               trainer:
@@ -311,6 +348,8 @@ components:
                 componentInputParameter: pipelinechannel--resolve-live-warm_start_bundle
               warm_start_digest:
                 componentInputParameter: pipelinechannel--resolve-live-warm_start_digest
+              weight:
+                componentInputParameter: pipelinechannel--weight
           taskInfo:
             name: train
         validate-model:
@@ -347,6 +386,8 @@ components:
           parameterType: NUMBER_INTEGER
         pipelinechannel--checkpoint_root:
           parameterType: STRING
+        pipelinechannel--command:
+          parameterType: STRING
         pipelinechannel--data:
           parameterType: STRING
         pipelinechannel--dedicated_endpoint:
@@ -371,8 +412,12 @@ components:
           parameterType: STRING
         pipelinechannel--fingerprint-trainer_digest:
           parameterType: STRING
+        pipelinechannel--higher_is_better:
+          parameterType: BOOLEAN
         pipelinechannel--holdout:
           parameterType: NUMBER_DOUBLE
+        pipelinechannel--ignore:
+          parameterType: LIST
         pipelinechannel--include_examples:
           parameterType: BOOLEAN
         pipelinechannel--include_sources:
@@ -383,9 +428,13 @@ components:
           parameterType: STRING
         pipelinechannel--label:
           parameterType: STRING
+        pipelinechannel--label_columns:
+          parameterType: LIST
         pipelinechannel--labels:
           parameterType: STRING
         pipelinechannel--machine_type:
+          parameterType: STRING
+        pipelinechannel--max_drift:
           parameterType: STRING
         pipelinechannel--max_replicas:
           parameterType: NUMBER_INTEGER
@@ -396,6 +445,8 @@ components:
         pipelinechannel--min_replicas:
           parameterType: NUMBER_INTEGER
         pipelinechannel--params:
+          parameterType: STRING
+        pipelinechannel--positive_label:
           parameterType: STRING
         pipelinechannel--project:
           parameterType: STRING
@@ -423,15 +474,25 @@ components:
           parameterType: STRING
         pipelinechannel--serving_image:
           parameterType: STRING
+        pipelinechannel--slice_tolerance:
+          parameterType: STRING
+        pipelinechannel--slices:
+          parameterType: LIST
+        pipelinechannel--split:
+          parameterType: STRING
         pipelinechannel--target:
           parameterType: STRING
         pipelinechannel--task:
           parameterType: STRING
         pipelinechannel--threshold:
           parameterType: STRING
+        pipelinechannel--thresholds:
+          parameterType: STRING
         pipelinechannel--tolerance:
           parameterType: NUMBER_DOUBLE
         pipelinechannel--trainer:
+          parameterType: STRING
+        pipelinechannel--weight:
           parameterType: STRING
     outputDefinitions:
       parameters:
@@ -611,6 +672,8 @@ components:
                 componentInputParameter: pipelinechannel--canary_percent
               pipelinechannel--checkpoint_root:
                 componentInputParameter: pipelinechannel--checkpoint_root
+              pipelinechannel--command:
+                componentInputParameter: pipelinechannel--command
               pipelinechannel--data:
                 componentInputParameter: pipelinechannel--data
               pipelinechannel--dedicated_endpoint:
@@ -635,8 +698,12 @@ components:
                 componentInputParameter: pipelinechannel--fingerprint-kernels_digest
               pipelinechannel--fingerprint-trainer_digest:
                 componentInputParameter: pipelinechannel--fingerprint-trainer_digest
+              pipelinechannel--higher_is_better:
+                componentInputParameter: pipelinechannel--higher_is_better
               pipelinechannel--holdout:
                 componentInputParameter: pipelinechannel--holdout
+              pipelinechannel--ignore:
+                componentInputParameter: pipelinechannel--ignore
               pipelinechannel--include_examples:
                 componentInputParameter: pipelinechannel--include_examples
               pipelinechannel--include_sources:
@@ -647,10 +714,14 @@ components:
                 componentInputParameter: pipelinechannel--kernels
               pipelinechannel--label:
                 componentInputParameter: pipelinechannel--label
+              pipelinechannel--label_columns:
+                componentInputParameter: pipelinechannel--label_columns
               pipelinechannel--labels:
                 componentInputParameter: pipelinechannel--labels
               pipelinechannel--machine_type:
                 componentInputParameter: pipelinechannel--machine_type
+              pipelinechannel--max_drift:
+                componentInputParameter: pipelinechannel--max_drift
               pipelinechannel--max_replicas:
                 componentInputParameter: pipelinechannel--max_replicas
               pipelinechannel--merge_requests:
@@ -661,6 +732,8 @@ components:
                 componentInputParameter: pipelinechannel--min_replicas
               pipelinechannel--params:
                 componentInputParameter: pipelinechannel--params
+              pipelinechannel--positive_label:
+                componentInputParameter: pipelinechannel--positive_label
               pipelinechannel--project:
                 componentInputParameter: pipelinechannel--project
               pipelinechannel--region:
@@ -687,16 +760,26 @@ components:
                 componentInputParameter: pipelinechannel--serving_account
               pipelinechannel--serving_image:
                 componentInputParameter: pipelinechannel--serving_image
+              pipelinechannel--slice_tolerance:
+                componentInputParameter: pipelinechannel--slice_tolerance
+              pipelinechannel--slices:
+                componentInputParameter: pipelinechannel--slices
+              pipelinechannel--split:
+                componentInputParameter: pipelinechannel--split
               pipelinechannel--target:
                 componentInputParameter: pipelinechannel--target
               pipelinechannel--task:
                 componentInputParameter: pipelinechannel--task
               pipelinechannel--threshold:
                 componentInputParameter: pipelinechannel--threshold
+              pipelinechannel--thresholds:
+                componentInputParameter: pipelinechannel--thresholds
               pipelinechannel--tolerance:
                 componentInputParameter: pipelinechannel--tolerance
               pipelinechannel--trainer:
                 componentInputParameter: pipelinechannel--trainer
+              pipelinechannel--weight:
+                componentInputParameter: pipelinechannel--weight
           taskInfo:
             name: new-inputs
           triggerPolicy:
@@ -758,6 +841,8 @@ components:
           parameterType: NUMBER_INTEGER
         pipelinechannel--checkpoint_root:
           parameterType: STRING
+        pipelinechannel--command:
+          parameterType: STRING
         pipelinechannel--data:
           parameterType: STRING
         pipelinechannel--dedicated_endpoint:
@@ -782,8 +867,12 @@ components:
           parameterType: STRING
         pipelinechannel--fingerprint-trainer_digest:
           parameterType: STRING
+        pipelinechannel--higher_is_better:
+          parameterType: BOOLEAN
         pipelinechannel--holdout:
           parameterType: NUMBER_DOUBLE
+        pipelinechannel--ignore:
+          parameterType: LIST
         pipelinechannel--include_examples:
           parameterType: BOOLEAN
         pipelinechannel--include_sources:
@@ -794,9 +883,13 @@ components:
           parameterType: STRING
         pipelinechannel--label:
           parameterType: STRING
+        pipelinechannel--label_columns:
+          parameterType: LIST
         pipelinechannel--labels:
           parameterType: STRING
         pipelinechannel--machine_type:
+          parameterType: STRING
+        pipelinechannel--max_drift:
           parameterType: STRING
         pipelinechannel--max_replicas:
           parameterType: NUMBER_INTEGER
@@ -807,6 +900,8 @@ components:
         pipelinechannel--min_replicas:
           parameterType: NUMBER_INTEGER
         pipelinechannel--params:
+          parameterType: STRING
+        pipelinechannel--positive_label:
           parameterType: STRING
         pipelinechannel--project:
           parameterType: STRING
@@ -834,15 +929,25 @@ components:
           parameterType: STRING
         pipelinechannel--serving_image:
           parameterType: STRING
+        pipelinechannel--slice_tolerance:
+          parameterType: STRING
+        pipelinechannel--slices:
+          parameterType: LIST
+        pipelinechannel--split:
+          parameterType: STRING
         pipelinechannel--target:
           parameterType: STRING
         pipelinechannel--task:
           parameterType: STRING
         pipelinechannel--threshold:
           parameterType: STRING
+        pipelinechannel--thresholds:
+          parameterType: STRING
         pipelinechannel--tolerance:
           parameterType: NUMBER_DOUBLE
         pipelinechannel--trainer:
+          parameterType: STRING
+        pipelinechannel--weight:
           parameterType: STRING
     outputDefinitions:
       parameters:
@@ -1208,6 +1313,11 @@ components:
             default UTF-8, UTF-16 or Windows-1252, as found.
           isOptional: true
           parameterType: STRING
+        endpoint:
+          defaultValue: opship
+          description: The endpoint's name, and on Vertex AI the model's too.
+          isOptional: true
+          parameterType: STRING
         eval_data:
           defaultValue: ''
           description: An explicit set to score whole, instead of held-out rows.
@@ -1218,6 +1328,24 @@ components:
           description: Its digest from `fingerprint`.
           isOptional: true
           parameterType: STRING
+        higher_is_better:
+          defaultValue: true
+          description: The direction of your own metrics, from `score` or metrics.json.
+            A name that ends in `loss` is always lower.
+          isOptional: true
+          parameterType: BOOLEAN
+        label:
+          defaultValue: ''
+          description: The column to predict. By default the live model's, or else
+            the one named `label`.
+          isOptional: true
+          parameterType: STRING
+        label_columns:
+          defaultValue: []
+          description: Several columns to predict, in place of `label`. The model's
+            outputs are a dict by these names.
+          isOptional: true
+          parameterType: LIST
         live_bundle:
           defaultValue: ''
           description: The live model's bundle from `resolve_live`. Empty for a first
@@ -1235,10 +1363,33 @@ components:
             a regression.
           isOptional: true
           parameterType: STRING
+        positive_label:
+          defaultValue: ''
+          description: The class that `precision`, `recall`, `f1` and `pr_auc` are
+            about.
+          isOptional: true
+          parameterType: STRING
+        slice_tolerance:
+          defaultValue: ''
+          description: How much worse than the live model a release may be on a slice
+            of 30 rows or more. Empty for no limit.
+          isOptional: true
+          parameterType: STRING
+        slices:
+          defaultValue: []
+          description: Columns for each of whose values the models are compared.
+          isOptional: true
+          parameterType: LIST
         threshold:
           defaultValue: ''
           description: The worst value of `metric` that may be released. Empty for
             no limit.
+          isOptional: true
+          parameterType: STRING
+        thresholds:
+          defaultValue: '{}'
+          description: The worst value that may be released, for each of several metrics.
+            It is the text of a JSON object.
           isOptional: true
           parameterType: STRING
         tolerance:
@@ -1250,7 +1401,7 @@ components:
         trainer:
           defaultValue: builtin:digits
           description: The trainer that `train` was given. It is read only if it defines
-            `load_data`.
+            `load_data` or `score`.
           isOptional: true
           parameterType: STRING
         trainer_digest:
@@ -1380,6 +1531,12 @@ components:
           description: Rows in each training step.
           isOptional: true
           parameterType: NUMBER_INTEGER
+        command:
+          defaultValue: ''
+          description: Your own training script, such as `python train.py`, to run
+            in place of `build_model`. There is no shell.
+          isOptional: true
+          parameterType: STRING
         data:
           defaultValue: ''
           description: As for `train`. Empty for none.
@@ -1436,6 +1593,11 @@ components:
             share carries over instead.
           isOptional: true
           parameterType: NUMBER_DOUBLE
+        ignore:
+          defaultValue: []
+          description: Columns to leave out of the features.
+          isOptional: true
+          parameterType: LIST
         include_examples:
           defaultValue: true
           description: Whether the bundle's recorded answers are for real rows. When
@@ -1471,6 +1633,12 @@ components:
             the one named `label`.
           isOptional: true
           parameterType: STRING
+        label_columns:
+          defaultValue: []
+          description: Several columns to predict, in place of `label`. The model's
+            outputs are a dict by these names.
+          isOptional: true
+          parameterType: LIST
         merge_requests:
           defaultValue: true
           description: Whether servers may answer several requests in one call, where
@@ -1502,6 +1670,13 @@ components:
             in which rows are held out.
           isOptional: true
           parameterType: NUMBER_INTEGER
+        split:
+          defaultValue: ''
+          description: 'Which rows are held out: `time:COLUMN` the latest, `group:COLUMN`
+            whole groups, `rows` any, by their content. By default the live model''s
+            rule, or else `rows`.'
+          isOptional: true
+          parameterType: STRING
         tags:
           defaultValue: []
           description: The tags of the graph to import, for a SavedModel that has
@@ -1517,6 +1692,11 @@ components:
         trainer:
           defaultValue: ''
           description: As for `train`. Empty for none.
+          isOptional: true
+          parameterType: STRING
+        weight:
+          defaultValue: ''
+          description: The column that holds each row's weight in the loss.
           isOptional: true
           parameterType: STRING
     outputDefinitions:
@@ -1559,6 +1739,12 @@ components:
         inputs_digest:
           description: The digest of everything that a model would be made from, from
             `fingerprint`.
+          parameterType: STRING
+        max_drift:
+          defaultValue: ''
+          description: Stop before training if a column has moved further than this,
+            from 0 to 1, from the live model's data.
+          isOptional: true
           parameterType: STRING
         project:
           defaultValue: ''
@@ -1644,6 +1830,12 @@ components:
             its last checkpoint. opship's commands choose one.
           isOptional: true
           parameterType: STRING
+        command:
+          defaultValue: ''
+          description: Your own training script, such as `python train.py`, to run
+            in place of `build_model`. There is no shell.
+          isOptional: true
+          parameterType: STRING
         data:
           defaultValue: builtin:digits
           description: A file, folder or glob of CSV, TSV, JSON Lines, .xlsx, Parquet,
@@ -1668,7 +1860,7 @@ components:
         eval_data:
           defaultValue: ''
           description: The explicit evaluation set, if there is one. Then no rows
-            are held out. It is not read here.
+            are held out. It is read only to check it.
           isOptional: true
           parameterType: STRING
         holdout:
@@ -1677,10 +1869,27 @@ components:
             share carries over instead.
           isOptional: true
           parameterType: NUMBER_DOUBLE
+        ignore:
+          defaultValue: []
+          description: Columns to leave out of the features.
+          isOptional: true
+          parameterType: LIST
         label:
           defaultValue: ''
           description: The column to predict. By default the live model's, or else
             the one named `label`.
+          isOptional: true
+          parameterType: STRING
+        label_columns:
+          defaultValue: []
+          description: Several columns to predict, in place of `label`. The model's
+            outputs are a dict by these names.
+          isOptional: true
+          parameterType: LIST
+        max_drift:
+          defaultValue: ''
+          description: Stop before training if a column has moved further than this,
+            from 0 to 1, from the live model's data.
           isOptional: true
           parameterType: STRING
         params:
@@ -1701,6 +1910,13 @@ components:
             in which rows are held out.
           isOptional: true
           parameterType: NUMBER_INTEGER
+        split:
+          defaultValue: ''
+          description: 'Which rows are held out: `time:COLUMN` the latest, `group:COLUMN`
+            whole groups, `rows` any, by their content. By default the live model''s
+            rule, or else `rows`.'
+          isOptional: true
+          parameterType: STRING
         task:
           defaultValue: auto
           description: '`classification`, `regression`, or `auto` to tell from the
@@ -1709,8 +1925,8 @@ components:
           parameterType: STRING
         trainer:
           defaultValue: builtin:digits
-          description: The .py file that defines `build_model`, or a folder with a
-            model.py.
+          description: The .py file that defines `build_model`, a folder with a model.py,
+            or the folder in which `command` runs.
           isOptional: true
           parameterType: STRING
         trainer_digest:
@@ -1724,6 +1940,11 @@ components:
         warm_start_digest:
           defaultValue: ''
           description: That bundle's digest.
+          isOptional: true
+          parameterType: STRING
+        weight:
+          defaultValue: ''
+          description: The column that holds each row's weight in the loss.
           isOptional: true
           parameterType: STRING
     outputDefinitions:
@@ -1981,43 +2202,62 @@ deploymentSpec:
           \ str = '',\n    threshold: str = '',\n    tolerance: float = 0.0,\n   \
           \ baseline: str = 'live',\n    live_bundle: str = '',\n    live_digest:\
           \ str = '',\n    dataset: Optional[Input[Dataset]] = None,\n    *,\n   \
-          \ encoding: str = '',\n    allow_less_data: bool = False,\n) -> NamedTuple('Outputs',\
-          \ [('approved', bool), ('reason', str), ('scores', str)]):\n    \"\"\"Score\
-          \ a bundle and the live one on the same held-out rows, and decide whether\
-          \ to release it.\n\n    Args:\n        bundle: The bundle from `export_model`.\n\
-          \        bundle_digest: Its digest, from `validate_model`.\n        data_digest:\
-          \ The data's digest from `fingerprint`. Pass an empty one with `dataset`.\n\
-          \        trainer_digest: The trainer's digest from `fingerprint`.\n    \
-          \    metrics: Every metric of the bundle, and the live model's with the\
-          \ prefix `live_`.\n        confusion_matrix: Rows by true and predicted\
-          \ class. Empty for a regression.\n        report: One self-contained page\
-          \ with the verdict, training curves and per-class results.\n        data:\
-          \ The data that `train` was given. Its held-out rows are scored.\n     \
-          \   trainer: The trainer that `train` was given. It is read only if it defines\
-          \ `load_data`.\n        eval_data: An explicit set to score whole, instead\
+          \ endpoint: str = 'opship',\n    encoding: str = '',\n    label: str = '',\n\
+          \    label_columns: list[str] = [],\n    thresholds: str = '{}',\n    higher_is_better:\
+          \ bool = True,\n    positive_label: str = '',\n    slices: list[str] = [],\n\
+          \    slice_tolerance: str = '',\n    allow_less_data: bool = False,\n) ->\
+          \ NamedTuple('Outputs', [('approved', bool), ('reason', str), ('scores',\
+          \ str)]):\n    \"\"\"Score a bundle and the live one on the same held-out\
+          \ rows, and decide whether to release it.\n\n    A bundle that `train` did\
+          \ not fit is scored on `eval_data` by the trainer's `score`, or else judged\
+          \ by the\n    metrics.json that stood in its SavedModel's folder.\n\n  \
+          \  Args:\n        bundle: The bundle from `export_model`.\n        bundle_digest:\
+          \ Its digest, from `validate_model`.\n        data_digest: The data's digest\
+          \ from `fingerprint`. Pass an empty one with `dataset`.\n        trainer_digest:\
+          \ The trainer's digest from `fingerprint`.\n        metrics: Every metric\
+          \ of the bundle, and the live model's with the prefix `live_`.\n       \
+          \ confusion_matrix: Rows by true and predicted class, and the ROC and precision-recall\
+          \ curves, of the first label.\n        report: One self-contained page with\
+          \ the verdict, training curves and per-class results.\n        data: The\
+          \ data that `train` was given. Its held-out rows are scored.\n        trainer:\
+          \ The trainer that `train` was given. It is read only if it defines `load_data`\
+          \ or `score`.\n        eval_data: An explicit set to score whole, instead\
           \ of held-out rows.\n        eval_data_digest: Its digest from `fingerprint`.\n\
           \        live_bundle: The live model's bundle from `resolve_live`. Empty\
           \ for a first release.\n        live_digest: That bundle's digest.\n   \
           \     dataset: An earlier step's output, to read instead of `data`.\n  \
-          \      encoding: The encoding of text files of data, such as `shift_jis`.\
-          \ By default UTF-8, UTF-16 or Windows-1252, as found.\n        baseline:\
+          \      endpoint: The endpoint's name, and on Vertex AI the model's too.\n\
+          \        encoding: The encoding of text files of data, such as `shift_jis`.\
+          \ By default UTF-8, UTF-16 or Windows-1252, as found.\n        label: The\
+          \ column to predict. By default the live model's, or else the one named\
+          \ `label`.\n        label_columns: Several columns to predict, in place\
+          \ of `label`. The model's outputs are a dict by these names.\n        baseline:\
           \ `live` holds a new model to the live one's score, features and classes;\
           \ `none` does not.\n        metric: The metric that decides. By default\
           \ `accuracy`, or `rmse` for a regression.\n        threshold: The worst\
           \ value of `metric` that may be released. Empty for no limit.\n        tolerance:\
           \ How much worse than the live model a release may be, in the metric's units.\n\
-          \        allow_less_data: Release a model even though its data has lost\
-          \ a class, or more than half of the live model's rows.\n\n    Returns:\n\
-          \        approved: Whether the bundle should be released.\n        reason:\
-          \ Why, or why not.\n        scores: The bundle's metrics as a JSON object,\
-          \ the deciding one first.\n    \"\"\"\n    from opship.components.runtime\
-          \ import run_task\n\n    return run_task('evaluate_model', bundle=bundle,\
-          \ bundle_digest=bundle_digest, data_digest=data_digest, trainer_digest=trainer_digest,\
+          \        thresholds: The worst value that may be released, for each of several\
+          \ metrics. It is the text of a JSON object.\n        higher_is_better: The\
+          \ direction of your own metrics, from `score` or metrics.json. A name that\
+          \ ends in `loss` is always lower.\n        positive_label: The class that\
+          \ `precision`, `recall`, `f1` and `pr_auc` are about.\n        slices: Columns\
+          \ for each of whose values the models are compared.\n        slice_tolerance:\
+          \ How much worse than the live model a release may be on a slice of 30 rows\
+          \ or more. Empty for no limit.\n        allow_less_data: Release a model\
+          \ even though its data has lost a class, or more than half of the live model's\
+          \ rows.\n\n    Returns:\n        approved: Whether the bundle should be\
+          \ released.\n        reason: Why, or why not.\n        scores: The bundle's\
+          \ metrics as a JSON object, the deciding one first.\n    \"\"\"\n    from\
+          \ opship.components.runtime import run_task\n\n    return run_task('evaluate_model',\
+          \ bundle=bundle, bundle_digest=bundle_digest, data_digest=data_digest, trainer_digest=trainer_digest,\
           \ metrics=metrics, confusion_matrix=confusion_matrix, report=report, eval_data_digest=eval_data_digest,\
-          \ live_bundle=live_bundle, live_digest=live_digest, dataset=dataset, trainer=trainer,\
-          \ data=data, eval_data=eval_data, encoding=encoding, baseline=baseline,\
-          \ metric=metric, threshold=threshold, tolerance=tolerance, allow_less_data=allow_less_data)\n\
-          \n"
+          \ live_bundle=live_bundle, live_digest=live_digest, dataset=dataset, endpoint=endpoint,\
+          \ trainer=trainer, data=data, eval_data=eval_data, encoding=encoding, label=label,\
+          \ label_columns=label_columns, baseline=baseline, metric=metric, threshold=threshold,\
+          \ tolerance=tolerance, thresholds=thresholds, higher_is_better=higher_is_better,\
+          \ positive_label=positive_label, slices=slices, slice_tolerance=slice_tolerance,\
+          \ allow_less_data=allow_less_data)\n\n"
         image: opship-tasks:0.2.0
     exec-export-model:
       container:
@@ -2099,17 +2339,19 @@ deploymentSpec:
           \ Optional[Input[Artifact]] = None,\n    dataset: Optional[Input[Dataset]]\
           \ = None,\n    source: Optional[Input[Artifact]] = None,\n    model: Optional[Input[Model]]\
           \ = None,\n    bundle: Optional[Input[Model]] = None,\n    *,\n    encoding:\
-          \ str = '',\n    merge_requests: bool = True,\n) -> NamedTuple('Outputs',\
-          \ [('kernels_digest', str), ('trainer_digest', str), ('data_digest', str),\
-          \ ('eval_data_digest', str), ('graph_digest', str), ('bundle_digest', str),\
-          \ ('inputs_digest', str)]):\n    \"\"\"Digests the contents of a run's inputs,\
-          \ because KFP's cache never looks inside a file.\n\n    Switch caching off\
-          \ for this task: `.set_caching_options(False)`. Give it what you give the\
-          \ later steps. The\n    digests also cover opship's own code, the compiler\
-          \ and every installed package.\n\n    Args:\n        trainer: As for `train`.\
-          \ Empty for none.\n        data: As for `train`. Empty for none.\n     \
-          \   extra: Any other text that shapes the model, such as the settings of\
-          \ a training step of your own.\n        pipeline_root: Pass `dsl.PIPELINE_ROOT_PLACEHOLDER`,\
+          \ str = '',\n    label_columns: list[str] = [],\n    command: str = '',\n\
+          \    ignore: list[str] = [],\n    weight: str = '',\n    split: str = '',\n\
+          \    merge_requests: bool = True,\n) -> NamedTuple('Outputs', [('kernels_digest',\
+          \ str), ('trainer_digest', str), ('data_digest', str), ('eval_data_digest',\
+          \ str), ('graph_digest', str), ('bundle_digest', str), ('inputs_digest',\
+          \ str)]):\n    \"\"\"Digests the contents of a run's inputs, because KFP's\
+          \ cache never looks inside a file.\n\n    Switch caching off for this task:\
+          \ `.set_caching_options(False)`. Give it what you give the later steps.\
+          \ The\n    digests also cover opship's own code, the compiler and every\
+          \ installed package.\n\n    Args:\n        trainer: As for `train`. Empty\
+          \ for none.\n        data: As for `train`. Empty for none.\n        extra:\
+          \ Any other text that shapes the model, such as the settings of a training\
+          \ step of your own.\n        pipeline_root: Pass `dsl.PIPELINE_ROOT_PLACEHOLDER`,\
           \ and steps run again once their cached artifacts in Cloud\n           \
           \ Storage may have expired.\n        sources: An artifact in place of `kernels`.\n\
           \        dataset: An artifact in place of `data`.\n        source: An artifact\
@@ -2123,17 +2365,25 @@ deploymentSpec:
           \ are held out of `data`.\n        encoding: The encoding of text files\
           \ of data, such as `shift_jis`. By default UTF-8, UTF-16 or Windows-1252,\
           \ as found.\n        label: The column to predict. By default the live model's,\
-          \ or else the one named `label`.\n        task: `classification`, `regression`,\
-          \ or `auto` to tell from the labels and the model's loss.\n        epochs:\
-          \ Passes over the training rows.\n        batch_size: Rows in each training\
-          \ step.\n        seed: Seeds the weights and the order of the rows. It has\
-          \ no say in which rows are held out.\n        params: Your own settings,\
-          \ which reach `build_model` and `fit` as a dict. It is the text of a JSON\
-          \ object.\n        holdout: The share of rows kept back for evaluation.\
-          \ A live model's share carries over instead.\n        include_sources: Whether\
-          \ the bundle carries the C++ sources, which rebuilding it for a newer TensorFlow\
-          \ needs.\n        include_examples: Whether the bundle's recorded answers\
-          \ are for real rows. When false, they are for generated ones.\n        merge_requests:\
+          \ or else the one named `label`.\n        label_columns: Several columns\
+          \ to predict, in place of `label`. The model's outputs are a dict by these\
+          \ names.\n        command: Your own training script, such as `python train.py`,\
+          \ to run in place of `build_model`. There is no shell.\n        ignore:\
+          \ Columns to leave out of the features.\n        weight: The column that\
+          \ holds each row's weight in the loss.\n        task: `classification`,\
+          \ `regression`, or `auto` to tell from the labels and the model's loss.\n\
+          \        epochs: Passes over the training rows.\n        batch_size: Rows\
+          \ in each training step.\n        seed: Seeds the weights and the order\
+          \ of the rows. It has no say in which rows are held out.\n        params:\
+          \ Your own settings, which reach `build_model` and `fit` as a dict. It is\
+          \ the text of a JSON object.\n        holdout: The share of rows kept back\
+          \ for evaluation. A live model's share carries over instead.\n        split:\
+          \ Which rows are held out: `time:COLUMN` the latest, `group:COLUMN` whole\
+          \ groups, `rows` any, by their content. By default the live model's rule,\
+          \ or else `rows`.\n        include_sources: Whether the bundle carries the\
+          \ C++ sources, which rebuilding it for a newer TensorFlow needs.\n     \
+          \   include_examples: Whether the bundle's recorded answers are for real\
+          \ rows. When false, they are for generated ones.\n        merge_requests:\
           \ Whether servers may answer several requests in one call, where the graph\
           \ shows that rows are independent.\n        graph: A TensorFlow 1 frozen\
           \ graph, checkpoint or SavedModel, perhaps in an archive.\n        examples:\
@@ -2155,10 +2405,12 @@ deploymentSpec:
           \ data=data, extra=extra, pipeline_root=pipeline_root, sources=sources,\
           \ dataset=dataset, source=source, model=model, bundle=bundle, kernels=kernels,\
           \ kernel_options=kernel_options, eval_data=eval_data, encoding=encoding,\
-          \ label=label, task=task, epochs=epochs, batch_size=batch_size, seed=seed,\
-          \ params=params, holdout=holdout, include_sources=include_sources, include_examples=include_examples,\
-          \ merge_requests=merge_requests, graph=graph, examples=examples, inputs=inputs,\
-          \ outputs=outputs, feeds=feeds, freeze=freeze, tags=tags)\n\n"
+          \ label=label, label_columns=label_columns, command=command, ignore=ignore,\
+          \ weight=weight, task=task, epochs=epochs, batch_size=batch_size, seed=seed,\
+          \ params=params, holdout=holdout, split=split, include_sources=include_sources,\
+          \ include_examples=include_examples, merge_requests=merge_requests, graph=graph,\
+          \ examples=examples, inputs=inputs, outputs=outputs, feeds=feeds, freeze=freeze,\
+          \ tags=tags)\n\n"
         image: opship-tasks:0.2.0
     exec-resolve-live:
       container:
@@ -2183,36 +2435,38 @@ deploymentSpec:
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
           \ *\n\ndef resolve_live(\n    target: str,\n    endpoint: str,\n    release_root:\
           \ str,\n    inputs_digest: str,\n    project: str = '',\n    region: str\
-          \ = '',\n    warm_start: bool = False,\n    baseline: str = 'live',\n) ->\
-          \ NamedTuple('Outputs', [('is_new', bool), ('version', str), ('bundle',\
-          \ str), ('bundle_digest', str), ('warm_start_bundle', str), ('warm_start_digest',\
-          \ str), ('schema', str)]):\n    \"\"\"Finds the live version of an endpoint,\
-          \ and whether these inputs have been released before.\n\n    Switch caching\
-          \ off for this task: `.set_caching_options(False)`.\n\n    Args:\n     \
-          \   endpoint: The endpoint's name.\n        release_root: The local registry's\
-          \ folder, or for `vertex` the gs:// folder of the released bundles.\n  \
-          \      inputs_digest: The digest of everything that a model would be made\
-          \ from, from `fingerprint`.\n        target: `local` or `vertex`. `opship\
-          \ run` passes `local`. `submit` and `schedule` pass `vertex`, because a\
-          \ remote task's disk vanishes with it.\n        project: The Google Cloud\
+          \ = '',\n    warm_start: bool = False,\n    baseline: str = 'live',\n  \
+          \  *,\n    max_drift: str = '',\n) -> NamedTuple('Outputs', [('is_new',\
+          \ bool), ('version', str), ('bundle', str), ('bundle_digest', str), ('warm_start_bundle',\
+          \ str), ('warm_start_digest', str), ('schema', str)]):\n    \"\"\"Finds\
+          \ the live version of an endpoint, and whether these inputs have been released\
+          \ before.\n\n    Switch caching off for this task: `.set_caching_options(False)`.\n\
+          \n    Args:\n        endpoint: The endpoint's name.\n        release_root:\
+          \ The local registry's folder, or for `vertex` the gs:// folder of the released\
+          \ bundles.\n        inputs_digest: The digest of everything that a model\
+          \ would be made from, from `fingerprint`.\n        target: `local` or `vertex`.\
+          \ `opship run` passes `local`. `submit` and `schedule` pass `vertex`, because\
+          \ a remote task's disk vanishes with it.\n        project: The Google Cloud\
           \ project. opship's commands pass the one under [vertex].\n        region:\
           \ The Vertex AI region, such as us-central1. opship's commands pass the\
-          \ one under [vertex].\n        warm_start: Begin from the live model's weights\
-          \ and resource state.\n        baseline: `live` holds a new model to the\
-          \ live one's score, features and classes; `none` does not.\n\n    Returns:\n\
-          \        is_new: False when the live version, or a withdrawn one, came from\
-          \ these inputs.\n        version: The live version's id. This and the outputs\
-          \ below are empty when nothing is live.\n        bundle: Where its bundle\
-          \ is.\n        bundle_digest: That bundle's digest.\n        warm_start_bundle:\
-          \ The same as `bundle` with `warm_start`, and otherwise empty.\n       \
-          \ warm_start_digest: The same as `bundle_digest` with `warm_start`, and\
-          \ otherwise empty.\n        schema: The live model's task, label, features,\
-          \ classes and split rule as JSON. Empty with `baseline=none`.\n        \
-          \    One over 96 KiB is stored under `release_root`, and given as `{\"location\"\
-          : ...}`.\n    \"\"\"\n    from opship.components.runtime import run_task\n\
-          \n    return run_task('resolve_live', endpoint=endpoint, release_root=release_root,\
-          \ inputs_digest=inputs_digest, target=target, project=project, region=region,\
-          \ warm_start=warm_start, baseline=baseline)\n\n"
+          \ one under [vertex].\n        max_drift: Stop before training if a column\
+          \ has moved further than this, from 0 to 1, from the live model's data.\n\
+          \        warm_start: Begin from the live model's weights and resource state.\n\
+          \        baseline: `live` holds a new model to the live one's score, features\
+          \ and classes; `none` does not.\n\n    Returns:\n        is_new: False when\
+          \ the live version, or a withdrawn one, came from these inputs.\n      \
+          \  version: The live version's id. This and the outputs below are empty\
+          \ when nothing is live.\n        bundle: Where its bundle is.\n        bundle_digest:\
+          \ That bundle's digest.\n        warm_start_bundle: The same as `bundle`\
+          \ with `warm_start`, and otherwise empty.\n        warm_start_digest: The\
+          \ same as `bundle_digest` with `warm_start`, and otherwise empty.\n    \
+          \    schema: The live model's task, label, features, classes and split rule\
+          \ as JSON. Empty with `baseline=none`.\n            One over 96 KiB is stored\
+          \ under `release_root`, and given as `{\"location\": ...}`.\n    \"\"\"\n\
+          \    from opship.components.runtime import run_task\n\n    return run_task('resolve_live',\
+          \ endpoint=endpoint, release_root=release_root, inputs_digest=inputs_digest,\
+          \ target=target, project=project, region=region, max_drift=max_drift, warm_start=warm_start,\
+          \ baseline=baseline)\n\n"
         image: opship-tasks:0.2.0
     exec-train:
       container:
@@ -2243,41 +2497,54 @@ deploymentSpec:
           \ = 0.2,\n    eval_data: str = '',\n    schema: str = '',\n    warm_start_bundle:\
           \ str = '',\n    warm_start_digest: str = '',\n    checkpoint_root: str\
           \ = '',\n    dataset: Optional[Input[Dataset]] = None,\n    *,\n    encoding:\
-          \ str = '',\n) -> None:\n    \"\"\"Fit a Keras model that may use custom\
-          \ ops, and write it as a SavedModel.\n\n    Args:\n        libraries: The\
-          \ op libraries from `build_kernels`. Their wrappers reach `build_model`\
-          \ as `ops`.\n        trainer_digest: The trainer's digest from `fingerprint`.\n\
-          \        data_digest: The data's digest from `fingerprint`. Pass an empty\
-          \ one with `dataset`.\n        model: The SavedModel, with its Keras weights,\
-          \ training history and example answers, for `export_model`.\n        eval_data:\
-          \ The explicit evaluation set, if there is one. Then no rows are held out.\
-          \ It is not read here.\n        schema: The live model's features, classes\
-          \ and split rule from `resolve_live`, which the new model keeps.\n     \
-          \   warm_start_bundle: A bundle whose weights and resource state training\
-          \ begins from.\n        warm_start_digest: That bundle's digest.\n     \
-          \   dataset: An earlier step's output, to read instead of `data`.\n    \
-          \    trainer: The .py file that defines `build_model`, or a folder with\
-          \ a model.py.\n        data: A file, folder or glob of CSV, TSV, JSON Lines,\
-          \ .xlsx, Parquet, NPZ, TFRecord or images by class.\n        encoding: The\
-          \ encoding of text files of data, such as `shift_jis`. By default UTF-8,\
-          \ UTF-16 or Windows-1252, as found.\n        label: The column to predict.\
-          \ By default the live model's, or else the one named `label`.\n        task:\
-          \ `classification`, `regression`, or `auto` to tell from the labels and\
-          \ the model's loss.\n        epochs: Passes over the training rows.\n  \
-          \      batch_size: Rows in each training step.\n        seed: Seeds the\
-          \ weights and the order of the rows. It has no say in which rows are held\
-          \ out.\n        params: Your own settings, which reach `build_model` and\
-          \ `fit` as a dict. It is the text of a JSON object.\n        holdout: The\
-          \ share of rows kept back for evaluation. A live model's share carries over\
-          \ instead.\n        checkpoint_root: A folder that outlives the task, where\
-          \ a retried `train` finds its last checkpoint. opship's commands choose\
-          \ one.\n    \"\"\"\n    from opship.components.runtime import run_task\n\
-          \n    return run_task('train', libraries=libraries, trainer_digest=trainer_digest,\
+          \ str = '',\n    label_columns: list[str] = [],\n    command: str = '',\n\
+          \    ignore: list[str] = [],\n    weight: str = '',\n    split: str = '',\n\
+          \    max_drift: str = '',\n) -> None:\n    \"\"\"Fit a Keras model that\
+          \ may use custom ops, and write it as a SavedModel.\n\n    Args:\n     \
+          \   libraries: The op libraries from `build_kernels`. Their wrappers reach\
+          \ `build_model` as `ops`.\n        trainer_digest: The trainer's digest\
+          \ from `fingerprint`.\n        data_digest: The data's digest from `fingerprint`.\
+          \ Pass an empty one with `dataset`.\n        model: The SavedModel, with\
+          \ its Keras weights, training history and example answers, for `export_model`.\n\
+          \        eval_data: The explicit evaluation set, if there is one. Then no\
+          \ rows are held out. It is read only to check it.\n        schema: The live\
+          \ model's features, classes and split rule from `resolve_live`, which the\
+          \ new model keeps.\n        warm_start_bundle: A bundle whose weights and\
+          \ resource state training begins from.\n        warm_start_digest: That\
+          \ bundle's digest.\n        dataset: An earlier step's output, to read instead\
+          \ of `data`.\n        trainer: The .py file that defines `build_model`,\
+          \ a folder with a model.py, or the folder in which `command` runs.\n   \
+          \     data: A file, folder or glob of CSV, TSV, JSON Lines, .xlsx, Parquet,\
+          \ NPZ, TFRecord or images by class.\n        encoding: The encoding of text\
+          \ files of data, such as `shift_jis`. By default UTF-8, UTF-16 or Windows-1252,\
+          \ as found.\n        label: The column to predict. By default the live model's,\
+          \ or else the one named `label`.\n        label_columns: Several columns\
+          \ to predict, in place of `label`. The model's outputs are a dict by these\
+          \ names.\n        command: Your own training script, such as `python train.py`,\
+          \ to run in place of `build_model`. There is no shell.\n        ignore:\
+          \ Columns to leave out of the features.\n        weight: The column that\
+          \ holds each row's weight in the loss.\n        task: `classification`,\
+          \ `regression`, or `auto` to tell from the labels and the model's loss.\n\
+          \        epochs: Passes over the training rows.\n        batch_size: Rows\
+          \ in each training step.\n        seed: Seeds the weights and the order\
+          \ of the rows. It has no say in which rows are held out.\n        params:\
+          \ Your own settings, which reach `build_model` and `fit` as a dict. It is\
+          \ the text of a JSON object.\n        holdout: The share of rows kept back\
+          \ for evaluation. A live model's share carries over instead.\n        split:\
+          \ Which rows are held out: `time:COLUMN` the latest, `group:COLUMN` whole\
+          \ groups, `rows` any, by their content. By default the live model's rule,\
+          \ or else `rows`.\n        max_drift: Stop before training if a column has\
+          \ moved further than this, from 0 to 1, from the live model's data.\n  \
+          \      checkpoint_root: A folder that outlives the task, where a retried\
+          \ `train` finds its last checkpoint. opship's commands choose one.\n   \
+          \ \"\"\"\n    from opship.components.runtime import run_task\n\n    return\
+          \ run_task('train', libraries=libraries, trainer_digest=trainer_digest,\
           \ data_digest=data_digest, model=model, schema=schema, warm_start_bundle=warm_start_bundle,\
           \ warm_start_digest=warm_start_digest, dataset=dataset, trainer=trainer,\
-          \ data=data, eval_data=eval_data, encoding=encoding, label=label, task=task,\
-          \ epochs=epochs, batch_size=batch_size, seed=seed, params=params, holdout=holdout,\
-          \ checkpoint_root=checkpoint_root)\n\n"
+          \ data=data, eval_data=eval_data, encoding=encoding, label=label, label_columns=label_columns,\
+          \ command=command, ignore=ignore, weight=weight, task=task, epochs=epochs,\
+          \ batch_size=batch_size, seed=seed, params=params, holdout=holdout, split=split,\
+          \ max_drift=max_drift, checkpoint_root=checkpoint_root)\n\n"
         image: opship-tasks:0.2.0
     exec-validate-model:
       container:
@@ -2359,6 +2626,8 @@ root:
               componentInputParameter: canary_percent
             pipelinechannel--checkpoint_root:
               componentInputParameter: checkpoint_root
+            pipelinechannel--command:
+              componentInputParameter: command
             pipelinechannel--data:
               componentInputParameter: data
             pipelinechannel--dedicated_endpoint:
@@ -2393,8 +2662,12 @@ root:
               taskOutputParameter:
                 outputParameterKey: trainer_digest
                 producerTask: fingerprint
+            pipelinechannel--higher_is_better:
+              componentInputParameter: higher_is_better
             pipelinechannel--holdout:
               componentInputParameter: holdout
+            pipelinechannel--ignore:
+              componentInputParameter: ignore
             pipelinechannel--include_examples:
               componentInputParameter: include_examples
             pipelinechannel--include_sources:
@@ -2405,10 +2678,14 @@ root:
               componentInputParameter: kernels
             pipelinechannel--label:
               componentInputParameter: label
+            pipelinechannel--label_columns:
+              componentInputParameter: label_columns
             pipelinechannel--labels:
               componentInputParameter: labels
             pipelinechannel--machine_type:
               componentInputParameter: machine_type
+            pipelinechannel--max_drift:
+              componentInputParameter: max_drift
             pipelinechannel--max_replicas:
               componentInputParameter: max_replicas
             pipelinechannel--merge_requests:
@@ -2419,6 +2696,8 @@ root:
               componentInputParameter: min_replicas
             pipelinechannel--params:
               componentInputParameter: params
+            pipelinechannel--positive_label:
+              componentInputParameter: positive_label
             pipelinechannel--project:
               componentInputParameter: project
             pipelinechannel--region:
@@ -2459,16 +2738,26 @@ root:
               componentInputParameter: serving_account
             pipelinechannel--serving_image:
               componentInputParameter: serving_image
+            pipelinechannel--slice_tolerance:
+              componentInputParameter: slice_tolerance
+            pipelinechannel--slices:
+              componentInputParameter: slices
+            pipelinechannel--split:
+              componentInputParameter: split
             pipelinechannel--target:
               componentInputParameter: target
             pipelinechannel--task:
               componentInputParameter: task
             pipelinechannel--threshold:
               componentInputParameter: threshold
+            pipelinechannel--thresholds:
+              componentInputParameter: thresholds
             pipelinechannel--tolerance:
               componentInputParameter: tolerance
             pipelinechannel--trainer:
               componentInputParameter: trainer
+            pipelinechannel--weight:
+              componentInputParameter: weight
         taskInfo:
           name: condition-branches-1
       fingerprint:
@@ -2479,6 +2768,8 @@ root:
           parameters:
             batch_size:
               componentInputParameter: batch_size
+            command:
+              componentInputParameter: command
             data:
               componentInputParameter: data
             encoding:
@@ -2489,6 +2780,8 @@ root:
               componentInputParameter: eval_data
             holdout:
               componentInputParameter: holdout
+            ignore:
+              componentInputParameter: ignore
             include_examples:
               componentInputParameter: include_examples
             include_sources:
@@ -2499,6 +2792,8 @@ root:
               componentInputParameter: kernels
             label:
               componentInputParameter: label
+            label_columns:
+              componentInputParameter: label_columns
             merge_requests:
               componentInputParameter: merge_requests
             params:
@@ -2508,10 +2803,14 @@ root:
                 constant: '{{$.pipeline_root}}'
             seed:
               componentInputParameter: seed
+            split:
+              componentInputParameter: split
             task:
               componentInputParameter: task
             trainer:
               componentInputParameter: trainer
+            weight:
+              componentInputParameter: weight
         taskInfo:
           name: fingerprint
       resolve-live:
@@ -2530,6 +2829,8 @@ root:
               taskOutputParameter:
                 outputParameterKey: inputs_digest
                 producerTask: fingerprint
+            max_drift:
+              componentInputParameter: max_drift
             project:
               componentInputParameter: project
             region:
@@ -2579,6 +2880,12 @@ root:
           its last checkpoint. opship's commands choose one.
         isOptional: true
         parameterType: STRING
+      command:
+        defaultValue: ''
+        description: Your own training script, such as `python train.py`, to run in
+          place of `build_model`. There is no shell.
+        isOptional: true
+        parameterType: STRING
       data:
         defaultValue: builtin:digits
         description: A file, folder or glob of CSV, TSV, JSON Lines, .xlsx, Parquet,
@@ -2618,12 +2925,23 @@ root:
         description: Rows to evaluate on. With them, no rows are held out of `data`.
         isOptional: true
         parameterType: STRING
+      higher_is_better:
+        defaultValue: true
+        description: The direction of your own metrics, from `score` or metrics.json.
+          A name that ends in `loss` is always lower.
+        isOptional: true
+        parameterType: BOOLEAN
       holdout:
         defaultValue: 0.2
         description: The share of rows kept back for evaluation. A live model's share
           carries over instead.
         isOptional: true
         parameterType: NUMBER_DOUBLE
+      ignore:
+        defaultValue: []
+        description: Columns to leave out of the features.
+        isOptional: true
+        parameterType: LIST
       include_examples:
         defaultValue: true
         description: Whether the bundle's recorded answers are for real rows. When
@@ -2654,6 +2972,12 @@ root:
           one named `label`.
         isOptional: true
         parameterType: STRING
+      label_columns:
+        defaultValue: []
+        description: Several columns to predict, in place of `label`. The model's
+          outputs are a dict by these names.
+        isOptional: true
+        parameterType: LIST
       labels:
         defaultValue: '{}'
         description: Labels for the endpoint and for new versions.
@@ -2662,6 +2986,12 @@ root:
       machine_type:
         defaultValue: n1-standard-2
         description: The machine that each replica runs on.
+        isOptional: true
+        parameterType: STRING
+      max_drift:
+        defaultValue: ''
+        description: Stop before training if a column has moved further than this,
+          from 0 to 1, from the live model's data.
         isOptional: true
         parameterType: STRING
       max_replicas:
@@ -2689,6 +3019,11 @@ root:
       params:
         defaultValue: '{}'
         description: Your own settings, which reach `build_model` and `fit` as a dict.
+        isOptional: true
+        parameterType: STRING
+      positive_label:
+        defaultValue: ''
+        description: The class that `precision`, `recall`, `f1` and `pr_auc` are about.
         isOptional: true
         parameterType: STRING
       project:
@@ -2728,6 +3063,24 @@ root:
           --push` recorded.
         isOptional: true
         parameterType: STRING
+      slice_tolerance:
+        defaultValue: ''
+        description: How much worse than the live model a release may be on a slice
+          of 30 rows or more. Empty for no limit.
+        isOptional: true
+        parameterType: STRING
+      slices:
+        defaultValue: []
+        description: Columns for each of whose values the models are compared.
+        isOptional: true
+        parameterType: LIST
+      split:
+        defaultValue: ''
+        description: 'Which rows are held out: `time:COLUMN` the latest, `group:COLUMN`
+          whole groups, `rows` any, by their content. By default the live model''s
+          rule, or else `rows`.'
+        isOptional: true
+        parameterType: STRING
       target:
         description: '`local` or `vertex`. `opship run` passes `local`. `submit` and
           `schedule` pass `vertex`, because a remote task''s disk vanishes with it.'
@@ -2744,6 +3097,11 @@ root:
           limit.
         isOptional: true
         parameterType: STRING
+      thresholds:
+        defaultValue: '{}'
+        description: The worst value that may be released, for each of several metrics.
+        isOptional: true
+        parameterType: STRING
       tolerance:
         defaultValue: 0.0
         description: How much worse than the live model a release may be, in the metric's
@@ -2752,7 +3110,8 @@ root:
         parameterType: NUMBER_DOUBLE
       trainer:
         defaultValue: builtin:digits
-        description: The .py file that defines `build_model`, or a folder with a model.py.
+        description: The .py file that defines `build_model`, a folder with a model.py,
+          or the folder in which `command` runs.
         isOptional: true
         parameterType: STRING
       warm_start:
@@ -2760,6 +3119,11 @@ root:
         description: Begin from the live model's weights and resource state.
         isOptional: true
         parameterType: BOOLEAN
+      weight:
+        defaultValue: ''
+        description: The column that holds each row's weight in the loss.
+        isOptional: true
+        parameterType: STRING
   outputDefinitions:
     parameters:
       bundle:

@@ -11,7 +11,7 @@ from opship.release.versions import Version
 
 
 def read_manifest(version: Version) -> BundleManifest:
-    return BundleManifest.parse(_read(version, BundleManifest.FILE, version.digest), version.bundle)
+    return BundleManifest.parse(read_file(version, BundleManifest.FILE, version.digest), version.bundle)
 
 
 def fetch_recordings(version: Version, into: Path) -> Bundle:
@@ -19,11 +19,11 @@ def fetch_recordings(version: Version, into: Path) -> Bundle:
     manifest = read_manifest(version)
     for signature in manifest.signatures.values():
         if recording := signature.recording:
-            write_atomically(into / recording.file, _read(version, recording.file, manifest.files[recording.file]))
+            write_atomically(into / recording.file, read_file(version, recording.file, manifest.files[recording.file]))
     return Bundle(into, manifest, version.digest)
 
 
-def _read(version: Version, name: str, digest: str) -> bytes:
+def read_file(version: Version, name: str, digest: str) -> bytes:
     location = storage.join(version.bundle, name)
     content = storage.read_bytes(location) if storage.exists(location) else None
     if content is None or hashlib.sha256(content).hexdigest() != digest:

@@ -5,9 +5,10 @@ import logging
 from typing import NamedTuple
 
 from opship import storage
+from opship.bundle import HISTORY_FILE
 from opship.digests import value_digest
 from opship.errors import UsageError, did_you_mean
-from opship.release.bundles import read_manifest
+from opship.release.bundles import read_file, read_manifest
 from opship.release.target import Target
 from opship.release.versions import Overview, Version
 
@@ -30,7 +31,7 @@ class LiveVersion(NamedTuple):
 
 
 def resolve_live(
-    target: Target, inputs_digest: str, *, warm_start: bool = False, baseline: str = "live"
+    target: Target, inputs_digest: str, *, warm_start: bool = False, baseline: str = "live", with_profile: bool = False
 ) -> LiveVersion:
     if baseline not in BASELINES:
         raise UsageError(f"There is no baseline {baseline!r}.", fix=did_you_mean(baseline, BASELINES))
@@ -47,7 +48,7 @@ def resolve_live(
         bundle_digest=live.digest,
         warm_start_bundle=live.bundle if warm_start else "",
         warm_start_digest=live.digest if warm_start else "",
-        schema=_within_limit(_schema(live), target.release_root) if baseline == "live" else "",
+        schema=_within_limit(_schema(live, with_profile), target.release_root) if baseline == "live" else "",
     )
 
 
@@ -57,11 +58,17 @@ def _made_from(overview: Overview, inputs_digest: str) -> Version | None:
     return next((v for v in settled if v and inputs_digest and v.inputs_digest == inputs_digest), None)
 
 
-def _schema(live: Version) -> str:
+def _schema(live: Version, with_profile: bool) -> str:
     """Only what stays the same from one version to the next, because it is part of `train`'s cache key."""
-    training = read_manifest(live).training
+    manifest = read_manifest(live)
+    if not manifest.training:
+        return ""
     stable = {"format_version", "task", "label", "features", "classes", "split", "image_background"}
-    return training.model_dump_json(include=stable) if training else ""
+    later = {name for name in ("columns", "labels") if getattr(manifest.training, name)}
+    schema = manifest.training.model_dump(mode="json", include=stable | later)
+    if with_profile and HISTORY_FILE in manifest.files:
+        schema["profile"] = json.loads(read_file(live, HISTORY_FILE, manifest.files[HISTORY_FILE])).get("profile")
+    return json.dumps(schema, separators=(",", ":"), ensure_ascii=False)
 
 
 def _within_limit(schema: str, release_root: str) -> str:

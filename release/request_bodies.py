@@ -1,13 +1,15 @@
 """The request that `opship predict` sends: the user's instances, or a recorded example."""
 
+import base64
 import json
 import math
+import re
 import tempfile
 from pathlib import Path
 from typing import Any
 
 from opship.answers import read_example
-from opship.bundle import DEFAULT_SIGNATURE, Bundle
+from opship.bundle import IMAGE_SIGNATURE, Bundle, main_signature
 from opship.errors import UsageError, did_you_mean
 from opship.release.bundles import fetch_recordings
 from opship.release.versions import Version
@@ -17,7 +19,9 @@ _FORMS = 'Give a list of instances, such as [[1, 2], [3, 4]], or a whole request
 
 
 def parse_request(text: str | bytes, source: str) -> dict[str, Any]:
-    """A whole request, a list of instances, one instance with named inputs, or JSON Lines of instances."""
+    """A whole request, a list of instances, one instance with named inputs, JSON Lines of instances, or an image."""
+    if isinstance(text, bytes) and (request := _image_request(text)):
+        return request
     try:
         parsed = json.loads(text, parse_float=_finite)
     except (ValueError, RecursionError) as error:
@@ -30,6 +34,13 @@ def parse_request(text: str | bytes, source: str) -> dict[str, Any]:
     if parsed == []:
         raise UsageError(f"{source} has no instances.", fix=_FORMS)
     return {"instances": parsed if isinstance(parsed, list) else [parsed]}
+
+
+def _image_request(content: bytes) -> dict[str, Any] | None:
+    """For the file of an image, a request to the signature that decodes it. None for any other file."""
+    if not re.match(rb"\x89PNG|\xff\xd8\xff|GIF8|BM....\0\0|RIFF....WEBP", content, re.DOTALL):
+        return None
+    return {"signature_name": IMAGE_SIGNATURE, "instances": [{"b64": base64.b64encode(content).decode()}]}
 
 
 def _finite(numeral: str) -> float:
@@ -66,8 +77,3 @@ def example_request(bundle: Bundle, name: str = "") -> dict[str, Any] | None:
     if signature.answers_in_rows:
         inputs = {key: value[:1] for key, value in inputs.items()}
     return request_body(signature, inputs, name=name)
-
-
-def main_signature(bundle: Bundle) -> str:
-    signatures = bundle.manifest.signatures
-    return DEFAULT_SIGNATURE if DEFAULT_SIGNATURE in signatures else next(iter(signatures))

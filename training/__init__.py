@@ -15,7 +15,7 @@ if TYPE_CHECKING:
         EvaluationRequest as EvaluationRequest,
         evaluate as evaluate,
     )
-    from opship.training.evaluation.metrics import metric_title as metric_title
+    from opship.training.evaluation.metrics import Scores as Scores, metric_title as metric_title
     from opship.training.evaluation.report import render_report as render_report
     from opship.training.evaluation.verdict import Gate as Gate
     from opship.training.inputs import (
@@ -23,7 +23,9 @@ if TYPE_CHECKING:
         trainer_digest as trainer_digest,
         trainer_files as trainer_files,
     )
-    from opship.training.job import TrainingJob as TrainingJob, train_in_child as train_in_child
+    from opship.training.job import TrainingJob as TrainingJob
+    from opship.training.launcher import train_in_child as train_in_child
+    from opship.training.trainer import may_define_score as may_define_score
     from opship.training.trainer_contents import IGNORE_FILE as IGNORE_FILE
 else:
     __getattr__ = lazy_imports(__name__)

@@ -1,26 +1,30 @@
 """Spooled rows as the batches that a model trains on."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from typing import Any
 
-import numpy as np
 import tensorflow as tf
 
 from opship.allocator import keep_freed_memory
-from opship.answers import Array, numpy_dtype
 from opship.training.data.spool import Rows, Spool
+from opship.training.data.table.spool import TableRows, TableSpool
+from opship.training.model_inputs import ModelInputs
 from opship.training.objective import Encode
 
 _VALIDATION_ROWS = 1024
-_VALIDATION_BYTES = 1 << 25
+Batch = tuple[Any, ...]
+"""Features, labels and perhaps weights, in the structures that the model takes."""
 
 
 @dataclass(frozen=True)
 class Feed:
-    training: Spool
-    held_out: Spool
-    dtype: str
-    encode: Encode
+    training: Spool | TableSpool
+    held_out: Spool | TableSpool
+    inputs: ModelInputs
+    encoders: Mapping[str, Encode]
+    loss_ranks: Mapping[str, int]
+    """How many dimensions a row's loss has, such as two for a mask. Keras does not spread a weight over them."""
     batch_size: int
     seed: int
 
@@ -28,15 +32,17 @@ class Feed:
     def steps(self) -> int:
         return -(-len(self.training) // self.batch_size)
 
-    def specs(self) -> tuple[tf.TensorSpec, ...]:
-        """Of a batch's features and labels."""
-        arrays = self._arrays(next(self.training.in_order(1)))
-        return tuple(tf.TensorSpec([None, *array.shape[1:]], tf.as_dtype(array.dtype)) for array in arrays)
+    def specs(self) -> Batch:
+        arrays = self._arrays(self.training.first(1))
+        specs: Batch = tf.nest.map_structure(
+            lambda array: tf.TensorSpec([None, *array.shape[1:]], tf.as_dtype(array.dtype)), arrays
+        )
+        return specs
 
     def batches(self, epoch: Callable[[], int]) -> tf.data.Dataset:
         """One pass over the training rows, in an order that depends on the seed and on `epoch()` when it begins."""
 
-        def pieces() -> Iterator[tuple[Array, Array]]:
+        def pieces() -> Iterator[Batch]:
             for rows in self.training.shuffled([self.seed, epoch()]):
                 keep_freed_memory(megabytes=32)
                 yield self._arrays(rows)
@@ -49,22 +55,13 @@ class Feed:
         """A fixed sample of the held-out rows, small enough that the training curves cost next to nothing."""
         if not len(self.held_out):
             return None
-        x, y = self._arrays(sample(self.held_out, _VALIDATION_ROWS))
-        return tf.data.Dataset.from_tensor_slices((x, y)).batch(max(self.batch_size, 128))
+        arrays = self._arrays(self.held_out.sample(_VALIDATION_ROWS))
+        return tf.data.Dataset.from_tensor_slices(arrays).batch(max(self.batch_size, 128))
 
-    def _arrays(self, rows: Rows) -> tuple[Array, Array]:
-        return features_of(rows, self.dtype), self.encode(rows)
-
-
-def features_of(rows: Rows, dtype: str) -> Array:
-    return np.ascontiguousarray(rows.x, numpy_dtype(dtype))
-
-
-def sample(spool: Spool, count: int) -> Rows:
-    """Up to `count` rows from all over the spool, and fewer if they are large."""
-    pieces: list[Rows] = []
-    for rows in spool.shuffled([0]):
-        pieces.append(rows)
-        if sum(len(piece.x) for piece in pieces) >= count or len(pieces) * rows.x.nbytes >= _VALIDATION_BYTES:
-            break
-    return Rows(*(np.concatenate(parts)[:count] for parts in zip(*pieces, strict=True)))
+    def _arrays(self, rows: Rows | TableRows) -> Batch:
+        labels = {prefix: encode(*rows.label(index)) for index, (prefix, encode) in enumerate(self.encoders.items())}
+        batch = self.inputs.arrange(self.inputs.tensors(rows.x)), labels.get("", labels)
+        if rows.weights is None:
+            return batch
+        weights = {prefix: rows.weights.reshape(-1, *[1] * self.loss_ranks[prefix]) for prefix in labels}
+        return *batch, weights.get("", weights)

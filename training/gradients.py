@@ -4,7 +4,7 @@ Everything here is traced and never run, so no resource's state changes.
 """
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 import keras
@@ -13,16 +13,20 @@ import tensorflow as tf
 from opship.errors import OpshipError
 from opship.graph_defs import ops_run_by
 from opship.library_loader import loaded_library_for
-from opship.training.objective import Loss, single_output
+from opship.training.objective import Loss, outputs_by_label
 
 _UNREGISTERED = re.compile(r"(?:no entry for: |op type: )([\w>]+)")
 
 
-def check_gradients(model: keras.Model, loss: Loss, x: Any, y: Any) -> None:
+def check_gradients(model: keras.Model, losses: Mapping[str, Loss], x: Any, y: Any) -> None:
     def total_loss(x: Any, y: Any) -> Any:
         # Without the regularizers, whose gradients would hide that the data's are missing.
-        outputs = single_output(model(x, training=True))
-        return tf.reduce_sum(loss.function(y, outputs) if loss.function else outputs)
+        outputs = outputs_by_label(model(x, training=True), losses)
+        terms = (
+            loss.function(y[prefix] if prefix else y, outputs[prefix]) if loss.function else outputs[prefix]
+            for prefix, loss in losses.items()
+        )
+        return tf.add_n([tf.cast(tf.reduce_sum(term), tf.float32) for term in terms])
 
     def trace(function: Callable[[Any, Any], None]) -> None:
         tf.function(function, autograph=False).get_concrete_function(x, y)

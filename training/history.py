@@ -2,10 +2,11 @@
 
 from typing import ClassVar
 
-from pydantic import Field
+from pydantic import Field, JsonValue
 
 from opship.bundle import HISTORY_FILE
 from opship.manifest import Manifest
+from opship.training.drift import Profile
 
 Logs = dict[str, float]
 """One epoch's loss and metrics. Those on held-out rows begin with `val_`."""
@@ -21,3 +22,7 @@ class History(Manifest):
     """On both sides of the split."""
     used_load_data: bool = False
     """Evaluation imports the trainer, and with it TensorFlow, only then."""
+    has_score: bool = False
+    profile: dict[str, Profile] = Field(default_factory=dict)
+    """Of the training rows, for each column that the model takes."""
+    parameters: dict[str, JsonValue] = Field(default_factory=dict)

@@ -29,13 +29,19 @@ class TrainerFiles(NamedTuple):
         return relative_path in self.contents.modules or relative_path in self.contents.others
 
 
-def trainer_files(location: str, data: Sequence[str] = ()) -> TrainerFiles:
+def trainer_files(location: str, data: Sequence[str] = (), *, for_script: bool = False) -> TrainerFiles:
     """`location` is a .py file, or a folder with a model.py. The `data` locations are no part of it."""
+    if for_script and (_is_sample(location) or not storage.exists(location)):
+        raise UsageError(
+            "`command` runs in a copy of the `trainer` folder, which "
+            + ("is not set." if location == SAMPLE else "does not exist."),
+            fix='Set `trainer` to the folder of the script, such as ".".',
+        )
     if _is_sample(location):
         location = str(Path(__file__).with_name("sample"))
     folder, entry = posixpath.split(location) if location.endswith(".py") else (location, DEFAULT_ENTRY)
     folder = folder or "."
-    if not storage.exists(storage.join(folder, entry)):
+    if not for_script and not storage.exists(storage.join(folder, entry)):
         raise OpshipError(
             f"The trainer {storage.join(folder, entry)} does not exist.",
             fix=f"Set `trainer` to a .py file that defines build_model, or to a folder with a {DEFAULT_ENTRY}.",
@@ -46,9 +52,9 @@ def trainer_files(location: str, data: Sequence[str] = ()) -> TrainerFiles:
     return TrainerFiles(folder, entry, choose_contents(storage.sizes(folder), entry, ignored.splitlines(), relative))
 
 
-def trainer_digest(location: str, data: Sequence[str] = ()) -> str:
+def trainer_digest(location: str, data: Sequence[str] = (), *, for_script: bool = False) -> str:
     """Steps check the modules alone: they may not all be told of the same data, and logs may grow beside a trainer."""
-    folder, _, contents = trainer_files(location, data)
+    folder, _, contents = trainer_files(location, data, for_script=for_script)
     if contents.has_too_many:
         log.warning(
             "%s has over %s files or %d GB beside its modules, so only the modules count as the trainer. "

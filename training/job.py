@@ -1,19 +1,25 @@
-"""Everything that decides what `train` produces, and the child process that it is done in."""
+"""Everything that decides what `train` produces."""
 
 import json
-from pathlib import Path
 from typing import Any
 
 from pydantic import field_validator
 
 from opship import storage
 from opship.bundle import Training
-from opship.child import Child
 from opship.digests import value_digest
 from opship.parameters import DataParameters, TrainingParameters
+from opship.training.drift import Profile
 from opship.validation import as_object
 
 KERAS_ON_TENSORFLOW = {"KERAS_BACKEND": "tensorflow"}
+
+
+class LiveSchema(Training):
+    """What `resolve_live` says of the live model."""
+
+    profile: dict[str, Profile] | None = None
+    """Given only with `max_drift`."""
 
 
 class TrainingJob(DataParameters, TrainingParameters):
@@ -22,7 +28,7 @@ class TrainingJob(DataParameters, TrainingParameters):
     libraries: str = ""
     trainer_digest: str = ""
     data_digest: str = ""
-    live: Training | None = None
+    live: LiveSchema | None = None
     warm_start_bundle: str = ""
     warm_start_digest: str = ""
 
@@ -44,10 +50,3 @@ class TrainingJob(DataParameters, TrainingParameters):
         """The same for every attempt at this job, given the digests of what it reads, wherever those lie."""
         places = {"libraries", "trainer", "data", "eval_data", "warm_start_bundle", "checkpoint_root"}
         return value_digest([self.model_dump(exclude=places), contents])
-
-
-def train_in_child(job: TrainingJob, scratch: Path) -> Path:
-    """Return the folder of the trained SavedModel."""
-    with Child(environment=KERAS_ON_TENSORFLOW) as child:
-        arguments = {"job": job.model_dump(), "scratch": scratch}
-        return Path(child.call("opship.training.worker:run_in_this_process", arguments, doing="training"))

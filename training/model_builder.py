@@ -1,90 +1,153 @@
-"""From `build_model` to a model that is known to fit the data."""
+"""Call the user's `build_model`, and learn from the model what it takes and what it predicts."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 import keras
+import tensorflow as tf
 
+from opship.bundle import Label, Training
 from opship.errors import OpshipError, as_opship_error
-from opship.training.batches import Feed, features_of
-from opship.training.data.dataset import SplitDataset
-from opship.training.data.labels import as_classes
-from opship.training.data.options import log_warning
-from opship.training.data.precision import check_input_type
+from opship.training.batches import Feed
+from opship.training.data.labels import LabelSummary, as_classes
+from opship.training.data.table.statistics import Column
 from opship.training.gradients import check_gradients
 from opship.training.job import TrainingJob
-from opship.training.objective import Loss, label_encoder, single_output
-from opship.training.task import Task, settle_task
-from opship.training.trainer import Spec, Trainer
+from opship.training.model_inputs import ModelInputs, all_columns, declared_columns, named_inputs, tensor_input
+from opship.training.objective import Loss, label_encoder, outputs_by_label
+from opship.training.spec import LabelSpec, Spec
+from opship.training.task import Task, candidate_tasks, settle_elements, settle_task
+from opship.training.trainer import Trainer
+from opship.training.training_data import Matrix, TrainingData
+
+Tasks = Mapping[str, Task]
+"""By the prefix of each label's answers."""
 
 
 @dataclass(frozen=True)
 class BuiltModel:
     model: keras.Model
-    task: Task
-    loss: Loss
+    tasks: Tasks
+    losses: Mapping[str, Loss]
     feed: Feed
 
 
-def build(trainer: Trainer, ops: Any, data: SplitDataset, task: Task, job: TrainingJob) -> BuiltModel:
-    spec = describe(data, task)
-    model = _call_build_model(trainer, ops, spec, job, task)
-    dtype = _input_dtype(model, spec)
-    stored = (rows.x for spool in (data.training, data.held_out) for rows in spool.in_order())
-    check_input_type(stored, dtype, spec.features, log_warning)
-    # Also creates the variables of a subclassed model. Not in training mode, where layers learn from what they see.
-    outputs = single_output(model(features_of(next(data.training.in_order(2)), dtype), training=False))
-    shape, loss = tuple(outputs.shape[1:]), Loss.of(model)
-    task = settle_task(task, data.labels, outputs=math.prod(shape), loss_is_for_classes=loss.is_for_classes)
-    encode = label_encoder(task, data.labels, loss, shape)
-    feed = Feed(data.training, data.held_out, dtype, encode, job.batch_size, job.seed)
-    check_gradients(model, loss, *feed.specs())
-    if (optimizer := getattr(model, "optimizer", None)) and not optimizer.built and model.trainable_variables:
-        optimizer.build(model.trainable_variables)  # So that a checkpoint can be restored into it.
-    return BuiltModel(model, task, loss, feed)
+@dataclass(frozen=True)
+class ModelBuilder:
+    trainer: Trainer
+    ops: Any
+    data: TrainingData
+    job: TrainingJob
+    live: Training | None
+    describe_columns: Callable[[], Mapping[str, Column]]
+
+    def build(self) -> BuiltModel:
+        readings = {
+            prefix: candidate_tasks(labels, self.job.task, self._live_label(prefix))
+            for prefix, labels in self.data.labels.items()
+        }
+        first, last = ({prefix: tasks[at] for prefix, tasks in readings.items()} for at in (0, -1))
+        try:
+            built = self._build_for(first)
+        except (OpshipError, ValueError, TypeError) as error:
+            if first == last:
+                raise
+            try:
+                built = self._build_for(last)
+            except (OpshipError, ValueError, TypeError):
+                raise error from None
+        model = built.model
+        check_gradients(model, built.losses, *built.feed.specs()[:2])
+        if (optimizer := getattr(model, "optimizer", None)) and not optimizer.built and model.trainable_variables:
+            optimizer.build(model.trainable_variables)  # So that a checkpoint can be restored into it.
+        return built
+
+    def _build_for(self, tasks: Tasks) -> BuiltModel:
+        keras.utils.set_random_seed(self.job.seed)  # So that the weights do not depend on what reading drew.
+        spec = self._describe(tasks)
+        model = self._call_build_model(spec, tasks)
+        inputs = self._inputs_of(model, spec)
+        training, held_out = self.data.by_name(inputs.columns) if inputs.columns else self.data.as_matrix(inputs.dtype)
+        # Also creates the variables of a subclassed model. Not in training mode, where layers learn from what they see.
+        x = {key: tf.constant(array) for key, array in inputs.tensors(training.first(2).x).items()}
+        outputs = outputs_by_label(model(inputs.arrange(x), training=False), tasks)
+        settled, losses, encoders, ranks = {}, {}, {}, {}
+        for prefix, labels in self.data.labels.items():
+            shape, loss = tuple(outputs[prefix].shape[1:]), Loss.of(model, prefix)
+            task = settled[prefix] = _settled(tasks[prefix], labels, shape, loss, self._live_label(prefix))
+            losses[prefix], encoders[prefix] = loss, label_encoder(task, labels, loss, shape)
+            ranks[prefix] = max(len(shape) - 1, 0)
+        feed = Feed(training, held_out, inputs, encoders, ranks, self.job.batch_size, self.job.seed)
+        return BuiltModel(model, settled, losses, feed)
+
+    def _describe(self, tasks: Tasks) -> Spec:
+        labels = {
+            prefix or self.data.label: LabelSpec(
+                task.kind, as_classes(task.classes), len(task.classes) or summary.width, summary.shape
+            )
+            for (prefix, task), summary in zip(tasks.items(), self.data.labels.values(), strict=True)
+        }
+        first, matrix = next(iter(labels.values())), self.data.matrix
+        shape, dtype, features = matrix if isinstance(matrix, Matrix) else ((), "", list(self.data.columns))
+        return Spec(shape, dtype, first.classes, first.outputs, features or [], labels, self.describe_columns)
+
+    def _call_build_model(self, spec: Spec, tasks: Tasks) -> keras.Model:
+        trainer, asked = self.trainer, []
+        if trainer.build_model is None:
+            raise OpshipError(
+                f"{trainer.path} does not define build_model.",
+                fix="Add `def build_model(ops, spec, params)`, which returns a compiled keras.Model, or set `command`.",
+            )
+
+        def describe_columns() -> Mapping[str, Column]:
+            asked.append(True)
+            return self.describe_columns()
+
+        try:
+            model = trainer.build_model(self.ops, replace(spec, describe_columns=describe_columns), self.job.params)
+        except Exception as error:
+            if isinstance(self.data.matrix, OpshipError) and not asked:
+                raise self.data.matrix from error
+            if not isinstance(error, ValueError) or spec.classes or self.job.task != "auto" or asked or len(tasks) > 1:
+                raise
+            raise OpshipError(
+                as_opship_error(error).message,
+                fix="The labels were taken for quantities, so spec.classes is empty. If they are classes, "
+                "set task=classification.",
+            ) from error
+        if not isinstance(model, keras.Model):
+            raise OpshipError(
+                f"{trainer.path}: build_model should return a keras.Model, and returned {type(model).__name__}."
+            )
+        if not model.compiled and trainer.fit is None:
+            raise OpshipError(
+                f"{trainer.path}: build_model returned a model that is not compiled.",
+                fix="Call model.compile(optimizer=..., loss=...) before returning it, or define fit.",
+            )
+        return model
+
+    def _inputs_of(self, model: keras.Model, spec: Spec) -> ModelInputs:
+        declared = declared_columns(model, spec)
+        is_subclassed = not getattr(model, "inputs", None) and not isinstance(model, keras.Sequential)
+        has_matrix = isinstance(self.data.matrix, Matrix)
+        if is_subclassed and (spec.made_inputs or not has_matrix or (self.live and self.live.columns)):
+            declared = all_columns(spec)
+        if declared is not None:
+            return named_inputs(declared, spec, self.live, self.data.varies_in_length)
+        if isinstance(self.data.matrix, OpshipError):
+            raise self.data.matrix
+        return tensor_input(model, spec)
+
+    def _live_label(self, prefix: str) -> Label | None:
+        return self.live.all_labels.get(prefix) if self.live else None
 
 
-def describe(data: SplitDataset, task: Task) -> Spec:
-    outputs = len(task.classes) or data.labels.width
-    return Spec(data.training.shape, data.dtype, as_classes(task.classes), outputs, data.features or [])
-
-
-def _call_build_model(trainer: Trainer, ops: Any, spec: Spec, job: TrainingJob, task: Task) -> keras.Model:
-    try:
-        model = trainer.build_model(ops, spec, job.params)
-    except ValueError as error:
-        if task.classes or job.task != "auto":
-            raise
-        raise OpshipError(
-            as_opship_error(error).message,
-            fix="The labels were taken for quantities, so spec.classes is empty. If they are classes, "
-            "set task=classification.",
-        ) from error
-    if not isinstance(model, keras.Model):
-        raise OpshipError(
-            f"{trainer.path}: build_model should return a keras.Model, and returned {type(model).__name__}."
-        )
-    if not model.compiled and trainer.fit is None:
-        raise OpshipError(
-            f"{trainer.path}: build_model returned a model that is not compiled.",
-            fix="Call model.compile(optimizer=..., loss=...) before returning it, or define fit.",
-        )
-    return model
-
-
-def _input_dtype(model: keras.Model, spec: Spec) -> str:
-    """A model that declares its input has the say, in training and in the exported signature."""
-    inputs = getattr(model, "inputs", None) or []
-    if len(inputs) > 1:
-        raise OpshipError(
-            f"The model should have one input, and has {len(inputs)}.",
-            fix="Take keras.Input(spec.shape, dtype=spec.dtype) and slice it; spec.features names the columns.",
-        )
-    dtype = str(inputs[0].dtype) if inputs else spec.dtype
-    if (dtype == "string") != (spec.dtype == "string"):
-        raise OpshipError(
-            f"The model takes {dtype}, and the features are {spec.dtype}.",
-            fix="Begin it with keras.Input(spec.shape, dtype=spec.dtype).",
-        )
-    return dtype
+def _settled(task: Task, labels: LabelSummary, outputs: tuple[int, ...], loss: Loss, live: Label | None) -> Task:
+    if task.shape:
+        return settle_elements(task, labels, outputs, loss.name)
+    task = settle_task(task, labels, outputs=math.prod(outputs), loss_is_for_classes=loss.is_for_classes)
+    keeps_shape = task.kind == "regression" and len(outputs) > 1 and math.prod(outputs) > 1
+    # Clients of a live model that flattens its answers go on getting them so.
+    return replace(task, shape=outputs) if keeps_shape and (not live or live.shape) else task

@@ -1,7 +1,7 @@
 """How a model's loss wants its labels, and how its outputs become answers."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,11 +12,10 @@ import tensorflow as tf
 from opship.answers import NAN_CHECK, NAN_SCORES, Array
 from opship.errors import OpshipError
 from opship.training.data.labels import LabelSummary, as_classes
-from opship.training.data.spool import Rows
-from opship.training.task import Task
+from opship.training.task import LOSSES_FOR_CLASSES, Task
 
-_FOR_CLASSES = ("crossentropy", "hinge", "divergence")
-Encode = Callable[[Rows], Array]
+Encode = Callable[[Array, Array], Array]
+"""From the codes and the values of some labels to the `y` of a training step."""
 
 
 @dataclass(frozen=True)
@@ -26,8 +25,9 @@ class Loss:
     """Keras's name for it, in lower case. Empty when it is the user's own, or the model has none."""
 
     @classmethod
-    def of(cls, model: keras.Model) -> "Loss":
-        compiled = keras.tree.flatten(getattr(model, "loss", None))
+    def of(cls, model: keras.Model, output: str = "") -> "Loss":
+        losses = getattr(model, "loss", None)
+        compiled = keras.tree.flatten(losses.get(output) if output and isinstance(losses, dict) else losses)
         if len(compiled) != 1 or compiled[0] is None:
             return cls(None, "")
         function = keras.losses.get(compiled[0])
@@ -37,7 +37,7 @@ class Loss:
 
     @property
     def is_for_classes(self) -> bool | None:
-        return any(word in self.name for word in _FOR_CLASSES) if self.name else None
+        return any(word in self.name for word in LOSSES_FOR_CLASSES) if self.name else None
 
     def takes_indices(self, classes: int) -> bool:
         if self.name or self.function is None:
@@ -62,23 +62,50 @@ def single_output(outputs: Any) -> Any:
     if len(tensors := keras.tree.flatten(outputs)) != 1:
         raise OpshipError(
             f"The model should have one output, and has {len(tensors)}.",
-            fix="Join them with keras.layers.Concatenate, or keep extra terms out of the outputs with add_loss.",
+            fix="List a column for each in `label_columns`, or keep extra terms out of the outputs with add_loss.",
         )
     return tensors[0]
 
 
+def outputs_by_label(outputs: Any, prefixes: Collection[str]) -> dict[str, Any]:
+    if "" in prefixes:
+        return {"": single_output(outputs)}
+    if not isinstance(outputs, Mapping) or outputs.keys() != set(prefixes):
+        found = list(outputs) if isinstance(outputs, Mapping) else "no dict"
+        raise OpshipError(
+            f"The model's outputs should be a dict with the keys {list(prefixes)}, and it gives {found}.",
+            fix="Return keras.Model(inputs, {name: ... for name in spec.labels}), and give `loss` the same keys.",
+        )
+    return {prefix: outputs[prefix] for prefix in prefixes}
+
+
 def label_encoder(task: Task, labels: LabelSummary, loss: Loss, output_shape: Sequence[int]) -> Encode:
-    """Turns rows into the `y` of a training step. `output_shape` is that of the model's answer for one row."""
+    """`output_shape` is that of the model's answer for one row."""
+    if task.kind == "classification" and task.shape and math.prod(output_shape) != labels.width:
+        return _element_encoder(task, loss)
+    if not task.is_one_class:
+        if task.kind == "regression":
+            _check_outputs(task, labels, output_shape)
+        return lambda _, values: values.astype(np.float32).reshape(-1, *output_shape)
     _check_outputs(task, labels, output_shape)
-    if task.kind == "regression":
-        return lambda rows: rows.values.astype(np.float32).reshape(-1, *output_shape)
     position = {spelling: index for index, spelling in enumerate(task.classes)}
     indices = np.array([position[spelling] for spelling in labels.vocabulary], np.int32)
     if math.prod(output_shape) == 1:
-        return lambda rows: indices[rows.codes].astype(np.float32).reshape(-1, *output_shape)
+        return lambda codes, _: indices[codes].astype(np.float32).reshape(-1, *output_shape)
     if loss.takes_indices(len(position)):
-        return lambda rows: indices[rows.codes]
-    return lambda rows: (indices[rows.codes, None] == np.arange(len(position))).astype(np.float32)
+        return lambda codes, _: indices[codes]
+    return lambda codes, _: (indices[codes, None] == np.arange(len(position))).astype(np.float32)
+
+
+def _element_encoder(task: Task, loss: Loss) -> Encode:
+    classes = np.array(task.classes, np.float64)
+    order, takes_indices = classes.argsort().astype(np.int32), loss.takes_indices(len(classes))
+
+    def encode(_: Array, values: Array) -> Array:
+        indices: Array = order[np.searchsorted(classes[order], values)].reshape(-1, *task.shape)
+        return indices if takes_indices else (indices[..., None] == np.arange(len(classes))).astype(np.float32)
+
+    return encode
 
 
 def answer(outputs: Any, task: Task, *, are_logits: bool) -> dict[str, Any]:
@@ -86,18 +113,21 @@ def answer(outputs: Any, task: Task, *, are_logits: bool) -> dict[str, Any]:
     outputs = tf.cast(outputs, tf.float32)
     width = outputs.shape[1:].num_elements()
     if task.kind == "regression":
-        return {"value": tf.reshape(outputs, [-1] if width == 1 else [-1, width])}
-    if width == 1:
+        return {"value": tf.reshape(outputs, [-1, *task.shape] if task.shape or width == 1 else [-1, width])}
+    if task.multilabel:
+        scores = tf.reshape(tf.sigmoid(outputs) if are_logits else tf.clip_by_value(outputs, 0, 1), [-1, *task.shape])
+    elif width == 1:
         second = tf.reshape(tf.sigmoid(outputs) if are_logits else tf.clip_by_value(outputs, 0, 1), [-1, 1])
         scores = tf.concat([1 - second, second], axis=1)
     else:
         scores = tf.nn.softmax(outputs) if are_logits else outputs
-    classes = as_classes(task.classes)
+    classes = [0, 1] if task.multilabel else as_classes(task.classes)
     labels = tf.constant(classes, tf.string if isinstance(classes[0], str) else tf.int64)
     # The argmax of NaNs is the first class.
     are_numbers = tf.raw_ops.Assert(condition=~tf.reduce_any(tf.math.is_nan(scores)), data=[NAN_SCORES], name=NAN_CHECK)
     with tf.control_dependencies([are_numbers]):
-        return {"scores": scores, "label": tf.gather(labels, tf.argmax(scores, axis=1))}
+        best = tf.cast(scores > 0.5, tf.int64) if task.multilabel else tf.argmax(scores, axis=len(task.shape) + 1)
+        return {"scores": scores, "label": tf.gather(labels, best)}
 
 
 def _check_outputs(task: Task, labels: LabelSummary, shape: Sequence[int]) -> None:

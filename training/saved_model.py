@@ -2,51 +2,91 @@
 
 import logging
 import warnings
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 import keras
+import numpy as np
 import tensorflow as tf
 
-from opship.answers import Array, Example, write_example
-from opship.bundle import DEFAULT_SIGNATURE, EXAMPLES_FILE, WEIGHTS_FILE, Bundle
+from opship.answers import Example, Tensors, write_example
+from opship.bundle import DEFAULT_SIGNATURE, EXAMPLES_FILE, IMAGE_INPUT, IMAGE_SIGNATURE, WEIGHTS_FILE, Bundle, prefixed
 from opship.errors import OpshipError, tensorflow_cause
 from opship.locations import without_wildcards
-from opship.training.objective import Loss, answer, single_output
+from opship.training.image_decoding import decode_images
+from opship.training.model_builder import BuiltModel
+from opship.training.model_inputs import FEATURES
+from opship.training.objective import answer, outputs_by_label
 from opship.training.state import resources_of, variables_of
-from opship.training.task import Task
 
 log = logging.getLogger(__name__)
 
 
-def save_model(model: keras.Model, task: Task, loss: Loss, examples: Array, folder: Path) -> None:
-    """Write the graph, the weights, and the answers that the model in memory gives for `examples`."""
-    are_logits = bool(task.classes) and loss.takes_logits(single_output(model(examples, training=False)).numpy())
+def save_model(built: BuiltModel, examples: Tensors, folder: Path, *, image_background: str | None = None) -> None:
+    """Write the graph, the weights, and the answers that the model in memory gives for `examples`.
+
+    With an `image_background`, even an empty one, it also gets a signature for encoded images.
+    """
+    model, inputs = built.model, built.feed.inputs
+
+    def call(tensors: Mapping[str, Any]) -> dict[str, Any]:
+        return outputs_by_label(model(inputs.arrange(tensors), training=False), built.tasks)
+
+    sample = call({key: tf.constant(array) for key, array in examples.items()})
+    are_logits = {
+        prefix: task.kind == "classification" and built.losses[prefix].takes_logits(sample[prefix].numpy())
+        for prefix, task in built.tasks.items()
+    }
+
+    def answers(tensors: Mapping[str, Any]) -> dict[str, Any]:
+        return {
+            prefixed(prefix, key): tensor
+            for prefix, outputs in call(tensors).items()
+            for key, tensor in answer(outputs, built.tasks[prefix], are_logits=are_logits[prefix]).items()
+        }
 
     def serve(features: Any) -> dict[str, Any]:
-        return answer(single_output(model(features, training=False)), task, are_logits=are_logits)
+        return answers({FEATURES: features})
 
-    features = tf.TensorSpec([None, *examples.shape[1:]], tf.as_dtype(examples.dtype), name="features")
+    def serve_columns(*columns: Any) -> dict[str, Any]:
+        return answers(dict(zip(examples, columns, strict=True)))
+
+    specs = [tf.TensorSpec([None, *one.shape[1:]], tf.as_dtype(one.dtype), name=key) for key, one in examples.items()]
     # Saving the Keras model itself would give a SavedModel that the graph loader cannot restore.
     root = tf.train.Checkpoint()
-    root.serve = tf.function(serve, input_signature=[features], autograph=False)
+    root.serve = tf.function(serve_columns if inputs.columns else serve, input_signature=specs, autograph=False)
+    signatures, recorded = {DEFAULT_SIGNATURE: root.serve}, dict(examples)
+    if image_background is not None:
+        signatures[IMAGE_SIGNATURE] = _for_encoded_images(serve, specs[0], on_white=bool(image_background))
+        files = [tf.io.encode_png(image.astype("uint8")).numpy() for image in examples[FEATURES]]
+        recorded[IMAGE_INPUT] = np.array(files, object)
     used = {id(variable): variable for variable in root.serve.get_concrete_function().variables}
     # In the model's order, since the function's changes from run to run. A layer may also use variables of no layer.
     ordered = [used.pop(id(variable)) for variable in variables_of(model) if id(variable) in used]
     root.variables = [*ordered, *used.values()]
     root.trainable_variables = [variable for variable in root.variables if variable.trainable]
     root.resources = resources_of(model)
-    _save(root, folder)
+    _save(root, signatures, folder)
     (folder / WEIGHTS_FILE).parent.mkdir(parents=True, exist_ok=True)
     model.optimizer = None  # Its slots would triple the file, and a warm start does not want them.
     model.save_weights(folder / WEIGHTS_FILE)
-    outputs = {name: tensor.numpy() for name, tensor in root.serve(examples).items()}
-    write_example(folder / EXAMPLES_FILE, Example({"features": examples}, outputs))
+    outputs = {name: tensor.numpy() for name, tensor in root.serve(*examples.values()).items()}
+    write_example(folder / EXAMPLES_FILE, Example(recorded, outputs))
 
 
-def _save(root: Any, folder: Path) -> None:
+def _for_encoded_images(serve: Callable[[Any], Any], features: Any, *, on_white: bool) -> Any:
+    def serve_bytes(image_bytes: Any) -> Any:
+        return serve(
+            tf.cast(decode_images(image_bytes, features.shape[1:].as_list(), on_white=on_white), features.dtype)
+        )
+
+    return tf.function(serve_bytes, input_signature=[tf.TensorSpec([None], tf.string, IMAGE_INPUT)], autograph=False)
+
+
+def _save(root: Any, signatures: Mapping[str, Any], folder: Path) -> None:
     try:
-        tf.saved_model.save(root, str(folder), signatures={DEFAULT_SIGNATURE: root.serve})
+        tf.saved_model.save(root, str(folder), signatures=signatures)
     except AssertionError as error:
         if "untracked" not in str(error):
             raise

@@ -7,14 +7,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from opship.bundle import Training
+from opship.bundle import Label, Training
 from opship.errors import OpshipError
 from opship.training.data.columns import name_key
-from opship.training.data.labels import MAX_CLASSES, LabelSummary
-from opship.training.data.split import holdout_of
+from opship.training.data.labels import MAX_CLASSES, LabelSummary, as_classes
 
 log = logging.getLogger(__name__)
 _FEW_CLASSES = 20
+LOSSES_FOR_CLASSES = ("crossentropy", "hinge", "divergence", "dice", "tversky")
 
 
 @dataclass(frozen=True)
@@ -24,9 +24,61 @@ class Task:
     """Their spellings, in the order of the model's outputs."""
     is_guess: bool = False
     """The labels are whole numbers, which could be either, so the model has the last word."""
+    shape: tuple[int, ...] = ()
+    """Of a row's answer, where it has several classes, such as a mask, or quantities that are not flattened."""
+    multilabel: bool = False
+
+    @property
+    def is_one_class(self) -> bool:
+        """Each row has exactly one."""
+        return self.kind == "classification" and not self.shape
+
+    def describe(self) -> Label:
+        classes = as_classes(self.classes) or None
+        return Label(task=self.kind, classes=classes, shape=list(self.shape), multilabel=self.multilabel)
 
 
-def choose_task(labels: LabelSummary, requested: str, live: Training | None) -> Task:
+def candidate_tasks(labels: LabelSummary, requested: str, live: Label | None) -> list[Task]:
+    """The readings of the labels, in the order in which a model is built for them until one fits."""
+    if labels.tags:
+        return [Task("classification", labels.tags, shape=labels.shape, multilabel=True)]
+    were_several = live.task == "classification" and bool(live.shape) if live else not labels.are_one_hot
+    if labels.width == 1 or labels.elements is None or requested == "regression" or not were_several:
+        return [choose_task(labels, requested, live)]
+    is_guess = requested == "auto" and not live
+    if labels.elements <= {0, 1} and len(labels.shape) == 1:
+        first = Task("classification", (), is_guess, labels.shape, multilabel=True)
+    else:
+        elements = labels.elements | {0, 1} if labels.elements <= {0, 1} else labels.elements
+        classes = dict.fromkeys(map(str, [*((live and live.classes) or ()), *sorted(elements)]))
+        first = Task("classification", list(classes), is_guess, labels.shape)
+    return [first, Task("regression")] if is_guess else [first]
+
+
+def settle_elements(task: Task, labels: LabelSummary, outputs: tuple[int, ...], loss_name: str) -> Task:
+    """How a model whose row has the shape `outputs` reads labels with several classes in each."""
+    shape = labels.shape[:-1] if labels.shape[-1] == 1 else labels.shape
+    elements = labels.elements or set()
+    is_for_classes = any(word in loss_name for word in LOSSES_FOR_CLASSES)
+    if math.prod(outputs) == labels.width and elements <= {0, 1} and (is_for_classes or not task.is_guess):
+        if "categorical" in loss_name and len(shape) > 1:
+            return Task("classification", [str(number) for number in range(shape[-1])], shape=shape[:-1])
+        if "categorical" not in loss_name or not task.is_guess:
+            return Task("classification", labels.tags, shape=shape, multilabel=True)
+    if outputs[:-1] == shape and outputs[-1] > 1:
+        classes = task.classes or ["0", "1"]
+        if len(classes) < outputs[-1] and elements <= set(range(outputs[-1])):  # Some classes have no pixels yet.
+            classes = [str(number) for number in range(outputs[-1])]
+        if len(classes) == outputs[-1]:
+            return Task("classification", classes, shape=shape)
+    expected = list(shape) if task.multilabel else [*shape, len(task.classes)]
+    raise OpshipError(
+        f"The model gives outputs of shape {list(outputs)} for each row: expected {expected}.",
+        fix="End it with `spec.outputs` units. If the labels are quantities, set task=regression.",
+    )
+
+
+def choose_task(labels: LabelSummary, requested: str, live: Label | Training | None) -> Task:
     if live and requested not in ("auto", live.task):
         raise OpshipError(
             f"`task` is {requested}, and the live model is a {live.task}.",
@@ -60,26 +112,6 @@ def settle_task(task: Task, labels: LabelSummary, *, outputs: int, loss_is_for_c
     return _classification(labels, []) if is_binary or (task.classes and loss_is_for_classes) else Task("regression")
 
 
-def choose_holdout(requested: float, live: Training | None) -> float:
-    """The live model's share carries over: a larger one would score it on rows that it trained on."""
-    if not live or not requested:
-        return requested
-    if not (share := holdout_of(live.split)):
-        raise no_unseen_rows("The live model")
-    if share != requested:
-        log.warning(
-            "Holding out %g of the rows as the live model did, not %g. baseline=none resets it.", share, requested
-        )
-    return share
-
-
-def no_unseen_rows(model: str) -> OpshipError:
-    return OpshipError(
-        f"{model} was trained on every row of its data, so none are held out to score it on.",
-        fix="Set `eval_data`, or train with a `holdout` above 0, baseline=none and warm_start=false.",
-    )
-
-
 def _classification(labels: LabelSummary, known: Sequence[str]) -> Task:
     if not labels.could_be_classes:
         found = "rows of numbers that are not one-hot" if labels.width > 1 else f"over {MAX_CLASSES:,} different labels"
@@ -98,7 +130,7 @@ def _look_like_classes(labels: LabelSummary) -> bool:
     return are_numbered or len(values) <= max(_FEW_CLASSES, math.sqrt(labels.rows))
 
 
-def _refuse_doubtful_text(labels: LabelSummary, live: Training | None) -> None:
+def _refuse_doubtful_text(labels: LabelSummary, live: Label | Training | None) -> None:
     """A stray word or a unit in a column of numbers must not turn it into a column of classes."""
     if live and any(isinstance(label, str) for label in live.classes or ()):
         return

@@ -2,7 +2,9 @@
 
 import importlib.util
 import inspect
+import logging
 import os
+import re
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -14,32 +16,22 @@ from opship import storage
 from opship.errors import OpshipError
 from opship.parameters import SAMPLE
 from opship.training.data.options import LoadData
-from opship.training.inputs import TrainerFiles, fetch_trainer
+from opship.training.inputs import DEFAULT_ENTRY, TrainerFiles, fetch_trainer
+from opship.training.spec import Spec
 
+log = logging.getLogger(__name__)
+
+Score = Callable[[Any, Any], Any]
 _PARAMETERS = {"build_model": ("ops", "spec", "params"), "load_data": ("path",), "fit": ("model", "epochs", "params")}
-
-
-@dataclass(frozen=True)
-class Spec:
-    """The data, as `build_model` is told of it."""
-
-    shape: tuple[int, ...]
-    """Of one example's features."""
-    dtype: str
-    classes: Sequence[int] | Sequence[str]
-    """The labels, in the order of the model's outputs. Empty for a regression."""
-    outputs: int
-    """How many values the model gives for an example: one for each class, or for each quantity."""
-    features: Sequence[str]
-    """The names of the columns, in order. Empty when they have none."""
 
 
 @dataclass(frozen=True)
 class Trainer:
     path: Path
-    build_model: Callable[[Any, Spec, dict[str, Any]], Any]
+    build_model: Callable[[Any, Spec, dict[str, Any]], Any] | None
     load_data: LoadData | None
     fit: Callable[[Any, Any, dict[str, Any]], object] | None
+    score: Score | None
 
 
 def open_trainer(files: TrainerFiles, into: Path, digest: str, locations: Sequence[str]) -> Trainer:
@@ -65,12 +57,34 @@ def import_trainer(path: Path) -> Trainer:
     assert module_spec.loader is not None
     module = sys.modules[name] = importlib.util.module_from_spec(module_spec)
     module_spec.loader.exec_module(module)
-    if (build_model := _function(module, "build_model")) is None:
-        raise OpshipError(
-            f"{path} does not define build_model.",
-            fix="Add `def build_model(ops, spec, params)`, which returns a compiled keras.Model.",
+    build_model, load_data, fit = (_function(module, name) for name in _PARAMETERS)
+    return Trainer(path, build_model, load_data, fit, _score(module))
+
+
+def may_define_score(location: str) -> bool:
+    """Whether it is worth importing a trainer, and with it TensorFlow, to find out."""
+    entry = location if location.endswith(".py") else storage.join(location, DEFAULT_ENTRY)
+    if location == SAMPLE or not storage.exists(entry):
+        return False
+    return (
+        re.search(
+            rb"^\s*(def score\b|score\s*=|from .* import .*(\bscore\b|[*(]))", storage.read_bytes(entry), re.MULTILINE
         )
-    return Trainer(path, build_model, _function(module, "load_data"), _function(module, "fit"))
+        is not None
+    )
+
+
+def _score(module: ModuleType) -> Score | None:
+    """It is known by its parameters' names, because older trainers have helpers that are called `score`."""
+    if not inspect.isfunction(function := getattr(module, "score", None)):
+        return None
+    if (names := list(inspect.signature(function).parameters))[:2] == ["labels", "answers"]:
+        return function
+    if len(names) == 2:
+        log.warning(
+            "%s: score(%s) gives no metrics. For that, call them (labels, answers).", module.__file__, ", ".join(names)
+        )
+    return None
 
 
 def _function(module: ModuleType, name: str) -> Any:

@@ -3,6 +3,8 @@
 import contextlib
 import io
 import logging
+import math
+import shutil
 import time
 from pathlib import Path
 from typing import Any
@@ -11,30 +13,36 @@ import keras
 import tensorflow as tf
 
 from opship import progress, storage
-from opship.bundle import Bundle, Training, open_bundle
+from opship.answers import Tensors
+from opship.bundle import Bundle, TensorInfo, Training, open_bundle
 from opship.digests import content_of
 from opship.errors import OpshipError, UsageError
 from opship.library import open_libraries
 from opship.library_loader import Ops, load_library
-from opship.training.batches import features_of, sample
+from opship.parameters import TrainingParameters
 from opship.training.checkpoints import Checkpoints
-from opship.training.data.dataset import Layout, SplitDataset, prepare
-from opship.training.data.labels import as_classes
 from opship.training.data.options import ReadOptions
-from opship.training.data.source import fetch_source, read_source
-from opship.training.data.split import describe_split
+from opship.training.data.source import fetch_source
+from opship.training.drift import refuse_drift
+from opship.training.evaluation.rows import Interface, read_rows
 from opship.training.file_watch import watching_reads
 from opship.training.history import History, Logs
+from opship.training.holdout import choose_split
 from opship.training.inputs import TrainerFiles, data_digest, trainer_digest, trainer_files
+from opship.training.interface import refuse_breaking_change
 from opship.training.job import TrainingJob
+from opship.training.kept_columns import KeptColumns
 from opship.training.loop import FitRun, fit_with, fit_with_keras
-from opship.training.model_builder import BuiltModel, build
+from opship.training.model_builder import BuiltModel, ModelBuilder
+from opship.training.model_inputs import FEATURES
 from opship.training.saved_model import save_model, warm_start
-from opship.training.task import choose_holdout, choose_task
+from opship.training.task import Task
 from opship.training.trainer import Trainer, open_trainer
+from opship.training.training_data import Matrix, Roles, TrainingData
 
 log = logging.getLogger(__name__)
 _EXAMPLE_ROWS = 64
+_NOT_SHOWN = {"checkpoint_root", "command", "max_drift"}
 
 
 def run_in_this_process(job: dict[str, Any], scratch: str) -> Path:
@@ -55,38 +63,84 @@ def _train(job: TrainingJob, files: TrainerFiles, scratch: Path) -> Path:
     start = _fetch_start(job, scratch)
     # A warm start inherits the live model's columns and seen rows with its weights, whatever the baseline.
     live = job.live or (start.manifest.training if start else None)
-    holdout = choose_holdout(job.holdout, live)
     tf.config.experimental.enable_op_determinism()  # With it, Keras also keeps XLA off, which custom ops need.
     keras.utils.set_random_seed(job.seed)
     trainer = open_trainer(files, scratch / "trainer", job.trainer_digest, job.locations)
-    data = _read_data(job, trainer, live, holdout, scratch)
-    keras.utils.set_random_seed(job.seed)  # Again, so that the weights do not depend on what reading drew.
-    built = build(trainer, ops, data, choose_task(data.labels, job.task, live), job)
+    data = _read_data(job, trainer, live, scratch)
+    _check_drift(job, data)
+
+    columns = KeptColumns(lambda: data.columns, start)
+    built = ModelBuilder(trainer, ops, data, job, live, columns).build()
+    training = _describe(built, data, live)
+    if job.live:
+        refuse_breaking_change(job.live, training)
+    examples = built.feed.inputs.tensors(built.feed.training.sample(_EXAMPLE_ROWS).x)
+    if job.eval_data:
+        _check_eval_data(job, trainer, training, examples, scratch)
     if start and live:
-        warm_start(built.model, start, has_new_classes=len(built.task.classes) > len(live.classes or ()))
+        warm_start(built.model, start, has_new_classes=_class_count(training) > _class_count(live))
     checkpoints = _open_checkpoints(job, built.model, library_digests, scratch)
     epochs = _fit(job, trainer, built, checkpoints)
 
-    folder = scratch / "model"
-    examples = features_of(sample(data.training, _EXAMPLE_ROWS), built.feed.dtype)
-    save_model(built.model, built.task, built.loss, examples, folder)
+    folder, labels = scratch / "model", next(iter(data.labels.values()))
+    are_images = labels.are_classes and FEATURES in examples and examples[FEATURES].ndim == 4
+    save_model(built, examples, folder, image_background=training.image_background if are_images else None)
+    taken = set(training.columns or training.features or ())
+    columns.write(folder, taken)
     History(
         epochs=epochs,
-        training_rows=len(data.training),
-        class_rows=data.labels.counts if built.task.classes else {},
+        training_rows=len(built.feed.training),
+        class_rows=labels.counts if next(iter(built.tasks.values())).is_one_class else {},
         used_load_data=bool(trainer.load_data),
+        has_score=bool(trainer.score),
+        profile={name: profile for name, profile in data.profile().items() if name in taken},
+        parameters=job.model_dump(mode="json", include=set(TrainingParameters.model_fields) - _NOT_SHOWN),
     ).write(folder)
-    Training(
-        task=built.task.kind,
-        label=data.label,
-        features=data.features,
-        classes=as_classes(built.task.classes) or None,
-        split=describe_split(holdout),
-        image_background=_image_background(live),
-    ).write(folder)
+    training.write(folder)
     if checkpoints:
         checkpoints.discard()
     return folder
+
+
+def _describe(built: BuiltModel, data: TrainingData, live: Training | None) -> Training:
+    labels = {prefix: task.describe() for prefix, task in built.tasks.items()}
+    first, columns = next(iter(labels.values())), built.feed.inputs.columns
+    return Training(
+        task=first.task,
+        label=data.label,
+        features=data.matrix.features if isinstance(data.matrix, Matrix) and not columns else None,
+        classes=first.classes,
+        split=data.split.describe(),
+        image_background=_image_background(live),
+        columns=dict(columns) if columns else None,
+        ignored=data.ignored,
+        labels=labels if first.shape or "" not in labels else {},
+    )
+
+
+def _class_count(training: Training) -> int:
+    return sum(len(label.classes or ()) for label in training.all_labels.values())
+
+
+def _check_drift(job: TrainingJob, data: TrainingData) -> None:
+    if not (job.max_drift and job.live):
+        return
+    if job.live.profile:
+        refuse_drift(job.live.profile, data.profile(), float(job.max_drift))
+    else:
+        log.warning("max_drift cannot be checked, because the live model has no record of its columns.")
+
+
+def _check_eval_data(job: TrainingJob, trainer: Trainer, training: Training, examples: Tensors, scratch: Path) -> None:
+    """What evaluation could not read would waste the training."""
+    inputs = {
+        key: TensorInfo(dtype=tf.as_dtype(one.dtype).name, shape=[None, *one.shape[1:]])
+        for key, one in examples.items()
+    }
+    options = ReadOptions(encoding=job.encoding, load_data=trainer.load_data, warn=log.debug)
+    source = fetch_source(job.eval_data, scratch / "eval" / "data")
+    read_rows(source, options, [Interface(training, inputs)], scratch / "eval" / "rows")
+    shutil.rmtree(scratch / "eval")
 
 
 def _load_ops(job: TrainingJob) -> tuple[Ops, list[str]]:
@@ -108,33 +162,24 @@ def _fetch_start(job: TrainingJob, scratch: Path) -> Bundle | None:
     return bundle
 
 
-def _read_data(
-    job: TrainingJob, trainer: Trainer, live: Training | None, holdout: float, scratch: Path
-) -> SplitDataset:
+def _read_data(job: TrainingJob, trainer: Trainer, live: Training | None, scratch: Path) -> TrainingData:
+    if job.label_columns:
+        labels = {name: name for name in job.label_columns}
+    elif live and not job.label:
+        labels = {prefix: prefix or live.label for prefix in live.all_labels}
+    else:
+        labels = {"": job.label}
+    split = choose_split(job.split, job.holdout, live, is_warm_start=bool(job.warm_start_bundle))
     source = fetch_source(job.data, scratch / "data", digest=content_of(job.data_digest))
     options = ReadOptions(
-        label=job.label or (live.label if live else ""),
+        label=next(iter(labels.values())),
         encoding=job.encoding,
         load_data=trainer.load_data,
         image_shape=_image_size(job),
         image_background=_image_background(live),
         features=live.features if live else None,
     )
-    data = prepare(
-        read_source(source, options),
-        scratch / "rows",
-        origin=job.data,
-        holdout=holdout,
-        layout=Layout.of_live(live) if live else None,
-        classes=(live.classes if live else None) or (),
-    )
-    if not len(data.training) or (holdout and not len(data.held_out)):
-        raise OpshipError(
-            f"{job.data} has too few different rows to split: {len(data.training)} would be trained on and "
-            f"{len(data.held_out)} held out.",
-            fix="Add rows, or set `eval_data`.",
-        )
-    return data
+    return TrainingData(source, options, Roles(labels, job.ignore, job.weight, split), live, scratch / "rows")
 
 
 def _image_background(live: Training | None) -> str:
@@ -161,7 +206,7 @@ def _open_checkpoints(
 
 def _fit(job: TrainingJob, trainer: Trainer, built: BuiltModel, checkpoints: Checkpoints | None) -> list[Logs]:
     finished = checkpoints.restore() if checkpoints else []
-    goal = f"{len(built.task.classes)} classes" if built.task.classes else "a regression"
+    goal = " and ".join(map(_goal, built.tasks.values()))
     title = f"Training {goal} on {len(built.feed.training):,} rows, {len(built.feed.held_out):,} held out"
     started, earlier = time.perf_counter(), len(finished)
     with progress.task(title, job.epochs) as advance:
@@ -174,6 +219,12 @@ def _fit(job: TrainingJob, trainer: Trainer, built: BuiltModel, checkpoints: Che
     rate = (len(finished) - earlier) * len(built.feed.training) / (time.perf_counter() - started)
     log.info("Finished epoch %d, at %s examples a second.", len(finished), f"{rate:,.0f}")
     return finished
+
+
+def _goal(task: Task) -> str:
+    if task.multilabel:
+        return f"{math.prod(task.shape):,} yes-or-no labels"
+    return f"{len(task.classes)} classes" if task.classes else "a regression"
 
 
 class _LoggedLines(io.StringIO):

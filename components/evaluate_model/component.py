@@ -34,16 +34,19 @@ def evaluate_model(
 ) -> EvaluationOutputs:
     """Score a bundle and the live one on the same held-out rows, and decide whether to release it.
 
+    A bundle that `train` did not fit is scored on `eval_data` by the trainer's `score`, or else judged by the
+    metrics.json that stood in its SavedModel's folder.
+
     Args:
         bundle: The bundle from `export_model`.
         bundle_digest: Its digest, from `validate_model`.
         data_digest: The data's digest from `fingerprint`. Pass an empty one with `dataset`.
         trainer_digest: The trainer's digest from `fingerprint`.
         metrics: Every metric of the bundle, and the live model's with the prefix `live_`.
-        confusion_matrix: Rows by true and predicted class. Empty for a regression.
+        confusion_matrix: Rows by true and predicted class, and the ROC and precision-recall curves, of the first label.
         report: One self-contained page with the verdict, training curves and per-class results.
         data: The data that `train` was given. Its held-out rows are scored.
-        trainer: The trainer that `train` was given. It is read only if it defines `load_data`.
+        trainer: The trainer that `train` was given. It is read only if it defines `load_data` or `score`.
         eval_data: An explicit set to score whole, instead of held-out rows.
         eval_data_digest: Its digest from `fingerprint`.
         live_bundle: The live model's bundle from `resolve_live`. Empty for a first release.
@@ -68,11 +71,19 @@ def evaluate_model(
     )
     result = training.evaluate(request, scratch)
     metrics.metadata.update(flat_metrics(result))
-    if confusion := training.describe_confusion(result.candidate):
-        confusion_matrix.log_confusion_matrix(*confusion)
+    if first := next(iter(result.candidate.labels.values()), None):
+        log_classification(confusion_matrix, first)
     storage.write_bytes(location(report), training.render_report(result).encode())
     scores = result.candidate.metrics
-    return EvaluationOutputs(*result.verdict, json.dumps({result.gate.metric: scores[result.gate.metric]} | scores))
+    return EvaluationOutputs(*result.verdict, json.dumps({name: scores[name] for name in result.gate.names} | scores))
+
+
+def log_classification(artifact: ClassificationMetrics, scores: "training.Scores") -> None:
+    if confusion := training.describe_confusion(scores):
+        artifact.log_confusion_matrix(*confusion)
+    for point in scores.curve:
+        artifact.log_roc_data_point(point.false_positive_rate, point.recall, point.threshold)
+        artifact.metadata["confidenceMetrics"][-1]["precision"] = point.precision
 
 
 def flat_metrics(evaluation: "training.Evaluation") -> dict[str, float]:

@@ -1,6 +1,8 @@
 # PIPELINE DEFINITION
 # Name: evaluate-model
 # Description: Score a bundle and the live one on the same held-out rows, and decide whether to release it.
+#              A bundle that `train` did not fit is scored on `eval_data` by the trainer's `score`, or else judged by the
+#              metrics.json that stood in its SavedModel's folder.
 # Inputs:
 #    allow_less_data: bool [Default: False]
 #    baseline: str [Default: 'live']
@@ -10,12 +12,20 @@
 #    data_digest: str
 #    dataset: system.Dataset
 #    encoding: str [Default: '']
+#    endpoint: str [Default: 'opship']
 #    eval_data: str [Default: '']
 #    eval_data_digest: str [Default: '']
+#    higher_is_better: bool [Default: True]
+#    label: str [Default: '']
+#    label_columns: list [Default: []]
 #    live_bundle: str [Default: '']
 #    live_digest: str [Default: '']
 #    metric: str [Default: '']
+#    positive_label: str [Default: '']
+#    slice_tolerance: str [Default: '']
+#    slices: list [Default: []]
 #    threshold: str [Default: '']
+#    thresholds: str [Default: '{}']
 #    tolerance: float [Default: 0.0]
 #    trainer: str [Default: 'builtin:digits']
 #    trainer_digest: str
@@ -73,6 +83,11 @@ components:
             default UTF-8, UTF-16 or Windows-1252, as found.
           isOptional: true
           parameterType: STRING
+        endpoint:
+          defaultValue: opship
+          description: The endpoint's name, and on Vertex AI the model's too.
+          isOptional: true
+          parameterType: STRING
         eval_data:
           defaultValue: ''
           description: An explicit set to score whole, instead of held-out rows.
@@ -83,6 +98,24 @@ components:
           description: Its digest from `fingerprint`.
           isOptional: true
           parameterType: STRING
+        higher_is_better:
+          defaultValue: true
+          description: The direction of your own metrics, from `score` or metrics.json.
+            A name that ends in `loss` is always lower.
+          isOptional: true
+          parameterType: BOOLEAN
+        label:
+          defaultValue: ''
+          description: The column to predict. By default the live model's, or else
+            the one named `label`.
+          isOptional: true
+          parameterType: STRING
+        label_columns:
+          defaultValue: []
+          description: Several columns to predict, in place of `label`. The model's
+            outputs are a dict by these names.
+          isOptional: true
+          parameterType: LIST
         live_bundle:
           defaultValue: ''
           description: The live model's bundle from `resolve_live`. Empty for a first
@@ -100,10 +133,33 @@ components:
             a regression.
           isOptional: true
           parameterType: STRING
+        positive_label:
+          defaultValue: ''
+          description: The class that `precision`, `recall`, `f1` and `pr_auc` are
+            about.
+          isOptional: true
+          parameterType: STRING
+        slice_tolerance:
+          defaultValue: ''
+          description: How much worse than the live model a release may be on a slice
+            of 30 rows or more. Empty for no limit.
+          isOptional: true
+          parameterType: STRING
+        slices:
+          defaultValue: []
+          description: Columns for each of whose values the models are compared.
+          isOptional: true
+          parameterType: LIST
         threshold:
           defaultValue: ''
           description: The worst value of `metric` that may be released. Empty for
             no limit.
+          isOptional: true
+          parameterType: STRING
+        thresholds:
+          defaultValue: '{}'
+          description: The worst value that may be released, for each of several metrics.
+            It is the text of a JSON object.
           isOptional: true
           parameterType: STRING
         tolerance:
@@ -115,7 +171,7 @@ components:
         trainer:
           defaultValue: builtin:digits
           description: The trainer that `train` was given. It is read only if it defines
-            `load_data`.
+            `load_data` or `score`.
           isOptional: true
           parameterType: STRING
         trainer_digest:
@@ -176,43 +232,62 @@ deploymentSpec:
           \ str = '',\n    threshold: str = '',\n    tolerance: float = 0.0,\n   \
           \ baseline: str = 'live',\n    live_bundle: str = '',\n    live_digest:\
           \ str = '',\n    dataset: Optional[Input[Dataset]] = None,\n    *,\n   \
-          \ encoding: str = '',\n    allow_less_data: bool = False,\n) -> NamedTuple('Outputs',\
-          \ [('approved', bool), ('reason', str), ('scores', str)]):\n    \"\"\"Score\
-          \ a bundle and the live one on the same held-out rows, and decide whether\
-          \ to release it.\n\n    Args:\n        bundle: The bundle from `export_model`.\n\
-          \        bundle_digest: Its digest, from `validate_model`.\n        data_digest:\
-          \ The data's digest from `fingerprint`. Pass an empty one with `dataset`.\n\
-          \        trainer_digest: The trainer's digest from `fingerprint`.\n    \
-          \    metrics: Every metric of the bundle, and the live model's with the\
-          \ prefix `live_`.\n        confusion_matrix: Rows by true and predicted\
-          \ class. Empty for a regression.\n        report: One self-contained page\
-          \ with the verdict, training curves and per-class results.\n        data:\
-          \ The data that `train` was given. Its held-out rows are scored.\n     \
-          \   trainer: The trainer that `train` was given. It is read only if it defines\
-          \ `load_data`.\n        eval_data: An explicit set to score whole, instead\
+          \ endpoint: str = 'opship',\n    encoding: str = '',\n    label: str = '',\n\
+          \    label_columns: list[str] = [],\n    thresholds: str = '{}',\n    higher_is_better:\
+          \ bool = True,\n    positive_label: str = '',\n    slices: list[str] = [],\n\
+          \    slice_tolerance: str = '',\n    allow_less_data: bool = False,\n) ->\
+          \ NamedTuple('Outputs', [('approved', bool), ('reason', str), ('scores',\
+          \ str)]):\n    \"\"\"Score a bundle and the live one on the same held-out\
+          \ rows, and decide whether to release it.\n\n    A bundle that `train` did\
+          \ not fit is scored on `eval_data` by the trainer's `score`, or else judged\
+          \ by the\n    metrics.json that stood in its SavedModel's folder.\n\n  \
+          \  Args:\n        bundle: The bundle from `export_model`.\n        bundle_digest:\
+          \ Its digest, from `validate_model`.\n        data_digest: The data's digest\
+          \ from `fingerprint`. Pass an empty one with `dataset`.\n        trainer_digest:\
+          \ The trainer's digest from `fingerprint`.\n        metrics: Every metric\
+          \ of the bundle, and the live model's with the prefix `live_`.\n       \
+          \ confusion_matrix: Rows by true and predicted class, and the ROC and precision-recall\
+          \ curves, of the first label.\n        report: One self-contained page with\
+          \ the verdict, training curves and per-class results.\n        data: The\
+          \ data that `train` was given. Its held-out rows are scored.\n        trainer:\
+          \ The trainer that `train` was given. It is read only if it defines `load_data`\
+          \ or `score`.\n        eval_data: An explicit set to score whole, instead\
           \ of held-out rows.\n        eval_data_digest: Its digest from `fingerprint`.\n\
           \        live_bundle: The live model's bundle from `resolve_live`. Empty\
           \ for a first release.\n        live_digest: That bundle's digest.\n   \
           \     dataset: An earlier step's output, to read instead of `data`.\n  \
-          \      encoding: The encoding of text files of data, such as `shift_jis`.\
-          \ By default UTF-8, UTF-16 or Windows-1252, as found.\n        baseline:\
+          \      endpoint: The endpoint's name, and on Vertex AI the model's too.\n\
+          \        encoding: The encoding of text files of data, such as `shift_jis`.\
+          \ By default UTF-8, UTF-16 or Windows-1252, as found.\n        label: The\
+          \ column to predict. By default the live model's, or else the one named\
+          \ `label`.\n        label_columns: Several columns to predict, in place\
+          \ of `label`. The model's outputs are a dict by these names.\n        baseline:\
           \ `live` holds a new model to the live one's score, features and classes;\
           \ `none` does not.\n        metric: The metric that decides. By default\
           \ `accuracy`, or `rmse` for a regression.\n        threshold: The worst\
           \ value of `metric` that may be released. Empty for no limit.\n        tolerance:\
           \ How much worse than the live model a release may be, in the metric's units.\n\
-          \        allow_less_data: Release a model even though its data has lost\
-          \ a class, or more than half of the live model's rows.\n\n    Returns:\n\
-          \        approved: Whether the bundle should be released.\n        reason:\
-          \ Why, or why not.\n        scores: The bundle's metrics as a JSON object,\
-          \ the deciding one first.\n    \"\"\"\n    from opship.components.runtime\
-          \ import run_task\n\n    return run_task('evaluate_model', bundle=bundle,\
-          \ bundle_digest=bundle_digest, data_digest=data_digest, trainer_digest=trainer_digest,\
+          \        thresholds: The worst value that may be released, for each of several\
+          \ metrics. It is the text of a JSON object.\n        higher_is_better: The\
+          \ direction of your own metrics, from `score` or metrics.json. A name that\
+          \ ends in `loss` is always lower.\n        positive_label: The class that\
+          \ `precision`, `recall`, `f1` and `pr_auc` are about.\n        slices: Columns\
+          \ for each of whose values the models are compared.\n        slice_tolerance:\
+          \ How much worse than the live model a release may be on a slice of 30 rows\
+          \ or more. Empty for no limit.\n        allow_less_data: Release a model\
+          \ even though its data has lost a class, or more than half of the live model's\
+          \ rows.\n\n    Returns:\n        approved: Whether the bundle should be\
+          \ released.\n        reason: Why, or why not.\n        scores: The bundle's\
+          \ metrics as a JSON object, the deciding one first.\n    \"\"\"\n    from\
+          \ opship.components.runtime import run_task\n\n    return run_task('evaluate_model',\
+          \ bundle=bundle, bundle_digest=bundle_digest, data_digest=data_digest, trainer_digest=trainer_digest,\
           \ metrics=metrics, confusion_matrix=confusion_matrix, report=report, eval_data_digest=eval_data_digest,\
-          \ live_bundle=live_bundle, live_digest=live_digest, dataset=dataset, trainer=trainer,\
-          \ data=data, eval_data=eval_data, encoding=encoding, baseline=baseline,\
-          \ metric=metric, threshold=threshold, tolerance=tolerance, allow_less_data=allow_less_data)\n\
-          \n"
+          \ live_bundle=live_bundle, live_digest=live_digest, dataset=dataset, endpoint=endpoint,\
+          \ trainer=trainer, data=data, eval_data=eval_data, encoding=encoding, label=label,\
+          \ label_columns=label_columns, baseline=baseline, metric=metric, threshold=threshold,\
+          \ tolerance=tolerance, thresholds=thresholds, higher_is_better=higher_is_better,\
+          \ positive_label=positive_label, slices=slices, slice_tolerance=slice_tolerance,\
+          \ allow_less_data=allow_less_data)\n\n"
         image: opship-tasks:0.2.0
 pipelineInfo:
   name: evaluate-model
@@ -270,18 +345,34 @@ root:
               componentInputParameter: data_digest
             encoding:
               componentInputParameter: encoding
+            endpoint:
+              componentInputParameter: endpoint
             eval_data:
               componentInputParameter: eval_data
             eval_data_digest:
               componentInputParameter: eval_data_digest
+            higher_is_better:
+              componentInputParameter: higher_is_better
+            label:
+              componentInputParameter: label
+            label_columns:
+              componentInputParameter: label_columns
             live_bundle:
               componentInputParameter: live_bundle
             live_digest:
               componentInputParameter: live_digest
             metric:
               componentInputParameter: metric
+            positive_label:
+              componentInputParameter: positive_label
+            slice_tolerance:
+              componentInputParameter: slice_tolerance
+            slices:
+              componentInputParameter: slices
             threshold:
               componentInputParameter: threshold
+            thresholds:
+              componentInputParameter: thresholds
             tolerance:
               componentInputParameter: tolerance
             trainer:
@@ -334,6 +425,11 @@ root:
           UTF-8, UTF-16 or Windows-1252, as found.
         isOptional: true
         parameterType: STRING
+      endpoint:
+        defaultValue: opship
+        description: The endpoint's name, and on Vertex AI the model's too.
+        isOptional: true
+        parameterType: STRING
       eval_data:
         defaultValue: ''
         description: An explicit set to score whole, instead of held-out rows.
@@ -344,6 +440,24 @@ root:
         description: Its digest from `fingerprint`.
         isOptional: true
         parameterType: STRING
+      higher_is_better:
+        defaultValue: true
+        description: The direction of your own metrics, from `score` or metrics.json.
+          A name that ends in `loss` is always lower.
+        isOptional: true
+        parameterType: BOOLEAN
+      label:
+        defaultValue: ''
+        description: The column to predict. By default the live model's, or else the
+          one named `label`.
+        isOptional: true
+        parameterType: STRING
+      label_columns:
+        defaultValue: []
+        description: Several columns to predict, in place of `label`. The model's
+          outputs are a dict by these names.
+        isOptional: true
+        parameterType: LIST
       live_bundle:
         defaultValue: ''
         description: The live model's bundle from `resolve_live`. Empty for a first
@@ -361,10 +475,32 @@ root:
           a regression.
         isOptional: true
         parameterType: STRING
+      positive_label:
+        defaultValue: ''
+        description: The class that `precision`, `recall`, `f1` and `pr_auc` are about.
+        isOptional: true
+        parameterType: STRING
+      slice_tolerance:
+        defaultValue: ''
+        description: How much worse than the live model a release may be on a slice
+          of 30 rows or more. Empty for no limit.
+        isOptional: true
+        parameterType: STRING
+      slices:
+        defaultValue: []
+        description: Columns for each of whose values the models are compared.
+        isOptional: true
+        parameterType: LIST
       threshold:
         defaultValue: ''
         description: The worst value of `metric` that may be released. Empty for no
           limit.
+        isOptional: true
+        parameterType: STRING
+      thresholds:
+        defaultValue: '{}'
+        description: The worst value that may be released, for each of several metrics.
+          It is the text of a JSON object.
         isOptional: true
         parameterType: STRING
       tolerance:
@@ -376,7 +512,7 @@ root:
       trainer:
         defaultValue: builtin:digits
         description: The trainer that `train` was given. It is read only if it defines
-          `load_data`.
+          `load_data` or `score`.
         isOptional: true
         parameterType: STRING
       trainer_digest:

@@ -6,6 +6,7 @@
 # Inputs:
 #    batch_size: int [Default: 32.0]
 #    bundle: system.Model
+#    command: str [Default: '']
 #    data: str [Default: '']
 #    dataset: system.Dataset
 #    encoding: str [Default: '']
@@ -17,12 +18,14 @@
 #    freeze: bool [Default: False]
 #    graph: str [Default: '']
 #    holdout: float [Default: 0.2]
+#    ignore: list [Default: []]
 #    include_examples: bool [Default: True]
 #    include_sources: bool [Default: True]
 #    inputs: list [Default: []]
 #    kernel_options: str [Default: '{}']
 #    kernels: str [Default: '']
 #    label: str [Default: '']
+#    label_columns: list [Default: []]
 #    merge_requests: bool [Default: True]
 #    model: system.Model
 #    outputs: list [Default: []]
@@ -31,9 +34,11 @@
 #    seed: int [Default: 0.0]
 #    source: system.Artifact
 #    sources: system.Artifact
+#    split: str [Default: '']
 #    tags: list [Default: []]
 #    task: str [Default: 'auto']
 #    trainer: str [Default: '']
+#    weight: str [Default: '']
 # Outputs:
 #    bundle_digest: str
 #    data_digest: str
@@ -83,6 +88,12 @@ components:
           description: Rows in each training step.
           isOptional: true
           parameterType: NUMBER_INTEGER
+        command:
+          defaultValue: ''
+          description: Your own training script, such as `python train.py`, to run
+            in place of `build_model`. There is no shell.
+          isOptional: true
+          parameterType: STRING
         data:
           defaultValue: ''
           description: As for `train`. Empty for none.
@@ -139,6 +150,11 @@ components:
             share carries over instead.
           isOptional: true
           parameterType: NUMBER_DOUBLE
+        ignore:
+          defaultValue: []
+          description: Columns to leave out of the features.
+          isOptional: true
+          parameterType: LIST
         include_examples:
           defaultValue: true
           description: Whether the bundle's recorded answers are for real rows. When
@@ -174,6 +190,12 @@ components:
             the one named `label`.
           isOptional: true
           parameterType: STRING
+        label_columns:
+          defaultValue: []
+          description: Several columns to predict, in place of `label`. The model's
+            outputs are a dict by these names.
+          isOptional: true
+          parameterType: LIST
         merge_requests:
           defaultValue: true
           description: Whether servers may answer several requests in one call, where
@@ -205,6 +227,13 @@ components:
             in which rows are held out.
           isOptional: true
           parameterType: NUMBER_INTEGER
+        split:
+          defaultValue: ''
+          description: 'Which rows are held out: `time:COLUMN` the latest, `group:COLUMN`
+            whole groups, `rows` any, by their content. By default the live model''s
+            rule, or else `rows`.'
+          isOptional: true
+          parameterType: STRING
         tags:
           defaultValue: []
           description: The tags of the graph to import, for a SavedModel that has
@@ -220,6 +249,11 @@ components:
         trainer:
           defaultValue: ''
           description: As for `train`. Empty for none.
+          isOptional: true
+          parameterType: STRING
+        weight:
+          defaultValue: ''
+          description: The column that holds each row's weight in the loss.
           isOptional: true
           parameterType: STRING
     outputDefinitions:
@@ -281,17 +315,19 @@ deploymentSpec:
           \ Optional[Input[Artifact]] = None,\n    dataset: Optional[Input[Dataset]]\
           \ = None,\n    source: Optional[Input[Artifact]] = None,\n    model: Optional[Input[Model]]\
           \ = None,\n    bundle: Optional[Input[Model]] = None,\n    *,\n    encoding:\
-          \ str = '',\n    merge_requests: bool = True,\n) -> NamedTuple('Outputs',\
-          \ [('kernels_digest', str), ('trainer_digest', str), ('data_digest', str),\
-          \ ('eval_data_digest', str), ('graph_digest', str), ('bundle_digest', str),\
-          \ ('inputs_digest', str)]):\n    \"\"\"Digests the contents of a run's inputs,\
-          \ because KFP's cache never looks inside a file.\n\n    Switch caching off\
-          \ for this task: `.set_caching_options(False)`. Give it what you give the\
-          \ later steps. The\n    digests also cover opship's own code, the compiler\
-          \ and every installed package.\n\n    Args:\n        trainer: As for `train`.\
-          \ Empty for none.\n        data: As for `train`. Empty for none.\n     \
-          \   extra: Any other text that shapes the model, such as the settings of\
-          \ a training step of your own.\n        pipeline_root: Pass `dsl.PIPELINE_ROOT_PLACEHOLDER`,\
+          \ str = '',\n    label_columns: list[str] = [],\n    command: str = '',\n\
+          \    ignore: list[str] = [],\n    weight: str = '',\n    split: str = '',\n\
+          \    merge_requests: bool = True,\n) -> NamedTuple('Outputs', [('kernels_digest',\
+          \ str), ('trainer_digest', str), ('data_digest', str), ('eval_data_digest',\
+          \ str), ('graph_digest', str), ('bundle_digest', str), ('inputs_digest',\
+          \ str)]):\n    \"\"\"Digests the contents of a run's inputs, because KFP's\
+          \ cache never looks inside a file.\n\n    Switch caching off for this task:\
+          \ `.set_caching_options(False)`. Give it what you give the later steps.\
+          \ The\n    digests also cover opship's own code, the compiler and every\
+          \ installed package.\n\n    Args:\n        trainer: As for `train`. Empty\
+          \ for none.\n        data: As for `train`. Empty for none.\n        extra:\
+          \ Any other text that shapes the model, such as the settings of a training\
+          \ step of your own.\n        pipeline_root: Pass `dsl.PIPELINE_ROOT_PLACEHOLDER`,\
           \ and steps run again once their cached artifacts in Cloud\n           \
           \ Storage may have expired.\n        sources: An artifact in place of `kernels`.\n\
           \        dataset: An artifact in place of `data`.\n        source: An artifact\
@@ -305,17 +341,25 @@ deploymentSpec:
           \ are held out of `data`.\n        encoding: The encoding of text files\
           \ of data, such as `shift_jis`. By default UTF-8, UTF-16 or Windows-1252,\
           \ as found.\n        label: The column to predict. By default the live model's,\
-          \ or else the one named `label`.\n        task: `classification`, `regression`,\
-          \ or `auto` to tell from the labels and the model's loss.\n        epochs:\
-          \ Passes over the training rows.\n        batch_size: Rows in each training\
-          \ step.\n        seed: Seeds the weights and the order of the rows. It has\
-          \ no say in which rows are held out.\n        params: Your own settings,\
-          \ which reach `build_model` and `fit` as a dict. It is the text of a JSON\
-          \ object.\n        holdout: The share of rows kept back for evaluation.\
-          \ A live model's share carries over instead.\n        include_sources: Whether\
-          \ the bundle carries the C++ sources, which rebuilding it for a newer TensorFlow\
-          \ needs.\n        include_examples: Whether the bundle's recorded answers\
-          \ are for real rows. When false, they are for generated ones.\n        merge_requests:\
+          \ or else the one named `label`.\n        label_columns: Several columns\
+          \ to predict, in place of `label`. The model's outputs are a dict by these\
+          \ names.\n        command: Your own training script, such as `python train.py`,\
+          \ to run in place of `build_model`. There is no shell.\n        ignore:\
+          \ Columns to leave out of the features.\n        weight: The column that\
+          \ holds each row's weight in the loss.\n        task: `classification`,\
+          \ `regression`, or `auto` to tell from the labels and the model's loss.\n\
+          \        epochs: Passes over the training rows.\n        batch_size: Rows\
+          \ in each training step.\n        seed: Seeds the weights and the order\
+          \ of the rows. It has no say in which rows are held out.\n        params:\
+          \ Your own settings, which reach `build_model` and `fit` as a dict. It is\
+          \ the text of a JSON object.\n        holdout: The share of rows kept back\
+          \ for evaluation. A live model's share carries over instead.\n        split:\
+          \ Which rows are held out: `time:COLUMN` the latest, `group:COLUMN` whole\
+          \ groups, `rows` any, by their content. By default the live model's rule,\
+          \ or else `rows`.\n        include_sources: Whether the bundle carries the\
+          \ C++ sources, which rebuilding it for a newer TensorFlow needs.\n     \
+          \   include_examples: Whether the bundle's recorded answers are for real\
+          \ rows. When false, they are for generated ones.\n        merge_requests:\
           \ Whether servers may answer several requests in one call, where the graph\
           \ shows that rows are independent.\n        graph: A TensorFlow 1 frozen\
           \ graph, checkpoint or SavedModel, perhaps in an archive.\n        examples:\
@@ -337,10 +381,12 @@ deploymentSpec:
           \ data=data, extra=extra, pipeline_root=pipeline_root, sources=sources,\
           \ dataset=dataset, source=source, model=model, bundle=bundle, kernels=kernels,\
           \ kernel_options=kernel_options, eval_data=eval_data, encoding=encoding,\
-          \ label=label, task=task, epochs=epochs, batch_size=batch_size, seed=seed,\
-          \ params=params, holdout=holdout, include_sources=include_sources, include_examples=include_examples,\
-          \ merge_requests=merge_requests, graph=graph, examples=examples, inputs=inputs,\
-          \ outputs=outputs, feeds=feeds, freeze=freeze, tags=tags)\n\n"
+          \ label=label, label_columns=label_columns, command=command, ignore=ignore,\
+          \ weight=weight, task=task, epochs=epochs, batch_size=batch_size, seed=seed,\
+          \ params=params, holdout=holdout, split=split, include_sources=include_sources,\
+          \ include_examples=include_examples, merge_requests=merge_requests, graph=graph,\
+          \ examples=examples, inputs=inputs, outputs=outputs, feeds=feeds, freeze=freeze,\
+          \ tags=tags)\n\n"
         image: opship-tasks:0.2.0
 pipelineInfo:
   name: fingerprint
@@ -397,6 +443,8 @@ root:
           parameters:
             batch_size:
               componentInputParameter: batch_size
+            command:
+              componentInputParameter: command
             data:
               componentInputParameter: data
             encoding:
@@ -417,6 +465,8 @@ root:
               componentInputParameter: graph
             holdout:
               componentInputParameter: holdout
+            ignore:
+              componentInputParameter: ignore
             include_examples:
               componentInputParameter: include_examples
             include_sources:
@@ -429,6 +479,8 @@ root:
               componentInputParameter: kernels
             label:
               componentInputParameter: label
+            label_columns:
+              componentInputParameter: label_columns
             merge_requests:
               componentInputParameter: merge_requests
             outputs:
@@ -439,12 +491,16 @@ root:
               componentInputParameter: pipeline_root
             seed:
               componentInputParameter: seed
+            split:
+              componentInputParameter: split
             tags:
               componentInputParameter: tags
             task:
               componentInputParameter: task
             trainer:
               componentInputParameter: trainer
+            weight:
+              componentInputParameter: weight
         taskInfo:
           name: fingerprint
   inputDefinitions:
@@ -485,6 +541,12 @@ root:
         description: Rows in each training step.
         isOptional: true
         parameterType: NUMBER_INTEGER
+      command:
+        defaultValue: ''
+        description: Your own training script, such as `python train.py`, to run in
+          place of `build_model`. There is no shell.
+        isOptional: true
+        parameterType: STRING
       data:
         defaultValue: ''
         description: As for `train`. Empty for none.
@@ -541,6 +603,11 @@ root:
           carries over instead.
         isOptional: true
         parameterType: NUMBER_DOUBLE
+      ignore:
+        defaultValue: []
+        description: Columns to leave out of the features.
+        isOptional: true
+        parameterType: LIST
       include_examples:
         defaultValue: true
         description: Whether the bundle's recorded answers are for real rows. When
@@ -576,6 +643,12 @@ root:
           one named `label`.
         isOptional: true
         parameterType: STRING
+      label_columns:
+        defaultValue: []
+        description: Several columns to predict, in place of `label`. The model's
+          outputs are a dict by these names.
+        isOptional: true
+        parameterType: LIST
       merge_requests:
         defaultValue: true
         description: Whether servers may answer several requests in one call, where
@@ -607,6 +680,13 @@ root:
           which rows are held out.
         isOptional: true
         parameterType: NUMBER_INTEGER
+      split:
+        defaultValue: ''
+        description: 'Which rows are held out: `time:COLUMN` the latest, `group:COLUMN`
+          whole groups, `rows` any, by their content. By default the live model''s
+          rule, or else `rows`.'
+        isOptional: true
+        parameterType: STRING
       tags:
         defaultValue: []
         description: The tags of the graph to import, for a SavedModel that has several.
@@ -621,6 +701,11 @@ root:
       trainer:
         defaultValue: ''
         description: As for `train`. Empty for none.
+        isOptional: true
+        parameterType: STRING
+      weight:
+        defaultValue: ''
+        description: The column that holds each row's weight in the loss.
         isOptional: true
         parameterType: STRING
   outputDefinitions:

@@ -40,11 +40,14 @@ def take_fingerprints(
     environment = environment_digest()
     contents = {
         "kernels": opship.kernels.kernels_digest(kernels, kernel_options),
-        "trainer": trainer and training.trainer_digest(trainer, [data, eval_data]),
+        "trainer": trainer
+        and training.trainer_digest(trainer, [data, eval_data], for_script=bool(settings.get("command"))),
         "data": data and training.data_digest(data),
         "graph": graph and tf1.graph_digest(graph, examples),
         "model": model and storage.digest(model),
     }
+    if settings.get("command") and eval_data:  # A script is given them, and may stop early by them.
+        contents["trainer"] = pin(contents["trainer"], training.data_digest(eval_data))
     others = {name: storage.digest(location) for name, location in other_locations.items() if location}
     # New evaluation rows make no new model, but having any changes which rows are trained on.
     made_from = [contents, others, dict(settings), bool(eval_data), environment]

@@ -13,6 +13,7 @@ def resolve_live(
     *,
     warm_start: bool,
     baseline: str,
+    max_drift: str,
     **destination: Any,
 ) -> release.LiveVersion:
     """Finds the live version of an endpoint, and whether these inputs have been released before.
@@ -35,4 +36,6 @@ def resolve_live(
             One over 96 KiB is stored under `release_root`, and given as `{"location": ...}`.
     """
     target = release.open_target(endpoint=endpoint, release_root=release_root, **destination)
-    return release.resolve_live(target, inputs_digest, warm_start=warm_start, baseline=baseline)
+    return release.resolve_live(
+        target, inputs_digest, warm_start=warm_start, baseline=baseline, with_profile=bool(max_drift)
+    )

@@ -6,6 +6,7 @@
 #    baseline: str [Default: 'live']
 #    endpoint: str
 #    inputs_digest: str
+#    max_drift: str [Default: '']
 #    project: str [Default: '']
 #    region: str [Default: '']
 #    release_root: str
@@ -36,6 +37,12 @@ components:
         inputs_digest:
           description: The digest of everything that a model would be made from, from
             `fingerprint`.
+          parameterType: STRING
+        max_drift:
+          defaultValue: ''
+          description: Stop before training if a column has moved further than this,
+            from 0 to 1, from the live model's data.
+          isOptional: true
           parameterType: STRING
         project:
           defaultValue: ''
@@ -118,36 +125,38 @@ deploymentSpec:
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
           \ *\n\ndef resolve_live(\n    target: str,\n    endpoint: str,\n    release_root:\
           \ str,\n    inputs_digest: str,\n    project: str = '',\n    region: str\
-          \ = '',\n    warm_start: bool = False,\n    baseline: str = 'live',\n) ->\
-          \ NamedTuple('Outputs', [('is_new', bool), ('version', str), ('bundle',\
-          \ str), ('bundle_digest', str), ('warm_start_bundle', str), ('warm_start_digest',\
-          \ str), ('schema', str)]):\n    \"\"\"Finds the live version of an endpoint,\
-          \ and whether these inputs have been released before.\n\n    Switch caching\
-          \ off for this task: `.set_caching_options(False)`.\n\n    Args:\n     \
-          \   endpoint: The endpoint's name.\n        release_root: The local registry's\
-          \ folder, or for `vertex` the gs:// folder of the released bundles.\n  \
-          \      inputs_digest: The digest of everything that a model would be made\
-          \ from, from `fingerprint`.\n        target: `local` or `vertex`. `opship\
-          \ run` passes `local`. `submit` and `schedule` pass `vertex`, because a\
-          \ remote task's disk vanishes with it.\n        project: The Google Cloud\
+          \ = '',\n    warm_start: bool = False,\n    baseline: str = 'live',\n  \
+          \  *,\n    max_drift: str = '',\n) -> NamedTuple('Outputs', [('is_new',\
+          \ bool), ('version', str), ('bundle', str), ('bundle_digest', str), ('warm_start_bundle',\
+          \ str), ('warm_start_digest', str), ('schema', str)]):\n    \"\"\"Finds\
+          \ the live version of an endpoint, and whether these inputs have been released\
+          \ before.\n\n    Switch caching off for this task: `.set_caching_options(False)`.\n\
+          \n    Args:\n        endpoint: The endpoint's name.\n        release_root:\
+          \ The local registry's folder, or for `vertex` the gs:// folder of the released\
+          \ bundles.\n        inputs_digest: The digest of everything that a model\
+          \ would be made from, from `fingerprint`.\n        target: `local` or `vertex`.\
+          \ `opship run` passes `local`. `submit` and `schedule` pass `vertex`, because\
+          \ a remote task's disk vanishes with it.\n        project: The Google Cloud\
           \ project. opship's commands pass the one under [vertex].\n        region:\
           \ The Vertex AI region, such as us-central1. opship's commands pass the\
-          \ one under [vertex].\n        warm_start: Begin from the live model's weights\
-          \ and resource state.\n        baseline: `live` holds a new model to the\
-          \ live one's score, features and classes; `none` does not.\n\n    Returns:\n\
-          \        is_new: False when the live version, or a withdrawn one, came from\
-          \ these inputs.\n        version: The live version's id. This and the outputs\
-          \ below are empty when nothing is live.\n        bundle: Where its bundle\
-          \ is.\n        bundle_digest: That bundle's digest.\n        warm_start_bundle:\
-          \ The same as `bundle` with `warm_start`, and otherwise empty.\n       \
-          \ warm_start_digest: The same as `bundle_digest` with `warm_start`, and\
-          \ otherwise empty.\n        schema: The live model's task, label, features,\
-          \ classes and split rule as JSON. Empty with `baseline=none`.\n        \
-          \    One over 96 KiB is stored under `release_root`, and given as `{\"location\"\
-          : ...}`.\n    \"\"\"\n    from opship.components.runtime import run_task\n\
-          \n    return run_task('resolve_live', endpoint=endpoint, release_root=release_root,\
-          \ inputs_digest=inputs_digest, target=target, project=project, region=region,\
-          \ warm_start=warm_start, baseline=baseline)\n\n"
+          \ one under [vertex].\n        max_drift: Stop before training if a column\
+          \ has moved further than this, from 0 to 1, from the live model's data.\n\
+          \        warm_start: Begin from the live model's weights and resource state.\n\
+          \        baseline: `live` holds a new model to the live one's score, features\
+          \ and classes; `none` does not.\n\n    Returns:\n        is_new: False when\
+          \ the live version, or a withdrawn one, came from these inputs.\n      \
+          \  version: The live version's id. This and the outputs below are empty\
+          \ when nothing is live.\n        bundle: Where its bundle is.\n        bundle_digest:\
+          \ That bundle's digest.\n        warm_start_bundle: The same as `bundle`\
+          \ with `warm_start`, and otherwise empty.\n        warm_start_digest: The\
+          \ same as `bundle_digest` with `warm_start`, and otherwise empty.\n    \
+          \    schema: The live model's task, label, features, classes and split rule\
+          \ as JSON. Empty with `baseline=none`.\n            One over 96 KiB is stored\
+          \ under `release_root`, and given as `{\"location\": ...}`.\n    \"\"\"\n\
+          \    from opship.components.runtime import run_task\n\n    return run_task('resolve_live',\
+          \ endpoint=endpoint, release_root=release_root, inputs_digest=inputs_digest,\
+          \ target=target, project=project, region=region, max_drift=max_drift, warm_start=warm_start,\
+          \ baseline=baseline)\n\n"
         image: opship-tasks:0.2.0
 pipelineInfo:
   name: resolve-live
@@ -197,6 +206,8 @@ root:
               componentInputParameter: endpoint
             inputs_digest:
               componentInputParameter: inputs_digest
+            max_drift:
+              componentInputParameter: max_drift
             project:
               componentInputParameter: project
             region:
@@ -223,6 +234,12 @@ root:
       inputs_digest:
         description: The digest of everything that a model would be made from, from
           `fingerprint`.
+        parameterType: STRING
+      max_drift:
+        defaultValue: ''
+        description: Stop before training if a column has moved further than this,
+          from 0 to 1, from the live model's data.
+        isOptional: true
         parameterType: STRING
       project:
         defaultValue: ''

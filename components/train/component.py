@@ -32,7 +32,7 @@ def train(
         trainer_digest: The trainer's digest from `fingerprint`.
         data_digest: The data's digest from `fingerprint`. Pass an empty one with `dataset`.
         model: The SavedModel, with its Keras weights, training history and example answers, for `export_model`.
-        eval_data: The explicit evaluation set, if there is one. Then no rows are held out. It is not read here.
+        eval_data: The explicit evaluation set, if there is one. Then no rows are held out. It is read only to check it.
         schema: The live model's features, classes and split rule from `resolve_live`, which the new model keeps.
         warm_start_bundle: A bundle whose weights and resource state training begins from.
         warm_start_digest: That bundle's digest.

@@ -4,6 +4,7 @@
 # Inputs:
 #    batch_size: int [Default: 32.0]
 #    checkpoint_root: str [Default: '']
+#    command: str [Default: '']
 #    data: str [Default: 'builtin:digits']
 #    data_digest: str
 #    dataset: system.Dataset
@@ -11,16 +12,21 @@
 #    epochs: int [Default: 20.0]
 #    eval_data: str [Default: '']
 #    holdout: float [Default: 0.2]
+#    ignore: list [Default: []]
 #    label: str [Default: '']
+#    label_columns: list [Default: []]
 #    libraries: system.Artifact
+#    max_drift: str [Default: '']
 #    params: str [Default: '{}']
 #    schema: str [Default: '']
 #    seed: int [Default: 0.0]
+#    split: str [Default: '']
 #    task: str [Default: 'auto']
 #    trainer: str [Default: 'builtin:digits']
 #    trainer_digest: str
 #    warm_start_bundle: str [Default: '']
 #    warm_start_digest: str [Default: '']
+#    weight: str [Default: '']
 # Outputs:
 #    model: system.Model
 components:
@@ -52,6 +58,12 @@ components:
             its last checkpoint. opship's commands choose one.
           isOptional: true
           parameterType: STRING
+        command:
+          defaultValue: ''
+          description: Your own training script, such as `python train.py`, to run
+            in place of `build_model`. There is no shell.
+          isOptional: true
+          parameterType: STRING
         data:
           defaultValue: builtin:digits
           description: A file, folder or glob of CSV, TSV, JSON Lines, .xlsx, Parquet,
@@ -76,7 +88,7 @@ components:
         eval_data:
           defaultValue: ''
           description: The explicit evaluation set, if there is one. Then no rows
-            are held out. It is not read here.
+            are held out. It is read only to check it.
           isOptional: true
           parameterType: STRING
         holdout:
@@ -85,10 +97,27 @@ components:
             share carries over instead.
           isOptional: true
           parameterType: NUMBER_DOUBLE
+        ignore:
+          defaultValue: []
+          description: Columns to leave out of the features.
+          isOptional: true
+          parameterType: LIST
         label:
           defaultValue: ''
           description: The column to predict. By default the live model's, or else
             the one named `label`.
+          isOptional: true
+          parameterType: STRING
+        label_columns:
+          defaultValue: []
+          description: Several columns to predict, in place of `label`. The model's
+            outputs are a dict by these names.
+          isOptional: true
+          parameterType: LIST
+        max_drift:
+          defaultValue: ''
+          description: Stop before training if a column has moved further than this,
+            from 0 to 1, from the live model's data.
           isOptional: true
           parameterType: STRING
         params:
@@ -109,6 +138,13 @@ components:
             in which rows are held out.
           isOptional: true
           parameterType: NUMBER_INTEGER
+        split:
+          defaultValue: ''
+          description: 'Which rows are held out: `time:COLUMN` the latest, `group:COLUMN`
+            whole groups, `rows` any, by their content. By default the live model''s
+            rule, or else `rows`.'
+          isOptional: true
+          parameterType: STRING
         task:
           defaultValue: auto
           description: '`classification`, `regression`, or `auto` to tell from the
@@ -117,8 +153,8 @@ components:
           parameterType: STRING
         trainer:
           defaultValue: builtin:digits
-          description: The .py file that defines `build_model`, or a folder with a
-            model.py.
+          description: The .py file that defines `build_model`, a folder with a model.py,
+            or the folder in which `command` runs.
           isOptional: true
           parameterType: STRING
         trainer_digest:
@@ -132,6 +168,11 @@ components:
         warm_start_digest:
           defaultValue: ''
           description: That bundle's digest.
+          isOptional: true
+          parameterType: STRING
+        weight:
+          defaultValue: ''
+          description: The column that holds each row's weight in the loss.
           isOptional: true
           parameterType: STRING
     outputDefinitions:
@@ -171,41 +212,54 @@ deploymentSpec:
           \ = 0.2,\n    eval_data: str = '',\n    schema: str = '',\n    warm_start_bundle:\
           \ str = '',\n    warm_start_digest: str = '',\n    checkpoint_root: str\
           \ = '',\n    dataset: Optional[Input[Dataset]] = None,\n    *,\n    encoding:\
-          \ str = '',\n) -> None:\n    \"\"\"Fit a Keras model that may use custom\
-          \ ops, and write it as a SavedModel.\n\n    Args:\n        libraries: The\
-          \ op libraries from `build_kernels`. Their wrappers reach `build_model`\
-          \ as `ops`.\n        trainer_digest: The trainer's digest from `fingerprint`.\n\
-          \        data_digest: The data's digest from `fingerprint`. Pass an empty\
-          \ one with `dataset`.\n        model: The SavedModel, with its Keras weights,\
-          \ training history and example answers, for `export_model`.\n        eval_data:\
-          \ The explicit evaluation set, if there is one. Then no rows are held out.\
-          \ It is not read here.\n        schema: The live model's features, classes\
-          \ and split rule from `resolve_live`, which the new model keeps.\n     \
-          \   warm_start_bundle: A bundle whose weights and resource state training\
-          \ begins from.\n        warm_start_digest: That bundle's digest.\n     \
-          \   dataset: An earlier step's output, to read instead of `data`.\n    \
-          \    trainer: The .py file that defines `build_model`, or a folder with\
-          \ a model.py.\n        data: A file, folder or glob of CSV, TSV, JSON Lines,\
-          \ .xlsx, Parquet, NPZ, TFRecord or images by class.\n        encoding: The\
-          \ encoding of text files of data, such as `shift_jis`. By default UTF-8,\
-          \ UTF-16 or Windows-1252, as found.\n        label: The column to predict.\
-          \ By default the live model's, or else the one named `label`.\n        task:\
-          \ `classification`, `regression`, or `auto` to tell from the labels and\
-          \ the model's loss.\n        epochs: Passes over the training rows.\n  \
-          \      batch_size: Rows in each training step.\n        seed: Seeds the\
-          \ weights and the order of the rows. It has no say in which rows are held\
-          \ out.\n        params: Your own settings, which reach `build_model` and\
-          \ `fit` as a dict. It is the text of a JSON object.\n        holdout: The\
-          \ share of rows kept back for evaluation. A live model's share carries over\
-          \ instead.\n        checkpoint_root: A folder that outlives the task, where\
-          \ a retried `train` finds its last checkpoint. opship's commands choose\
-          \ one.\n    \"\"\"\n    from opship.components.runtime import run_task\n\
-          \n    return run_task('train', libraries=libraries, trainer_digest=trainer_digest,\
+          \ str = '',\n    label_columns: list[str] = [],\n    command: str = '',\n\
+          \    ignore: list[str] = [],\n    weight: str = '',\n    split: str = '',\n\
+          \    max_drift: str = '',\n) -> None:\n    \"\"\"Fit a Keras model that\
+          \ may use custom ops, and write it as a SavedModel.\n\n    Args:\n     \
+          \   libraries: The op libraries from `build_kernels`. Their wrappers reach\
+          \ `build_model` as `ops`.\n        trainer_digest: The trainer's digest\
+          \ from `fingerprint`.\n        data_digest: The data's digest from `fingerprint`.\
+          \ Pass an empty one with `dataset`.\n        model: The SavedModel, with\
+          \ its Keras weights, training history and example answers, for `export_model`.\n\
+          \        eval_data: The explicit evaluation set, if there is one. Then no\
+          \ rows are held out. It is read only to check it.\n        schema: The live\
+          \ model's features, classes and split rule from `resolve_live`, which the\
+          \ new model keeps.\n        warm_start_bundle: A bundle whose weights and\
+          \ resource state training begins from.\n        warm_start_digest: That\
+          \ bundle's digest.\n        dataset: An earlier step's output, to read instead\
+          \ of `data`.\n        trainer: The .py file that defines `build_model`,\
+          \ a folder with a model.py, or the folder in which `command` runs.\n   \
+          \     data: A file, folder or glob of CSV, TSV, JSON Lines, .xlsx, Parquet,\
+          \ NPZ, TFRecord or images by class.\n        encoding: The encoding of text\
+          \ files of data, such as `shift_jis`. By default UTF-8, UTF-16 or Windows-1252,\
+          \ as found.\n        label: The column to predict. By default the live model's,\
+          \ or else the one named `label`.\n        label_columns: Several columns\
+          \ to predict, in place of `label`. The model's outputs are a dict by these\
+          \ names.\n        command: Your own training script, such as `python train.py`,\
+          \ to run in place of `build_model`. There is no shell.\n        ignore:\
+          \ Columns to leave out of the features.\n        weight: The column that\
+          \ holds each row's weight in the loss.\n        task: `classification`,\
+          \ `regression`, or `auto` to tell from the labels and the model's loss.\n\
+          \        epochs: Passes over the training rows.\n        batch_size: Rows\
+          \ in each training step.\n        seed: Seeds the weights and the order\
+          \ of the rows. It has no say in which rows are held out.\n        params:\
+          \ Your own settings, which reach `build_model` and `fit` as a dict. It is\
+          \ the text of a JSON object.\n        holdout: The share of rows kept back\
+          \ for evaluation. A live model's share carries over instead.\n        split:\
+          \ Which rows are held out: `time:COLUMN` the latest, `group:COLUMN` whole\
+          \ groups, `rows` any, by their content. By default the live model's rule,\
+          \ or else `rows`.\n        max_drift: Stop before training if a column has\
+          \ moved further than this, from 0 to 1, from the live model's data.\n  \
+          \      checkpoint_root: A folder that outlives the task, where a retried\
+          \ `train` finds its last checkpoint. opship's commands choose one.\n   \
+          \ \"\"\"\n    from opship.components.runtime import run_task\n\n    return\
+          \ run_task('train', libraries=libraries, trainer_digest=trainer_digest,\
           \ data_digest=data_digest, model=model, schema=schema, warm_start_bundle=warm_start_bundle,\
           \ warm_start_digest=warm_start_digest, dataset=dataset, trainer=trainer,\
-          \ data=data, eval_data=eval_data, encoding=encoding, label=label, task=task,\
-          \ epochs=epochs, batch_size=batch_size, seed=seed, params=params, holdout=holdout,\
-          \ checkpoint_root=checkpoint_root)\n\n"
+          \ data=data, eval_data=eval_data, encoding=encoding, label=label, label_columns=label_columns,\
+          \ command=command, ignore=ignore, weight=weight, task=task, epochs=epochs,\
+          \ batch_size=batch_size, seed=seed, params=params, holdout=holdout, split=split,\
+          \ max_drift=max_drift, checkpoint_root=checkpoint_root)\n\n"
         image: opship-tasks:0.2.0
 pipelineInfo:
   name: train
@@ -234,6 +288,8 @@ root:
               componentInputParameter: batch_size
             checkpoint_root:
               componentInputParameter: checkpoint_root
+            command:
+              componentInputParameter: command
             data:
               componentInputParameter: data
             data_digest:
@@ -246,14 +302,22 @@ root:
               componentInputParameter: eval_data
             holdout:
               componentInputParameter: holdout
+            ignore:
+              componentInputParameter: ignore
             label:
               componentInputParameter: label
+            label_columns:
+              componentInputParameter: label_columns
+            max_drift:
+              componentInputParameter: max_drift
             params:
               componentInputParameter: params
             schema:
               componentInputParameter: schema
             seed:
               componentInputParameter: seed
+            split:
+              componentInputParameter: split
             task:
               componentInputParameter: task
             trainer:
@@ -264,6 +328,8 @@ root:
               componentInputParameter: warm_start_bundle
             warm_start_digest:
               componentInputParameter: warm_start_digest
+            weight:
+              componentInputParameter: weight
         taskInfo:
           name: train
   inputDefinitions:
@@ -292,6 +358,12 @@ root:
           its last checkpoint. opship's commands choose one.
         isOptional: true
         parameterType: STRING
+      command:
+        defaultValue: ''
+        description: Your own training script, such as `python train.py`, to run in
+          place of `build_model`. There is no shell.
+        isOptional: true
+        parameterType: STRING
       data:
         defaultValue: builtin:digits
         description: A file, folder or glob of CSV, TSV, JSON Lines, .xlsx, Parquet,
@@ -316,7 +388,7 @@ root:
       eval_data:
         defaultValue: ''
         description: The explicit evaluation set, if there is one. Then no rows are
-          held out. It is not read here.
+          held out. It is read only to check it.
         isOptional: true
         parameterType: STRING
       holdout:
@@ -325,10 +397,27 @@ root:
           carries over instead.
         isOptional: true
         parameterType: NUMBER_DOUBLE
+      ignore:
+        defaultValue: []
+        description: Columns to leave out of the features.
+        isOptional: true
+        parameterType: LIST
       label:
         defaultValue: ''
         description: The column to predict. By default the live model's, or else the
           one named `label`.
+        isOptional: true
+        parameterType: STRING
+      label_columns:
+        defaultValue: []
+        description: Several columns to predict, in place of `label`. The model's
+          outputs are a dict by these names.
+        isOptional: true
+        parameterType: LIST
+      max_drift:
+        defaultValue: ''
+        description: Stop before training if a column has moved further than this,
+          from 0 to 1, from the live model's data.
         isOptional: true
         parameterType: STRING
       params:
@@ -349,6 +438,13 @@ root:
           which rows are held out.
         isOptional: true
         parameterType: NUMBER_INTEGER
+      split:
+        defaultValue: ''
+        description: 'Which rows are held out: `time:COLUMN` the latest, `group:COLUMN`
+          whole groups, `rows` any, by their content. By default the live model''s
+          rule, or else `rows`.'
+        isOptional: true
+        parameterType: STRING
       task:
         defaultValue: auto
         description: '`classification`, `regression`, or `auto` to tell from the labels
@@ -357,7 +453,8 @@ root:
         parameterType: STRING
       trainer:
         defaultValue: builtin:digits
-        description: The .py file that defines `build_model`, or a folder with a model.py.
+        description: The .py file that defines `build_model`, a folder with a model.py,
+          or the folder in which `command` runs.
         isOptional: true
         parameterType: STRING
       trainer_digest:
@@ -371,6 +468,11 @@ root:
       warm_start_digest:
         defaultValue: ''
         description: That bundle's digest.
+        isOptional: true
+        parameterType: STRING
+      weight:
+        defaultValue: ''
+        description: The column that holds each row's weight in the loss.
         isOptional: true
         parameterType: STRING
   outputDefinitions:

@@ -53,8 +53,14 @@ def is_local(location: str) -> bool:
 def files_of(parameter: str, arguments: Mapping[str, Any]) -> Files:
     location = arguments[parameter]
     if parameter == "trainer":
-        trainer = trainer_files(location, [arguments["data"], arguments["eval_data"]])
-        return Files(trainer.folder, trainer.keep, trainer.entry)
+        trainer = trainer_files(
+            location, [arguments["data"], arguments["eval_data"]], for_script=bool(arguments.get("command"))
+        )
+        return Files(
+            trainer.folder,
+            trainer.keep,
+            trainer.entry if location.endswith(".py") or not arguments.get("command") else "",
+        )
     return Files(*graph_files(location)) if parameter == "graph" else Files(location)
 
 

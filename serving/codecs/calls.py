@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from typing import Literal
 
 from opship.answers import Tensors
-from opship.bundle import DEFAULT_SIGNATURE, Signature
+from opship.bundle import DEFAULT_SIGNATURE, Signature, Training
 from opship.errors import did_you_mean
+from opship.serving.codecs.columns import columns_of
 from opship.serving.codecs.tensors import TensorSpec, brief
 from opship.serving.messages import RequestError
 
@@ -28,7 +29,7 @@ class Call:
 class Signatures:
     """The inputs of each signature that is served."""
 
-    def __init__(self, signatures: Mapping[str, Signature]) -> None:
+    def __init__(self, signatures: Mapping[str, Signature], training: Training | None = None) -> None:
         self._specs = {
             name: {key: TensorSpec("Input", key, info) for key, info in signature.inputs.items()}
             for name, signature in signatures.items()
@@ -36,6 +37,9 @@ class Signatures:
         self._scalar_inputs = {
             name: key for name, specs in self._specs.items() for key, spec in specs.items() if spec.shape == []
         }
+        table = columns_of(training, self._specs[DEFAULT_SIGNATURE]) if DEFAULT_SIGNATURE in signatures else None
+        self.tables = {DEFAULT_SIGNATURE: table} if table else {}
+        """For those that take the columns of a table."""
         self._default = next(iter(signatures)) if len(signatures) == 1 else DEFAULT_SIGNATURE
         self.without_rows = {
             name for name, signature in signatures.items() if any(o.shape == [] for o in signature.outputs.values())

@@ -7,6 +7,7 @@ from typing import Any
 from opship.answers import Tensors
 from opship.serving.codecs import npy
 from opship.serving.codecs.calls import Call, Form, Signatures, Specs, check_keys, expected_inputs, only_input
+from opship.serving.codecs.columns import MatrixColumns, NamedColumns, by_column
 from opship.serving.codecs.json_readers import LISTS, OBJECTS, PlainReader, QuickReader, UnsureError, levels
 from opship.serving.codecs.tensors import MAX_NESTING, brief
 from opship.serving.messages import JSON, NPY, NPZ, RequestError
@@ -62,6 +63,8 @@ def _read_call(reader: Reader, signatures: Signatures, name: Any) -> Call:
     if fields:
         name = _read_options({key: reader.value(node) for key, node in fields.items()}, name)
     name, specs = signatures.choose(name)
+    if (table := signatures.tables.get(name)) and (inputs := _read_table(reader, content, specs, table, in_rows)):
+        return Call(name, inputs, "rows" if in_rows else "columns")
     if in_rows:
         signatures.check_rows(name)
         return Call(name, _read_rows(reader, content, specs), "rows")
@@ -75,6 +78,26 @@ def _read_options(options: dict[str, Any], name: str) -> Any:
     if isinstance(parameters := options.get("parameters"), dict):
         name = parameters.get("signature_name", name)
     return options.get("signature_name", name)
+
+
+def _read_table(
+    reader: Reader, content: Any, specs: Specs, table: NamedColumns | MatrixColumns, in_rows: bool
+) -> Tensors | None:
+    """None when the request does not go by the table's columns."""
+    has_rows = isinstance(content, LISTS) and len(content) > 0
+    first: Any = (content[0] if has_rows else None) if in_rows else content
+    if not _names_inputs(first, specs):
+        is_lone = has_rows and isinstance(table, NamedColumns) and len(specs) == 1
+        return table.tensors({table.names[0]: reader.value(content)}, len(content)) if is_lone else None
+    if isinstance(table, MatrixColumns) and list(first) == list(specs) != table.names:
+        return None
+    if in_rows:
+        return table.tensors(by_column(reader.value(content)), len(content))
+    columns = reader.value(content)
+    lengths = {len(values) if type(values) is list else 0 for values in columns.values()}
+    if len(lengths) != 1 or lengths == {0}:
+        raise RequestError('"inputs" should hold a list for each column, all of the same length.')
+    return table.tensors(columns, lengths.pop())
 
 
 def _read_rows(reader: Reader, instances: Any, specs: Specs) -> Tensors:

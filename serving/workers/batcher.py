@@ -7,7 +7,7 @@ from itertools import accumulate, pairwise, starmap
 import numpy as np
 
 from opship.answers import Tensors, take_rows
-from opship.bundle import Signature
+from opship.bundle import Signature, Training
 from opship.serving.codecs.calls import Call, Signatures
 from opship.serving.codecs.decoder import decode
 from opship.serving.codecs.encoder import encode
@@ -39,11 +39,12 @@ class Batcher:
         max_body_bytes: int,
         note: Callable[[str], None],
         on_difference: Callable[[str], None],
+        training: Training | None = None,
     ) -> None:
         self._spot_check = SpotCheck(run)
         self._on_difference = on_difference
         self._run = run
-        self._signatures = Signatures(signatures)
+        self._signatures = Signatures(signatures, training)
         self._mergeable = {name for name, signature in signatures.items() if may_merge(signature)}
         self._max_body_bytes = max_body_bytes
         self._note = note

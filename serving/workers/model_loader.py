@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from opship.answers import Example, find_mismatch, recorded_examples
-from opship.bundle import Bundle, Signature, open_bundle
+from opship.bundle import Bundle, Signature, Training, open_bundle
 from opship.bundle_loader import load_bundled_libraries
 from opship.errors import OpshipError
 from opship.loaders import Model, PythonModel, load_model, read_meta_graph
@@ -20,7 +20,11 @@ log = logging.getLogger(__name__)
 class ServedModel:
     model: Model
     signatures: dict[str, Signature]
-    is_classifier: bool = False
+    training: Training | None = None
+
+    @property
+    def is_classifier(self) -> bool:
+        return bool(self.training and any(one.task == "classification" for one in self.training.all_labels.values()))
 
 
 def load_checked(assignment: Assignment, note: Callable[[str], None], before_check: Callable[[], None]) -> ServedModel:
@@ -49,8 +53,7 @@ def load_checked(assignment: Assignment, note: Callable[[str], None], before_che
             before_check()
             _check(model, name, signature, example)
             changed = signature.changes_state
-    training = bundle.manifest.training
-    return ServedModel(model, signatures, is_classifier=bool(training and training.classes))
+    return ServedModel(model, signatures, bundle.manifest.training)
 
 
 def _with_rows_checked(bundle: Bundle) -> dict[str, Signature]:

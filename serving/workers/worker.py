@@ -35,6 +35,7 @@ def work(channel_descriptor: int, mailbox_descriptor: int) -> None:
         assignment.max_body_bytes,
         mailbox.write_note,
         on_difference=lambda text: send("differs", text),
+        training=served.training,
     )
     mailbox.write_note("idle")
     send("ready", describe_signatures(signatures, served.model.definitions), any(map(may_merge, signatures.values())))

@@ -5,8 +5,9 @@ from opship import OpshipError
 from opship.bundle import Training
 from opship.errors import UsageError
 from opship.training.data.split import describe_split
+from opship.training.holdout import choose_holdout
 from opship.training.job import TrainingJob
-from opship.training.task import choose_holdout, choose_task, settle_task
+from opship.training.task import choose_task, settle_task
 from tests.training.data.support import summary_of
 
 PRICES = list(range(1000, 200_000, 1000))

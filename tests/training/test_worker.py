@@ -104,6 +104,9 @@ def test_a_model_trained_on_a_sorted_file_answers_with_labels_and_scores(worksho
         "classes": ["lily", "rose", "tulip"],
         "split": describe_split(0.2),
         "image_background": "white",
+        "columns": None,
+        "ignored": [],
+        "labels": {},
     }
     assert [sorted(epoch) for epoch in stateful.history.epochs] == [["loss", "val_loss"]] * 2
     recorded = stateful.example

@@ -1,11 +1,15 @@
 """What every reader yields: a run of rows small enough to hold in memory, and where each came from."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
 
 from opship.answers import Array
 
 CHUNK_BYTES = 1 << 21
+_DECIMAL_MARK = b"decimal_mark"
 
 
 @dataclass(frozen=True)
@@ -21,9 +25,28 @@ class Chunk:
     """The name of the label's column, if it has one."""
     has_classes: bool = False
     """The format itself says that the labels are classes, as folders of images do."""
+    table: Any = None
+    """When columns are read by name, Arrow's RecordBatch of them all, in place of `x` and `y`."""
+
+    @classmethod
+    def by_name(
+        cls, columns: Mapping[str, Any], place: Callable[[int], str], decimal_marks: Mapping[str, str] | None = None
+    ) -> "Chunk":
+        """From Arrow's arrays. One with a decimal mark is text that may spell numbers."""
+        import pyarrow as pa
+
+        marks = {name: {_DECIMAL_MARK: mark} for name, mark in (decimal_marks or {}).items() if mark}
+        schema = pa.schema([pa.field(name, one.type, metadata=marks.get(name)) for name, one in columns.items()])
+        table = pa.record_batch(list(columns.values()), schema=schema)
+        return cls(np.empty(len(table)), np.empty(len(table)), place, list(columns), table=table)
 
     def label_place(self, index: int) -> str:
         return f"{self.place(index)}, column {self.label!r}" if self.label else self.place(index)
+
+
+def decimal_mark_of(field: Any) -> str:
+    mark: bytes = (field.metadata or {}).get(_DECIMAL_MARK, b"")
+    return mark.decode()
 
 
 def counting_from(origin: object, rows_before: int, unit: str = "row") -> Callable[[int], str]:

@@ -4,6 +4,7 @@ import math
 import re
 import unicodedata
 from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import lru_cache
 
 from opship.answers import Array
 from opship.errors import OpshipError, did_you_mean
@@ -12,10 +13,12 @@ from opship.training.data.options import KEPT_FOR_LIVE, ReadOptions
 from opship.training.data.precision import side_by_side
 
 DEFAULT_LABEL = "label"
+BY_NAME_FIX = "For text and gaps, build the model on spec.inputs(). To leave a column out, list it in `ignore`."
 _SAVED_INDEX = re.compile(r"Unnamed: 0(\.\d+)*")
 """What pandas calls its own index when it reads a CSV back."""
 
 
+@lru_cache(maxsize=1 << 16)
 def name_key(name: str) -> str:
     """What two spellings of one column name share. Letter case and spaces do not count."""
     return re.sub(r"\s+", "", unicodedata.normalize("NFKC", name).casefold())
@@ -36,6 +39,9 @@ def choose_columns(
     label = by_key.pop(name_key(options.label or DEFAULT_LABEL), "")
     if not label and not options.label_is_optional:
         raise missing_label(names, options.label, origin)
+    for name in options.ignore:
+        if by_key.pop(name_key(name), None) is None and not options.may_lack_ignored:
+            options.warn(f"`ignore` lists {name!r}, which the data does not have. {did_you_mean(name, names)}")
     expected = set(map(name_key, options.features or ()))
     for key, name in list(by_key.items()):
         if name not in index and not _SAVED_INDEX.fullmatch(name):
@@ -87,7 +93,7 @@ def join_columns(columns: Mapping[str, Array], y: Array, place: Callable[[int], 
         if values.dtype.kind not in "biuf":
             raise OpshipError(
                 f"{place(0)}, column {name!r}: expected a number, found {values[:1].tolist()[0]!r:.60}.",
-                fix="Remove the column, or turn it into numbers in a load_data function.",
+                fix=BY_NAME_FIX,
             )
         width = math.prod(values.shape[1:])
         names += [name] if values.ndim == 1 else [f"{name}[{element}]" for element in range(width)]

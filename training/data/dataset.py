@@ -12,7 +12,7 @@ from opship.answers import Array
 from opship.bundle import Training
 from opship.errors import OpshipError
 from opship.training.data.chunk import Chunk
-from opship.training.data.columns import find_change, positions
+from opship.training.data.columns import BY_NAME_FIX, find_change, positions
 from opship.training.data.labels import LabelSummary
 from opship.training.data.options import Warn, log_warning
 from opship.training.data.precision import ExactNumbers
@@ -77,7 +77,7 @@ def prepare(
             if not len(chunk.y):
                 continue
             layout = layout or Layout(chunk.features, chunk.place(0), "Give every file the same columns.")
-            x = _checked(layout.arrange(chunk), chunk, layout.features)
+            x = checked_features(layout.arrange(chunk), chunk, layout.features)
             if prepared is None:
                 as_floats = x.dtype.kind == "f" or chunk.features is not None
             if is_converted := as_floats and x.dtype != object:
@@ -87,7 +87,7 @@ def prepare(
                 spools = Spool.create(folder / "training", like=rows), Spool.create(folder / "held_out", like=rows)
                 features = None if layout.features is None else list(layout.features)
                 prepared = SplitDataset(
-                    *spools, "float32" if as_floats else _offered(x.dtype), features, chunk.label, labels
+                    *spools, "float32" if as_floats else offered_dtype(x.dtype), features, chunk.label, labels
                 )
                 _warn_of_row_numbers(x, features, warn)
             elif is_converted and x.dtype != prepared.training.dtype:
@@ -104,7 +104,7 @@ def prepare(
     return prepared
 
 
-def _offered(dtype: np.dtype[Any]) -> str:
+def offered_dtype(dtype: np.dtype[Any]) -> str:
     """Wide integers may be ids, which float32 would blur. Narrow ones, such as pixels, fit it exactly."""
     return "string" if dtype.kind == "O" else dtype.name if dtype.itemsize >= 4 else "float32"
 
@@ -118,7 +118,7 @@ def _warn_of_row_numbers(x: Array, features: Sequence[str] | None, warn: Warn) -
             )
 
 
-def _checked(x: Array, chunk: Chunk, names: Sequence[str] | None) -> Array:
+def checked_features(x: Array, chunk: Chunk, names: Sequence[str] | None) -> Array:
     """Features as integers, floats that are finite as float32, or bytes."""
     if x.dtype.kind in "OSU" and all(isinstance(item, str | bytes) for item in x.flat):
         texts = [item.encode() if isinstance(item, str) else item for item in x.reshape(-1).tolist()]
@@ -137,7 +137,7 @@ def _checked(x: Array, chunk: Chunk, names: Sequence[str] | None) -> Array:
         column = f"column {names[element[0]]!r}" if names else f"element {element}"
         raise OpshipError(
             f"{chunk.place(row)}, {column}: expected a finite float32, found {x[row, *element]}.",
-            fix="Correct or remove the row.",
+            fix=f"Correct or remove the row. {BY_NAME_FIX if names else ''}".strip(),
         )
     return x
 

@@ -9,7 +9,7 @@ from urllib.parse import unquote
 import numpy as np
 
 from opship.errors import OpshipError
-from opship.training.data.chunk import Chunk
+from opship.training.data.chunk import Chunk, decimal_mark_of
 from opship.training.data.columns import DEFAULT_LABEL, name_key
 from opship.training.data.options import KEPT_FOR_LIVE, ReadOptions
 from opship.training.data.precision import side_by_side
@@ -49,7 +49,7 @@ class Partitions:
     """Gives rows back the columns that their folders hold."""
 
     def __init__(self, partitions: Sequence[dict[str, str]], options: ReadOptions) -> None:
-        self._options = options
+        self._options, self._ignored = options, set(map(name_key, options.ignore))
         self._expected = None if options.features is None else set(map(name_key, options.features))
         self._texts = {name: value for one in partitions for name, value in one.items() if not is_numeral(value)}
 
@@ -58,6 +58,8 @@ class Partitions:
         return next((name for name in partition if name_key(name) == wanted), "")
 
     def complete(self, chunk: Chunk, partition: dict[str, str]) -> Chunk:
+        if self._options.by_name:
+            return chunk if chunk.table is None else self._with_columns(chunk, partition)
         label = self.label_in(partition)
         if not chunk.label:
             chunk = replace(chunk, y=np.full(len(chunk.x), partition[label], object), label=label)
@@ -68,9 +70,20 @@ class Partitions:
                 chunk = replace(chunk, x=side_by_side([chunk.x, column]), features=[*(chunk.features or ()), name])
         return chunk
 
+    def _with_columns(self, chunk: Chunk, partition: dict[str, str]) -> Chunk:
+        import pyarrow as pa
+
+        table = chunk.table
+        present = {*map(name_key, table.schema.names), *self._ignored}
+        added = {name: pa.repeat(text, len(table)) for name, text in partition.items() if name_key(name) not in present}
+        marks = {field.name: decimal_mark_of(field) for field in table.schema} | dict.fromkeys(added, ".")
+        return Chunk.by_name(dict(zip(table.schema.names, table.columns, strict=True)) | added, chunk.place, marks)
+
     def _is_feature(self, name: str, chunk: Chunk) -> bool:
+        if name_key(name) in self._ignored:
+            return False
         if name in self._texts:
-            cause = f"{self._texts[name]!r} is not a number. To use it, read it in a load_data function."
+            cause = f"{self._texts[name]!r} is not a number. To use it, build the model on spec.inputs()."
         elif chunk.features is None:
             cause = "the files hold one list or text, not columns of numbers."
         elif self._expected is not None and name_key(name) not in self._expected:

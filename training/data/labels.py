@@ -15,6 +15,7 @@ from opship.training.data.chunk import Chunk
 from opship.training.data.options import KEPT_FOR_LIVE, Warn, log_warning
 
 MAX_CLASSES = 20_000
+_MOST_ELEMENTS = 1000
 _NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
 _CODE = re.compile(r"0[0-9]+|-?[0-9]{16,}|[0-9]+[eE][0-9]+")
 """Digits that would not survive being read as a number. No program writes a number as 12E3, but codes look so."""
@@ -46,6 +47,11 @@ class LabelSummary:
         self.rows = 0
         self.width = 0
         """Values in each label: more than one for one-hot rows and for several quantities."""
+        self.shape: tuple[int, ...] = ()
+        self.elements: set[int] | None = set()
+        """The whole numbers in labels of several values. None once they are not, or too many to be classes."""
+        self.tags: list[str] = []
+        """What each position stands for, where a row's label was a list of some of these."""
         self.counts: Counter[str] = Counter()
         """Rows by spelling. Past MAX_CLASSES it stops growing."""
         self.text_rows = 0
@@ -81,11 +87,16 @@ class LabelSummary:
         """Return each row's code in the vocabulary and its values, since either may turn out to be wanted."""
         y = chunk.y.reshape(len(chunk.y), -1)
         self._check_shape(chunk, y)
+        self.shape = self.shape or (chunk.y.shape[1:] if self.width > 1 else ())
         self.rows += len(y)
         self.are_classes |= chunk.has_classes
         if self.width == 1:
             codes, values = self._add_cells(y[:, 0], chunk)
             return codes, values[:, None]
+        if self.elements is not None:
+            found = np.unique(y)
+            could_be_classes = len(found) + len(self.elements) <= 2 * _MOST_ELEMENTS and (found % 1 == 0).all()
+            self.elements = self.elements | set(map(int, found)) if could_be_classes else None
         self.are_one_hot &= bool((((y == 0) | (y == 1)).all(axis=1) & (y.sum(axis=1) == 1)).all())
         return self._add_cells(y.argmax(axis=1), chunk)[0], y
 

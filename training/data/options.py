@@ -32,4 +32,8 @@ class ReadOptions:
     """What shows through transparent pixels. With none, the alpha channel is dropped."""
     features: Sequence[str] | None = None
     """Those of a model that the rows must fit. They settle whether an index or a partition column is a feature."""
+    by_name: bool = False
+    """Give each column in its own type, the label's among them, instead of a matrix."""
+    ignore: Sequence[str] = ()
+    may_lack_ignored: bool = False
     warn: Warn = log_warning

@@ -9,7 +9,7 @@ from opship.answers import Array, is_inexact, numpy_dtype
 from opship.errors import OpshipError
 from opship.training.data.options import Warn
 
-_EXACT_IN_FLOAT32 = 2**24
+EXACT_IN_FLOAT32 = 2**24
 EXACT_IN_FLOAT64 = 2**53
 
 
@@ -37,7 +37,7 @@ class ExactNumbers:
         """`x` in the type that it and all before it need. Fractions are rounded to float32 in any case."""
         narrow = x.astype(np.float32, copy=False)
         self._all_whole = self._all_whole and are_whole(x)
-        if not self._is_wide and _largest(narrow) < _EXACT_IN_FLOAT32:
+        if not self._is_wide and _largest(narrow) < EXACT_IN_FLOAT32:
             return narrow
         is_id = (np.trunc(x) == x) & (np.abs(narrow) < 2**63)
         self._is_wide = self._is_wide or not np.array_equal(narrow[is_id].astype(np.int64), x[is_id].astype(np.int64))

@@ -53,7 +53,7 @@ def read_source(source: DataSource, options: ReadOptions) -> Iterator[Chunk]:
         yield read_digits()
     elif options.load_data:
         for path in [source.root] if _is_folder(source) else source.files:
-            yield from read_custom(options.load_data, path)
+            yield from read_custom(options.load_data, path, options)
     else:
         # Every part of a data set would give the same warning.
         yield from _read_files(source, replace(options, warn=cache(options.warn)))

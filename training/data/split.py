@@ -1,7 +1,9 @@
-"""Which rows are held out. The rule is part of the bundle format: changing it would leak rows between versions."""
+"""Which rows are held out. The rules are part of the bundle format: changing one would leak rows between versions."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,23 +11,74 @@ from pydantic import JsonValue
 
 from opship.answers import Array
 from opship.errors import OpshipError
+from opship.training.data.columns import name_key
 
-_METHOD = "sha256-of-features"
+MATRIX, COLUMNS, GROUP, TIME = "sha256-of-features", "hash-of-columns", "group", "time"
+
+
+@dataclass(frozen=True)
+class Split:
+    """A rule, as a bundle records it."""
+
+    method: str
+    holdout: float
+    columns: Sequence[str] = ()
+    """Those that decide. Empty until a table has been read, and for a matrix."""
+    cutoff: float | None = None
+    """Rows from this time on are held out."""
+
+    @classmethod
+    def requested(cls, text: str, holdout: float) -> Self:
+        """From the `split` parameter."""
+        method, _, column = text.partition(":")
+        return cls(method, holdout, [column]) if column else cls(COLUMNS, holdout)
+
+    @classmethod
+    def recorded(cls, split: Mapping[str, Any]) -> Self:
+        methods = MATRIX, COLUMNS, GROUP, TIME
+        if split.get("method") not in methods or not isinstance(split.get("holdout"), int | float):
+            raise OpshipError(
+                f"A model's split rule should be one of {', '.join(methods)} with a share, and is {dict(split)}.",
+                fix="Upgrade opship, or set baseline=none to leave the live model out.",
+            )
+        return cls(split["method"], float(split["holdout"]), split.get("columns", ()), split.get("cutoff"))
+
+    @property
+    def is_by_column(self) -> bool:
+        return self.method in (GROUP, TIME)
+
+    def describe(self) -> dict[str, JsonValue]:
+        fields = {**asdict(self), "columns": list(self.columns) or None}
+        return {name: value for name, value in fields.items() if value is not None}
+
+    def is_like(self, other: "Split") -> bool:
+        """Whether the user would call them the same rule."""
+        if not (self.is_by_column or other.is_by_column):
+            return True
+        return self.method == other.method and name_key(self.columns[0]) == name_key(other.columns[0])
+
+    def with_cutoff(self, times: Array) -> Self:
+        """At the latest `holdout` of the times, but never before an earlier model's, which trained on all before it."""
+        if not self.holdout:
+            return self
+        earlier = min(round(len(times) * (1 - self.holdout)), len(times) - 1)
+        cutoff = float(np.partition(times, earlier)[earlier])
+        if cutoff == times.min() < times.max():  # The rows of one moment stay together.
+            cutoff = float(times[times > cutoff].min())
+        return replace(self, cutoff=cutoff if self.cutoff is None else max(cutoff, self.cutoff))
 
 
 def describe_split(holdout: float) -> dict[str, JsonValue]:
-    return {"method": _METHOD, "holdout": holdout}
+    return Split(MATRIX, holdout).describe()
 
 
 def holdout_of(split: Mapping[str, JsonValue]) -> float:
     """The share of rows that a recorded rule holds out."""
-    holdout = split.get("holdout")
-    if split.get("method") != _METHOD or not isinstance(holdout, int | float):
-        raise OpshipError(
-            f"A model's split rule should be {_METHOD!r} with a share, and is {dict(split)}.",
-            fix="Upgrade opship, or set baseline=none to leave the live model out.",
-        )
-    return float(holdout)
+    return Split.recorded(split).holdout
+
+
+def is_hash_held_out(hashes: Array, holdout: float) -> NDArray[np.bool_]:
+    return np.asarray(hashes >> np.uint64(32) < holdout * 2**32)
 
 
 def is_held_out(x: Array, holdout: float) -> NDArray[np.bool_]:

@@ -14,6 +14,8 @@ from opship.training.data.chunk import rows_per_chunk
 
 WINDOW_BYTES = 1 << 25
 BLOCK_BYTES = 1 << 13
+FOLDS = 20
+"""Held-out rows fall into this many groups, from which the uncertainty of a score is estimated."""
 
 
 class Rows(NamedTuple):
@@ -22,6 +24,13 @@ class Rows(NamedTuple):
     """Each label's position in the vocabulary of the labels."""
     values: Array
     """Each label as numbers, [rows, width]."""
+
+    @property
+    def weights(self) -> None:
+        """Only a table has them."""
+
+    def label(self, _index: int, /) -> tuple[Array, Array]:
+        return self.codes, self.values
 
 
 class Spool:
@@ -65,6 +74,9 @@ class Spool:
         shutil.rmtree(earlier.folder)
         return spool
 
+    def first(self, count: int) -> Rows:
+        return next(self.in_order(count))
+
     def in_order(self, rows_at_once: int = 0) -> Iterator[Rows]:
         with self._records.open("rb") as stream:
             while content := stream.read((rows_at_once or self._rows_per_piece()) * self._record.itemsize):
@@ -91,6 +103,15 @@ class Spool:
                 records, order = buffer[:filled].reshape(-1, size), row_order.permutation(filled // size)
                 for start in range(0, len(order), step):
                     yield self._unpack(records[order[start : start + step]].view(self._record)[:, 0])
+
+    def sample(self, count: int) -> Rows:
+        """Up to `count` rows from all over the spool, and fewer if they are large."""
+        pieces: list[Rows] = []
+        for rows in self.shuffled([0]):
+            pieces.append(rows)
+            if sum(len(piece.x) for piece in pieces) >= count or len(pieces) * rows.x.nbytes >= WINDOW_BYTES:
+                break
+        return Rows(*(np.concatenate(parts)[:count] for parts in zip(*pieces, strict=True)))
 
     def _rows_per_piece(self) -> int:
         return rows_per_chunk(2 * self._record.itemsize + self._text.stat().st_size // max(len(self), 1))

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from opship.training.evaluation.ranking import CurvePoint
 from opship.training.history import Logs
 
 Point = tuple[float, float]
@@ -77,6 +78,15 @@ def predicted_against_true(series: Mapping[str, Sequence[Point]]) -> Chart:
 
 def _finite(epochs: Sequence[Logs], name: str) -> list[Point]:
     return [(number, logs[name]) for number, logs in enumerate(epochs, 1) if math.isfinite(logs.get(name, math.nan))]
+
+
+def ranking_curves(curves: Mapping[str, Sequence[CurvePoint]]) -> list[Chart]:
+    roc = {name: [(0.0, 0.0), *((at.false_positive_rate, at.recall) for at in curve)] for name, curve in curves.items()}
+    precision = {name: [(at.recall, at.precision) for at in curve] for name, curve in curves.items()}
+    return [
+        _chart("true positive rate", "false positive rate", roc, (0, 1), (0, 1)),
+        _chart("precision", "recall", precision, (0, 1), (0, 1)),
+    ]
 
 
 def _chart(

@@ -91,7 +91,6 @@ def test_a_retrained_model_keeps_the_live_order_and_both_are_scored_on_rows_that
         ({"classes": ["rose", "lily", "tulip"]}, "do not begin with the live model's classes"),
         ({"task": "regression"}, "the live one is a regression"),
         ({"split": describe_split(0)}, "The live model was trained on every row"),
-        ({}, "The live model cannot be scored.* `train` did not make the bundle"),
     ],
 )
 def test_a_live_model_that_cannot_be_compared_is_an_error_that_names_the_way_past(live, tmp_path, change, message):

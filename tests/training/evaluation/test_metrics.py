@@ -26,7 +26,7 @@ def test_class_metrics_match_scikit_learn_whatever_order_the_labels_were_met_in(
     precision, recall, f1, _ = reference.precision_recall_fscore_support(true, predicted, average="macro")
     expected = {"precision": precision, "recall": recall, "f1": f1, "log_loss": reference.log_loss(true, scores)}
     assert found.metrics == pytest.approx(expected | {"accuracy": reference.accuracy_score(true, predicted)})
-    assert set(found.metrics) == names_for("classification")
+    assert set(found.metrics) == names_for("classification") - {"auc", "pr_auc", "specificity"}
     assert describe_confusion(found) == (["a", "b", "c"], reference.confusion_matrix(true, predicted).tolist())
 
 

@@ -8,6 +8,7 @@ from opship.training.evaluation.charts import Axis, training_curves
 from opship.training.evaluation.evaluator import Evaluation, EvaluationRequest
 from opship.training.evaluation.metrics import ClassificationTotals, RegressionTotals
 from opship.training.evaluation.report import render_report
+from opship.training.evaluation.results import Results
 from opship.training.evaluation.verdict import Gate
 from opship.training.history import History
 
@@ -19,6 +20,7 @@ class Page(HTMLParser):
     def __init__(self, candidate, live, task):
         super().__init__()
         self.tags, self.attributes, self.texts = [], set(), []
+        candidate, live = (one and Results(rows=4, metrics=one.metrics, labels={"": one}) for one in (candidate, live))
         gate = Gate.parse("", "", 0).for_task(task)
         history = History(epochs=[{"loss": 2, "val_loss": 3, QUOTED: 1}, {"loss": 1, "val_loss": 2}], training_rows=9)
         verdict = gate.judge(candidate.metrics, live and live.metrics)

@@ -4,8 +4,11 @@ A regular block of lines goes straight to numbers. Any other is looked at cell b
 and says exactly where the rest is. Rows are numbered as an editor does.
 """
 
+import re
+from array import array
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import chain, islice
 
 import numpy as np
@@ -14,6 +17,7 @@ import pyarrow as pa
 from opship.answers import Array
 from opship.errors import OpshipError
 from opship.training.data.chunk import Chunk, blocks_of
+from opship.training.data.columns import BY_NAME_FIX
 from opship.training.data.options import ReadOptions
 from opship.training.data.precision import EXACT_IN_FLOAT64, are_whole
 from opship.training.data.readers.cells import Row, parse_table, split_rows
@@ -34,7 +38,8 @@ def read_delimited(
     first_lines = list(islice(lines, SEARCHED_LINES))
     header = find_header(first_lines, options, origin)
     thousands = ThousandsWatch(() if has_typed_cells else header.feature_positions)
-    yield from _Table(origin, header, thousands).chunks(chain(first_lines[header.row :], lines))
+    table = _Table(origin, header, thousands)
+    yield from (table.columns if options.by_name else table.chunks)(chain(first_lines[header.row :], lines))
     for column, marked, unmarked in islice(thousands.doubts(), 1):
         options.warn(
             f"{origin}, column {header.names[column]!r}: {marked} is read as a decimal, but beside {unmarked} its mark "
@@ -58,12 +63,53 @@ class _Table:
             yield self._chunk(*(self._read_regular(block) or self._read_cell_by_cell(block, lines)))
         self._mark.check_settled()
 
+    def columns(self, lines: Iterator[str]) -> Iterator[Chunk]:
+        """The cells as text. What they hold is for whoever has seen the whole column to say."""
+        names, label = self.header.names, self.header.label_position
+        positions = sorted({*self._features, *([] if label is None else [label])})
+        marks = {names[position]: self._mark.usual for position in positions}
+        for block in blocks_of(lines):
+            cells, rows = self._split_regular(block) or self._split_row_by_row(block, lines)
+            for position in self._thousands.to_look_at(self._features):
+                self._thousands.observe(position, filter(None, cells[position].unique().to_pylist()))
+            place = partial(_row_place, self._origin, rows)
+            yield Chunk.by_name({names[position]: cells[position] for position in positions}, place, marks)
+
+    def _split_regular(self, block: list[str]) -> tuple[list[pa.Array], Sequence[int]] | None:
+        text, header = "".join(block), self.header
+        # A row with no cell filled is skipped, which shows at a line's start.
+        if text.count('"') % 2 or re.search(rf'\n[{header.delimiter} \t"]*\n', f"\n{text.removesuffix(chr(10))}\n"):
+            return None
+        try:
+            table = parse_table(text, header.delimiter, self._text_types())
+        except pa.ArrowInvalid:
+            return None
+        if table.num_rows != len(block):
+            return None
+        self._lines_read += len(block)
+        rows = range(self._lines_read - len(block) + 1, self._lines_read + 1)
+        return [column.combine_chunks() for column in table.columns], rows
+
+    def _split_row_by_row(self, block: list[str], later_lines: Iterator[str]) -> tuple[list[pa.Array], Sequence[int]]:
+        filled = self._filled_rows(block, later_lines)
+        for row, cells in filled.items():
+            self._check_width(cells, row)
+        columns = [
+            pa.array([cells[position] if name else "" for cells in filled.values()], pa.string())
+            for position, name in enumerate(self.header.names)
+        ]
+        return columns, array("q", filled)
+
+    def _text_types(self) -> list[pa.DataType]:
+        header = self.header
+        return [pa.string() if name or at < header.index_columns else pa.null() for at, name in enumerate(header.names)]
+
     def _chunk(self, x: Array, labels: list[str], rows: Sequence[int]) -> Chunk:
         names, position = self.header.names, self.header.label_position
         chunk = Chunk(
             x,
             np.empty(len(x)),
-            lambda index: f"{self._origin}, row {rows[index]}",
+            partial(_row_place, self._origin, rows),
             [names[feature] for feature in self._features],
         )
         if position is None:
@@ -104,9 +150,7 @@ class _Table:
 
     def _typed_table(self, text: str, decimal_mark: str) -> pa.Table | None:
         header = self.header
-        types = [
-            pa.string() if name or at < header.index_columns else pa.null() for at, name in enumerate(header.names)
-        ]
+        types = self._text_types()
         for position in self._features:
             types[position] = pa.bool_() if position in (self._booleans or ()) else pa.float64()
         try:
@@ -115,10 +159,7 @@ class _Table:
             return None
 
     def _read_cell_by_cell(self, block: list[str], later_lines: Iterator[str]) -> _Rows:
-        rows = self._whole_rows(block, later_lines)
-        filled = {
-            self._lines_read + first_line: cells for first_line, _, cells in rows if any(cell.strip() for cell in cells)
-        }
+        filled = self._filled_rows(block, later_lines)
         numbers = [self._parse_row(cells, row) for row, cells in filled.items()]
         x = np.array(numbers, np.float64).reshape(-1, len(self._features))
         if np.abs(x).max(initial=0) >= EXACT_IN_FLOAT64 and are_whole(x):
@@ -126,8 +167,16 @@ class _Table:
         for position in self._thousands.to_look_at(self._features):
             self._thousands.observe(position, (cells[position] for cells in filled.values()))
         label = self.header.label_position
-        self._lines_read += rows[-1].last_line
         return x, [] if label is None else [cells[label] for cells in filled.values()], list(filled)
+
+    def _filled_rows(self, block: list[str], later_lines: Iterator[str]) -> dict[int, list[str]]:
+        """By row number."""
+        rows = self._whole_rows(block, later_lines)
+        filled = {
+            self._lines_read + first_line: cells for first_line, _, cells in rows if any(cell.strip() for cell in cells)
+        }
+        self._lines_read += rows[-1].last_line
+        return filled
 
     def _whole_rows(self, block: list[str], later_lines: Iterator[str]) -> list[Row]:
         """A quoted cell may reach beyond the block, which then grows by as many lines as that takes."""
@@ -144,7 +193,7 @@ class _Table:
             fix="Check its quotation marks.",
         )
 
-    def _parse_row(self, cells: list[str], row: int) -> list[float]:
+    def _check_width(self, cells: list[str], row: int) -> None:
         names = self.header.names
         for position, cell in islice(enumerate(cells), self.header.index_columns, None):
             if (position >= len(names) or not names[position]) and cell.strip():
@@ -157,6 +206,9 @@ class _Table:
                 f"{self._place(row, missing[0])}: the row ends before this column.",
                 fix="Complete or remove the row.",
             )
+
+    def _parse_row(self, cells: list[str], row: int) -> list[float]:
+        self._check_width(cells, row)
         if self._booleans is None:
             self._booleans = {position for position in self._features if cells[position].strip().lower() in _TRUTHS}
         return [
@@ -168,13 +220,17 @@ class _Table:
         if is_boolean and cell.strip().lower() in _TRUTHS:
             return _TRUTHS.index(cell.strip().lower())
         if not cell.strip():
-            raise OpshipError(f"{place}: expected a number, found an empty cell.", fix="Fill it, or remove the row.")
+            raise OpshipError(f"{place}: expected a number, found an empty cell.", fix=f"Fill it. {BY_NAME_FIX}")
         if (text := self._mark.with_point(cell, place)) is None:
             raise OpshipError(
                 f"{place}: expected a number, found {cell!r:.60}.",
-                fix=f"{FIX} Columns of text need a load_data function.",
+                fix=f"{FIX} {BY_NAME_FIX}",
             )
         return int(text) if len(text) <= _MOST_DIGITS and text.lstrip("+-").isdecimal() else float(text)
 
     def _place(self, row: int, position: int) -> str:
         return f"{self._origin}, row {row}, column {self.header.names[position]!r}"
+
+
+def _row_place(origin: object, rows: Sequence[int], index: int) -> str:
+    return f"{origin}, row {rows[index]}"

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
@@ -33,6 +34,11 @@ def read_images(root: Path, files: Sequence[Path], options: ReadOptions) -> Iter
         yield _chunk(files[start : start + step], is_grey, options, expected)
 
 
+def resizes_height_first(height: Any, width: Any, shape: Sequence[int]) -> Any:
+    """Each pass rounds, so their order matters. This is Pillow 13's, spelled out to hold under any other."""
+    return (height > shape[0]) & (height - shape[0] > 2 * (width - shape[1]))
+
+
 def _chunk(files: Sequence[Path], is_grey: bool, options: ReadOptions, expected: tuple[int, ...]) -> Chunk:
     images = [_pixels(file, is_grey, options) for file in files]
     for file, pixels in zip(files, images, strict=True):
@@ -57,7 +63,9 @@ def _pixels(file: Path, is_grey: bool, options: ReadOptions) -> Array:
             raise OpshipError(f"{file} has more than 8 bits a channel.", fix="Read it in a load_data function.")
         image = _flattened(ImageOps.exif_transpose(stored), options).convert("L" if is_grey else "RGB")
     if shape := options.image_shape:
-        image = image.resize((shape[1], shape[0]), Image.Resampling.BILINEAR)
+        is_height_first = resizes_height_first(image.height, image.width, shape)
+        for size in ((image.width, shape[0]) if is_height_first else (shape[1], image.height)), (shape[1], shape[0]):
+            image = image.resize(size, Image.Resampling.BILINEAR)
     return np.asarray(image).reshape(image.height, image.width, -1)
 
 

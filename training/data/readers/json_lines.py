@@ -1,6 +1,8 @@
 """JSON Lines: one object for each row."""
 
+from array import array
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +15,7 @@ from opship.errors import OpshipError
 from opship.training.data.chunk import Chunk, blocks_of
 from opship.training.data.columns import choose_columns, join_columns
 from opship.training.data.options import ReadOptions
-from opship.training.data.readers.arrow_columns import to_array
+from opship.training.data.readers.arrow_columns import chunk_of_cells, to_array
 
 FIX = 'Write one object on each line, as pandas does with to_json(orient="records", lines=True).'
 
@@ -24,8 +26,9 @@ def read_json_lines(lines: Iterator[str], path: Path, options: ReadOptions) -> I
         numbered = {number: line for number, line in enumerate(block, lines_before + 1) if not line.isspace()}
         lines_before += len(block)
         if numbered:
-            places = [f"{path}, line {number}" for number in numbered]
-            yield _chunk(list(map(_parse, numbered.values(), places)), places.__getitem__, path, options)
+            place = partial(_line_place, path, array("q", numbered))
+            rows = [_parse(line, place(index)) for index, line in enumerate(numbered.values())]
+            yield _chunk(rows, place, path, options)
 
 
 def _parse(line: str, place: str) -> dict[str, Any]:
@@ -40,6 +43,9 @@ def _parse(line: str, place: str) -> dict[str, Any]:
 
 def _chunk(rows: Sequence[dict[str, Any]], place: Callable[[int], str], path: Path, options: ReadOptions) -> Chunk:
     features, label = choose_columns(list({name: None for row in rows for name in row}), options, path)
+    if options.by_name:
+        names = filter(None, [*features, label])
+        return chunk_of_cells({name: [row.get(name) for row in rows] for name in names}, place)
 
     def column(name: str) -> Array:
         cells = [row.get(name) for row in rows]
@@ -64,3 +70,7 @@ def _chunk(rows: Sequence[dict[str, Any]], place: Callable[[int], str], path: Pa
 
 def _kind(cell: object) -> type:
     return float if type(cell) is int else type(cell)
+
+
+def _line_place(path: Path, numbers: Sequence[int], index: int) -> str:
+    return f"{path}, line {numbers[index]}"

@@ -1,43 +1,71 @@
 """Rows from a trainer's own `load_data`."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from opship.answers import Array
+from opship.answers import Array, Tensors, take_rows
 from opship.errors import OpshipError
 from opship.training.data.chunk import Chunk, counting_from, rows_per_chunk
-from opship.training.data.columns import join_columns
-from opship.training.data.options import LoadData
+from opship.training.data.columns import DEFAULT_LABEL, join_columns, name_key
+from opship.training.data.options import LoadData, ReadOptions
 
+PLAIN_FEATURES = "features"
+"""The name of features that come as one array, beside labels that have names."""
 _FIX = "Return (x, y), or yield such pairs. x is an array or a dict of columns, with one row for each label in y."
 
 
-def read_custom(load_data: LoadData, path: Path) -> Iterator[Chunk]:
+def read_custom(load_data: LoadData, path: Path, options: ReadOptions) -> Iterator[Chunk]:
     origin, rows_before = f"load_data({path})", 0
     loaded = load_data(path)
     for pair in [loaded] if isinstance(loaded, tuple) or not hasattr(loaded, "__iter__") else loaded:
-        columns, y = _as_arrays(pair, origin)
+        columns, labels = _as_arrays(pair, origin, options)
+        rows = len(next(iter(labels.values())))
         step = rows_per_chunk(sum(values[:1].nbytes for values in columns.values()))
-        for start in range(0, len(y), step):
-            rows, place = slice(start, start + step), counting_from(origin, rows_before + start)
-            part = {name: values[rows] for name, values in columns.items()}
-            yield Chunk(part[""], y[rows], place) if "" in part else join_columns(part, y[rows], place)
-        rows_before += len(y)
+        for start in range(0, rows, step):
+            x, y = (take_rows(arrays, slice(start, start + step)) for arrays in (columns, labels))
+            yield _chunk(x, y, counting_from(origin, rows_before + start), options)
+        rows_before += rows
 
 
-def _as_arrays(pair: Any, origin: str) -> tuple[dict[str, Array], Array]:
-    """The columns of a batch, where a plain array is one with no name, and its labels."""
+def _chunk(x: Tensors, y: Tensors, place: Callable[[int], str], options: ReadOptions) -> Chunk:
+    if options.by_name and not ("" in x and "" in y):
+        from opship.training.data.readers.arrow_columns import chunk_of_cells
+
+        columns = {name or PLAIN_FEATURES: values for name, values in x.items()}
+        return chunk_of_cells(columns | {name or options.label or DEFAULT_LABEL: one for name, one in y.items()}, place)
+    if "" not in y:
+        raise OpshipError(f"{place(0)} has labels by name: {', '.join(y)}.", fix="List them in `label_columns`.")
+    return Chunk(x[""], y[""], place) if "" in x else join_columns(x, y[""], place)
+
+
+def _as_arrays(pair: Any, origin: str, options: ReadOptions) -> tuple[Tensors, Tensors]:
+    """The columns of a batch and its labels, where a plain array is one with no name."""
     if not isinstance(pair, tuple | list) or len(pair) != 2:
         raise OpshipError(f"{origin} should give (x, y) pairs, and gave {type(pair).__name__}.", fix=_FIX)
-    x, y = pair[0], np.asarray(pair[1])
+    x, y = pair
+    ignored = set(map(name_key, options.ignore))
     named = x.items() if isinstance(x, Mapping) or hasattr(x, "columns") else [("", x)]
-    columns = {str(name): np.asarray(values) for name, values in named}
-    if y.ndim == 0:  # One example, as an unbatched tf.data.Dataset gives.
-        columns, y = {name: values[None] for name, values in columns.items()}, y[None]
-    if not columns or any(values.shape[:1] != y.shape[:1] for values in columns.values()):
+    columns = {str(name): _as_array(values, options) for name, values in named if name_key(str(name)) not in ignored}
+    has_names = isinstance(y, Mapping) or (hasattr(y, "columns") and options.by_name and options.label in y.columns)
+    labels = {str(name): _as_array(values, options) for name, values in (y.items() if has_names else [("", y)])}
+    if any(values.ndim == 0 for values in labels.values()):  # One example, as an unbatched tf.data.Dataset gives.
+        columns, labels = ({name: values[None] for name, values in part.items()} for part in (columns, labels))
+    if not columns or not labels or len({values.shape[:1] for values in (*columns.values(), *labels.values())}) > 1:
         shapes = ", ".join(str(values.shape) for values in columns.values())
-        raise OpshipError(f"{origin} gave {len(y)} labels, and features of shape {shapes or 'none'}.", fix=_FIX)
-    return columns, y
+        counts = " and ".join(str(len(values)) for values in labels.values()) or "no"
+        raise OpshipError(f"{origin} gave {counts} labels, and features of shape {shapes or 'none'}.", fix=_FIX)
+    return columns, labels
+
+
+def _as_array(values: Any, options: ReadOptions) -> Array:
+    if hasattr(values, "to_list") and hasattr(values, "row_lengths"):  # A RaggedTensor.
+        values = values.to_list()
+    if isinstance(values, list) and values:
+        lengths = {len(cell) if isinstance(cell, list | tuple | np.ndarray) else None for cell in values}
+        # NumPy would refuse uneven lists, and would make text of numbers that stand beside a word.
+        if len(lengths) > 1 or (options.by_name and lengths == {None}):
+            return np.fromiter(values, object, len(values))
+    return np.asarray(values)

@@ -21,7 +21,7 @@ class DecimalMark:
     """Learns a file's decimal mark from its cells, and refuses to guess whether 1.234 is a thousand."""
 
     def __init__(self, delimiter: str) -> None:
-        self._usual = "," if delimiter == ";" else "."
+        self.usual = "," if delimiter == ";" else "."
         self._seen = ""
         self._first = ""
         self._doubtful = False
@@ -29,7 +29,7 @@ class DecimalMark:
     @property
     def trusted(self) -> str | None:
         """The mark with which the next rows can be parsed unseen; None while each cell must be looked at."""
-        return None if self._doubtful else self._seen or self._usual
+        return None if self._doubtful else self._seen or self.usual
 
     @property
     def is_known(self) -> bool:
@@ -55,7 +55,7 @@ class DecimalMark:
 
     def _observe(self, mark: str, text: str, place: str) -> None:
         if not self._seen:
-            self._seen, self._first, self._doubtful = mark, f"{place}: {text!r}", mark != self._usual
+            self._seen, self._first, self._doubtful = mark, f"{place}: {text!r}", mark != self.usual
         if mark != self._seen:
             raise OpshipError(
                 f"{place}: {text!r} has a {_MARK_NAMES[mark]}, but {self._first} has a {_MARK_NAMES[self._seen]}.",

@@ -33,8 +33,12 @@ def read_parquet(path: Path, options: ReadOptions) -> Iterator[Chunk]:
             for batch in file.iter_batches(_batch_rows(file), use_threads=False):
                 place = counting_from(path, rows_before)
                 columns = dict(zip(names, batch.columns, strict=True))
-                y = to_array(columns[label], label, place) if label else np.empty(batch.num_rows)
-                yield join_columns({name: to_array(columns[name], name, place) for name in features}, y, place, label)
+                if options.by_name:
+                    yield Chunk.by_name({name: columns[name] for name in filter(None, [*features, label])}, place)
+                else:
+                    y = to_array(columns[label], label, place) if label else np.empty(batch.num_rows)
+                    arrays = {name: to_array(columns[name], name, place) for name in features}
+                    yield join_columns(arrays, y, place, label)
                 rows_before += batch.num_rows
 
 

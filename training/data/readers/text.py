@@ -34,7 +34,7 @@ def read_text(path: Path, options: ReadOptions) -> Iterator[Chunk]:
     try:
         with io.TextIOWrapper(open_plain(path), encoding) as text:
             for chunk in _read_lines(text, path, options):
-                words = chain(chunk.features or (), map(str, chunk.y.flat)) if is_guess else ()
+                words = _words(chunk) if is_guess else ()
                 if word := next((word for word in words if not word.isascii()), None):
                     options.warn(
                         f"{path} is read as Windows-1252, which gives {word!r:.60}. If that is wrong, {_NAME_IT}"
@@ -64,3 +64,8 @@ def _sample(path: Path) -> bytes:
     with open_plain(path) as stream:
         blocks = iter(partial(stream.read, _BLOCK_BYTES), b"")
         return next((block for block in blocks if b"\0" in block or not block.isascii()), b"") + next(blocks, b"")
+
+
+def _words(chunk: Chunk) -> Iterator[str]:
+    columns = [chunk.y.flat] if chunk.table is None else (column.to_pylist() for column in chunk.table.columns)
+    return chain(chunk.features or (), map(str, chain.from_iterable(columns)))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import closing
+from datetime import datetime, time
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -54,4 +55,6 @@ def _rows(sheet: Any) -> Iterator[tuple[object, ...]]:
 def _as_text(cell: object) -> str:
     if isinstance(cell, str):
         return '"' + " ".join(cell.replace('"', '""').splitlines()) + '"'
+    if isinstance(cell, datetime) and cell.time() == time():  # A workbook has no type for a date alone.
+        return str(cell.date())
     return "" if cell is None else str(cell)

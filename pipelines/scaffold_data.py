@@ -1,0 +1,58 @@
+"""The data that each template of `opship init` begins with, as files by their paths."""
+
+import csv
+import io
+from collections.abc import Iterable, Sequence
+from datetime import date, timedelta
+
+import numpy as np
+
+_DIGITS = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine")
+
+
+def irises() -> dict[str, bytes]:
+    header, *rows = _iris_rows()
+    return {"data/iris.csv": _as_csv([header, *rows])}
+
+
+def split_irises() -> dict[str, bytes]:
+    header, *rows = _iris_rows()
+    training = [row for number, row in enumerate(rows) if number % 5]
+    return {"data/train.csv": _as_csv([header, *training]), "data/test.csv": _as_csv([header, *rows[::5]])}
+
+
+def customers() -> dict[str, bytes]:
+    random = np.random.default_rng(0)
+    rows: list[Sequence[object]] = [["customer", "joined", "plan", "country", "age", "autopay", "churned"]]
+    for number in range(1500):
+        plan, country = random.choice(["free", "basic", "pro"]), random.choice(["DE", "FR", "JP", "US"])
+        age, autopay = random.integers(18, 80), random.random() < 0.5
+        risk = 2 * (plan == "free") - (plan == "pro") - 1.5 * autopay - (age - 40) / 20
+        known_age = age if random.random() < 0.9 else ""
+        joined, churned = date(2024, 1, 1) + timedelta(number // 3), "yes" if risk > random.logistic() else "no"
+        rows.append([f"{number:05}", joined, plan, country, known_age, autopay, churned])
+    return {"data/customers.csv": _as_csv(rows)}
+
+
+def digits() -> dict[str, bytes]:
+    from PIL import Image
+    from sklearn.datasets import load_digits
+
+    known, files = load_digits(), {}
+    for number, (pixels, digit) in enumerate(zip(known.images[:500], known.target, strict=False)):
+        Image.fromarray((pixels * 255 / 16).astype(np.uint8)).save(file := io.BytesIO(), "PNG")
+        files[f"data/{_DIGITS[digit]}/{number}.png"] = file.getvalue()
+    return files
+
+
+def _iris_rows() -> list[Sequence[object]]:
+    from sklearn.datasets import load_iris
+
+    iris = load_iris()
+    rows = [[*row, iris.target_names[label]] for row, label in zip(iris.data, iris.target, strict=True)]
+    return [["sepal_length", "sepal_width", "petal_length", "petal_width", "species"], *rows]
+
+
+def _as_csv(rows: Iterable[Sequence[object]]) -> bytes:
+    csv.writer(table := io.StringIO(), lineterminator="\n").writerows(rows)
+    return table.getvalue().encode()

@@ -1,0 +1,169 @@
+"""A model's answers beside the labels, added up for some of the rows."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from pydantic import BaseModel
+
+from opship.answers import Array, Tensors, take_rows
+from opship.bundle import Label, Training, prefixed
+from opship.training.data.labels import LabelSummary, as_classes
+from opship.training.data.table.spool import TableRows
+from opship.training.evaluation.metrics import ClassificationTotals, RegressionTotals, Scores
+from opship.training.evaluation.reported import as_metrics
+from opship.training.trainer import Score, import_trainer
+
+Totals = ClassificationTotals | RegressionTotals
+
+
+class LabelCoding(BaseModel):
+    """How a spool holds one label."""
+
+    vocabulary: list[str]
+    shape: tuple[int, ...]
+    elements: list[int]
+    is_text: bool
+    is_whole: bool
+
+    @classmethod
+    def of(cls, labels: LabelSummary) -> Self:
+        return cls(
+            vocabulary=labels.vocabulary,
+            shape=labels.shape,
+            elements=sorted(labels.elements or ()),
+            is_text=bool(labels.text_rows),
+            is_whole=labels.elements is not None if labels.shape else labels.are_whole,
+        )
+
+    def as_given(self, codes: Array, values: Array, label: Label | None) -> Array:
+        """For the user's `score`: classes as the model's answers spell them, and otherwise numbers."""
+        if self.is_text or (label and label.task == "classification" and not label.shape):
+            are_words = label and label.classes and isinstance(label.classes[0], str)
+            return np.array(self.vocabulary if are_words else as_classes(self.vocabulary))[codes]
+        is_whole = self.is_whole and not (label and label.task == "regression")
+        return values.reshape(-1, *self.shape).astype(np.int64 if is_whole else np.float64)
+
+
+class ScoringPlan(BaseModel):
+    labels: dict[str, LabelCoding]
+    positive: dict[str, str] = {}
+    """By label."""
+    ranks_all: bool = False
+    with_folds: bool = False
+    has_built_in_metrics: bool = True
+    trainer: Path | None = None
+    """The file that defines `score`."""
+
+
+@dataclass(frozen=True)
+class Block:
+    rows: TableRows
+    answers: Tensors
+
+    @classmethod
+    def joined(cls, blocks: Sequence["Block"]) -> "Block":
+        return cls(TableRows(_joined([one.rows.arrays for one in blocks])), _joined([one.answers for one in blocks]))
+
+    def by(self, keys: Array) -> Iterator[tuple[Any, "Block"]]:
+        distinct, places, counts = np.unique(keys, return_inverse=True, return_counts=True)
+        for key, rows in zip(distinct.tolist(), np.split(places.argsort(kind="stable"), counts.cumsum()), strict=False):
+            yield key, Block(TableRows(take_rows(self.rows.arrays, rows)), take_rows(self.answers, rows))
+
+
+@dataclass
+class Tally:
+    plan: ScoringPlan
+    labels: Mapping[str, Label]
+    totals: dict[str, Any]
+    score: Score | None
+    rows: int = 0
+    kept: list[Block] = field(default_factory=list)
+    """A user's `score` takes all of the rows at once."""
+
+    @classmethod
+    def for_model(cls, training: Training | None, plan: ScoringPlan, rows: int) -> Callable[[], "Tally"]:
+        """A maker of empty ones."""
+        labels = training.all_labels if training else {}
+        score = import_trainer(plan.trainer).score if plan.trainer else None
+        counted = labels if plan.has_built_in_metrics else {}
+        return lambda: cls(plan, labels, {name: _totals(name, one, plan, rows) for name, one in counted.items()}, score)
+
+    def add(self, block: Block) -> None:
+        self.rows += len(block.rows)
+        if self.score:
+            self.kept.append(block)
+        for index, (prefix, coding) in enumerate(self.plan.labels.items()):
+            if prefix not in self.totals:
+                continue
+            (codes, values), label = block.rows.label(index), self.labels[prefix]
+            if label.task == "regression":
+                self.totals[prefix].add(values, {"value": block.answers[prefixed(prefix, "value")]})
+                continue
+            scores = block.answers[prefixed(prefix, "scores")]
+            if label.multilabel:
+                # An earlier model has no score for the tags that came after it.
+                scores = np.pad(scores.reshape(len(scores), -1), [(0, 0), (0, values.shape[1] - scores[0].size)])
+                codes, scores = values.astype(int), np.stack([1 - scores, scores], axis=-1)
+            elif label.shape and _is_one_hot(label, coding):
+                codes = values.reshape(len(values), -1, coding.shape[-1]).argmax(axis=-1)
+            elif label.shape:
+                codes = np.searchsorted(coding.elements, values)
+            self.totals[prefix].add(codes, {"scores": scores})
+
+    def joined(self, others: Iterable["Tally"]) -> Self:
+        for other in others:
+            self.rows += other.rows
+            self.kept += other.kept
+            for prefix, totals in other.totals.items():
+                self.totals[prefix] += totals
+        return self
+
+    def scores(self) -> dict[str, Scores]:
+        return {prefix: totals.scores() for prefix, totals in self.totals.items()}
+
+    def metrics(self, *, is_part: bool = False) -> dict[str, float]:
+        """On a part of the rows, such as those of one class, a metric may be undefined. It is then left out."""
+        scores = self.scores()
+        metrics = {prefixed(prefix, name): one for prefix in scores for name, one in scores[prefix].metrics.items()}
+        if not self.score:
+            return metrics
+        block = Block.joined(self.kept)
+        labels = {
+            prefix: coding.as_given(*block.rows.label(index), self.labels.get(prefix))
+            for index, (prefix, coding) in enumerate(self.plan.labels.items())
+        }
+        answers = {key: _with_text(value) for key, value in block.answers.items()}
+        try:
+            given = self.score(labels.get("", labels), answers)
+        except (ValueError, ArithmeticError):
+            if not is_part:
+                raise
+            given = {}
+        return metrics | as_metrics(given, "score", may_be_undefined=is_part)
+
+
+def _totals(prefix: str, label: Label, plan: ScoringPlan, rows: int) -> Totals:
+    coding, classes = plan.labels[prefix], [str(one) for one in label.classes or ()]
+    if label.task == "regression":
+        return RegressionTotals(rows)
+    if label.multilabel:
+        return ClassificationTotals(["0", "1"], ["0", "1"], "1")
+    vocabulary = coding.vocabulary
+    if label.shape:
+        vocabulary = list(map(str, range(coding.shape[-1]) if _is_one_hot(label, coding) else coding.elements))
+    return ClassificationTotals(classes, vocabulary, plan.positive.get(prefix, ""), ranks_all=plan.ranks_all)
+
+
+def _is_one_hot(label: Label, coding: LabelCoding) -> bool:
+    return len(coding.shape) > len(label.shape) and coding.shape[-1] > 1
+
+
+def _joined(parts: Sequence[Tensors]) -> Tensors:
+    return {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
+
+
+def _with_text(value: Array) -> Array:
+    return np.char.decode(value.astype(bytes), errors="replace") if value.dtype == object else value

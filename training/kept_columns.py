@@ -1,0 +1,54 @@
+"""The vocabularies and scales that a model was built with. A warm start needs the same, or its weights would be
+those of other words.
+"""
+
+import json
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from opship.bundle import COLUMNS_FILE, Bundle
+from opship.files import write_atomically
+from opship.training.data.table.statistics import Column
+
+
+class KeptColumns:
+    """Offers the columns to `build_model`, and notes which vocabularies it asks for."""
+
+    def __init__(self, describe: Callable[[], Mapping[str, Column]], start: Bundle | None) -> None:
+        self._describe = describe
+        has_file = start is not None and COLUMNS_FILE in start.manifest.files
+        self._earlier: dict[str, Any] = (
+            json.loads((start.path / COLUMNS_FILE).read_bytes()) if start and has_file else {}
+        )
+        self._offered: dict[str, Column] = {}
+        self._vocabularies: dict[str, list[Any]] = {}
+
+    def __call__(self) -> Mapping[str, Column]:
+        if not self._offered:
+            for name, column in self._describe().items():
+                earlier = self._earlier.get(name, {})
+                scale = {key: earlier[key] for key in ("mean", "std") if key in earlier}
+                shape = tuple(earlier.get("shape", column.shape))
+                self._offered[name] = replace(
+                    column, shape=shape, _words=partial(self._vocabulary, name, column), **scale
+                )
+        return self._offered
+
+    def write(self, folder: Path, taken: Collection[str]) -> None:
+        kept: dict[str, Any] = {
+            name: {"mean": column.mean, "std": column.std, "shape": column.shape}
+            for name, column in self._offered.items()
+            if name in taken
+        }
+        for name, vocabulary in self._vocabularies.items():
+            kept.setdefault(name, {})["vocabulary"] = vocabulary
+        if kept:
+            write_atomically(folder / COLUMNS_FILE, json.dumps(kept))
+
+    def _vocabulary(self, name: str, column: Column) -> list[Any]:
+        if name not in self._vocabularies:
+            self._vocabularies[name] = self._earlier.get(name, {}).get("vocabulary") or column.vocabulary
+        return list(self._vocabularies[name])
