@@ -3,6 +3,8 @@
 import subprocess
 import sys
 
-for name in ("ops", "builds", "serving", "serving --http-layers --model dense", "train", "tf1_import", "pipeline"):
+SERVING = ("serving", "serving --http-layers --model dense")
+
+for name in ("ops", "builds", *SERVING, "train", "tables", "tf1_import", "pipeline"):
     print(f"\n## {name}", flush=True)
     subprocess.run([sys.executable, "-m", *f"benchmarks.{name}".split()], check=True)

@@ -20,3 +20,11 @@ def make_environment(folder, *requirements, pinned=True):
     pins = ["--constraint", ROOT / "constraints.txt"] if pinned else []
     outside_the_guard(_UV, "pip", "install", "--quiet", "--python", folder, *pins, *requirements)
     return folder / "bin"
+
+
+def install_into(folder, *requirements):
+    """A folder for PYTHONPATH, with those packages and none that they depend on."""
+    outside_the_guard(
+        _UV, "pip", "install", "--quiet", "--python", sys.executable, "--no-deps", "--target", folder, *requirements
+    )
+    return folder

@@ -50,4 +50,6 @@ def train(
         warm_start_digest=warm_start_digest,
         **parameters,
     )
-    storage.publish(training.train_in_child(job, scratch), location(model), last=Training.FILE)
+    storage.publish(
+        training.train_in_child(job, scratch), location(model), last="saved_model.pb" if job.command else Training.FILE
+    )

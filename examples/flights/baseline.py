@@ -9,7 +9,7 @@ from pyarrow import compute, csv
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.metrics import roc_auc_score
 
-split = json.loads(Path(sys.argv[1], "manifest.json").read_text())["training"]["split"]
+split = json.loads(Path(sys.argv[1], "assets.extra/opship/manifest.json").read_text())["training"]["split"]
 flights = csv.read_csv("data/flights.csv")
 time, late = flights["time_hour"], flights["late"].to_numpy()
 categories = [np.unique(flights[name], return_inverse=True)[1] for name in ("carrier", "origin", "dest")]

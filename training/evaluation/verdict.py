@@ -95,6 +95,10 @@ class Gate:
         """`classes` are the results for the label that the deciding metric is about."""
         if not self.metric:
             return Verdict(True, "script reported no metrics, so nothing was compared")
+        if self.threshold is None and self.metric in self.thresholds:
+            rest = {name: limit for name, limit in self.thresholds.items() if name != self.metric}
+            gate = replace(self, threshold=self.thresholds[self.metric], thresholds=rest)
+            return gate.judge(candidate, live, classes, slices)
         approved, reason = self._compare(candidate, live)
         name = built_in_part(self.metric)
         if is_macro_average(self.metric, candidate) and (worst := min(classes, key=attrgetter(name), default=None)):
@@ -130,10 +134,8 @@ class Gate:
             passed.append(
                 f"is {f'within {self.tolerance:g} of' if is_behind else 'no worse than'} the live model's {theirs}"
             )
-        nothing = (
-            "no live model to match" if name in self.thresholds else "no threshold to meet and no live model to match"
-        )
-        return Verdict(True, f"{title} {_told_apart(value, value)[0]} {' and '.join(passed) or f'has {nothing}'}")
+        passed = passed or ["has no threshold to meet and no live model to match"]
+        return Verdict(True, f"{title} {_told_apart(value, value)[0]} {' and '.join(passed)}")
 
     def _find_worse_slice(self, slices: Iterable[SliceComparison], title: str) -> str | None:
         if (margin := self.slice_tolerance) is None:

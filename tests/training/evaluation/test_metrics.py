@@ -62,3 +62,17 @@ def test_regression_metrics_match_scikit_learn_even_far_from_zero(width):
     )
     assert set(found.metrics) == names_for("regression")
     assert found.points == list(zip(true[::3, 0], predicted[::3, 0], strict=True))
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_areas_and_the_positive_classs_metrics_match_scikit_learn_with_tied_scores(seed):
+    random = np.random.default_rng(seed)
+    codes = random.integers(0, 2, 300)
+    first = (random.random(300) - 0.3 * codes).clip(0, 1).round(1)
+    totals = ClassificationTotals(["a", "b"], ["a", "b"], "a")
+    for part in np.array_split(np.arange(300), 100):
+        totals.add(codes[part], {"scores": np.stack([first, 1 - first], axis=1)[part]})
+    found, true = totals.scores().metrics, codes == 0
+    assert found["auc"] == pytest.approx(reference.roc_auc_score(true, first))
+    assert found["pr_auc"] == pytest.approx(reference.average_precision_score(true, first))
+    assert found["f1"] == pytest.approx(reference.f1_score(true, first >= 0.5))
