@@ -36,6 +36,7 @@ def command(
     name: Annotated[str | None, typer.Option(help="The library's name. By default, that of its first op.")] = None,
     sanitize: Annotated[bool, typer.Option("--sanitize", help="Also run the examples under ASan and UBSan.")] = False,
     diff: Annotated[bool, typer.Option("--diff", help="Only print the adaptations to old code, as a patch.")] = False,
+    cuda: Annotated[bool, typer.Option("--cuda", help="Also compile .cu and .cu.cc files, with nvcc.")] = False,
 ) -> None:
     """Compile C++ ops into a checked op library. Options that take a list can be repeated."""
     from opship import storage
@@ -58,6 +59,7 @@ def command(
         "flags": flags,
         "libraries": libraries,
         "excludes": excludes,
+        "cuda": cuda,
     }
     options = {key: value for key, value in given.items() if value}
     with local_copy(src) as (source, shown_as):
@@ -82,7 +84,7 @@ def _print_patch(patch: bytes) -> None:
 
 def _print_build(built: "Build", location: str, left_out: dict[str, str]) -> None:
     library, count = built.library, len(built.compiled)
-    signatures = [("Op", op.signature) for op in library.manifest.ops]
+    signatures = [("Op", op.description) for op in library.manifest.ops]
     output.result(
         {
             "library": location,

@@ -16,6 +16,10 @@ def command(
     include_sources: IncludeSources = True,
     include_examples: IncludeExamples = True,
     merge_requests: MergeRequests = True,
+    packages: Annotated[
+        list[str] | None,
+        typer.Option("--package", metavar="NAME", help="A package with ops that is not found by itself. Repeatable."),
+    ] = None,
 ) -> None:
     """Turn a SavedModel and its op libraries into a bundle."""
     from opship import storage
@@ -29,6 +33,7 @@ def command(
             libraries or [],
             folder,
             examples=examples,
+            op_packages=packages or [],
             include_sources=include_sources,
             include_examples=include_examples,
             merge_requests=merge_requests,

@@ -8,7 +8,7 @@ from rich.console import RenderableType
 
 from opship.bundle import Bundle, Signature, TensorInfo
 from opship.cli import output
-from opship.library import Library, find_incompatibility, open_library
+from opship.library import Library, find_incompatibility, open_library, pip_command
 from opship.locations import is_remote, join
 
 
@@ -43,6 +43,7 @@ def render(bundle: Bundle, location: str) -> Iterator[RenderableType]:
         "loader": manifest.loader == "python" and "tf.saved_model.load, which its resources need",
         "features": training and _some(training.features),
         "classes": training and _some(training.classes),
+        "needs a GPU for": ", ".join(manifest.gpu_only_ops),
         "unproven": manifest.unproven,
     }
     yield output.facts((name, value) for name, value in facts.items() if value)
@@ -58,14 +59,17 @@ def render(bundle: Bundle, location: str) -> Iterator[RenderableType]:
 
 def render_library(library: Library) -> Iterator[RenderableType]:
     manifest = library.manifest
+    origin = f"from the package {package}" if (package := manifest.package) else "without sources"
+    advice = {"to rebuild": pip_command(package)} if package and find_incompatibility(library) else {}
     yield output.facts(
         {
-            "library": f"{library.name} ({library.digest[:12]}), {'with' if manifest.recipe else 'without'} sources",
+            "library": f"{library.name} ({library.digest[:12]}), {'with sources' if manifest.recipe else origin}",
             "built for": f"TensorFlow {manifest.tensorflow.version}, by {manifest.compiler}",
             "loads here": f"no: {reason}" if (reason := find_incompatibility(library)) else "yes",
+            **advice,
         }.items()
     )
-    yield from (f"  {op.signature}" for op in manifest.ops)
+    yield from (f"  {op.description}" for op in manifest.ops)
 
 
 def place_of(copy: Path, location: str) -> str:

@@ -20,6 +20,7 @@ def build(
         list[str] | None,
         typer.Option("--build-option", metavar="OPTION", help="For the engine: --build-option=--network=host."),
     ] = None,
+    gpu: Annotated[bool, typer.Option("--gpu", help="With CUDA's libraries, and nvcc in the tasks image.")] = False,
 ) -> None:
     """Build the tasks and serving images, and record them for `compile`, `submit` and `schedule`."""
     from opship.images import build_images
@@ -33,6 +34,7 @@ def build(
         base=base,
         engine_name=engine,
         build_options=build_options or (),
+        gpu=gpu,
     )
     record = project.root / images.FILE
     output.result(

@@ -17,10 +17,12 @@ def command(
     from opship.bundle import BundleManifest, open_bundle
     from opship.compatibility import installed_tensorflow
     from opship.export import rebuild_bundle
+    from opship.library import LibraryManifest
 
     old = open_bundle(storage.fetch_for_process(bundle))
     with storage.local_draft(destination, last=BundleManifest.FILE) as folder:
         new = rebuild_bundle(old, folder)
+        packages = sorted({str(one) for path in new.library_paths if (one := LibraryManifest.read(path).package)})
     version, unproven = installed_tensorflow().build.version, new.manifest.unproven
     proven = [name for name, signature in new.manifest.signatures.items() if signature.recording]
     libraries = [Path(library.path).name for library in new.manifest.libraries]
@@ -30,6 +32,7 @@ def command(
             "digest": new.digest,
             "tensorflow_version": version,
             "libraries": libraries,
+            "packages": packages,
             "reproduced": proven,
             "unproven": unproven,
         },
@@ -39,6 +42,7 @@ def command(
                 ("Digest", new.digest),
                 ("TensorFlow", version),
                 ("Libraries", ", ".join(libraries) or "none"),
+                *(("Package", package) for package in packages),
                 ("Unproven", unproven) if unproven else ("Same answers", ", ".join(proven)),
             ]
         ),

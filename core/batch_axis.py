@@ -107,7 +107,7 @@ def _each_value(_: Any, values: Operand, *settings: Operand) -> int:
     return _axis_of(values, *settings)
 
 
-@_rule("LookupTableFind LookupTableFindV2 Opship>UseExpensiveResource")
+@_rule("LookupTableFind LookupTableFindV2 Opship>UseExpensiveResource Opship>LookUpEmbeddings")
 def _look_up(_: Any, table: Operand, keys: Operand, *default: Operand) -> int:
     return _axis_of(keys, table, *default)
 

@@ -142,6 +142,8 @@ class BundleManifest(Manifest):
     """`python` when the graph loader would lose the state of a resource."""
     signatures: dict[str, Signature]
     libraries: list[BundledLibrary] = Field(default_factory=list)
+    gpu_only_ops: list[str] = Field(default_factory=list)
+    """Those that its signatures run and that have no CPU kernel."""
     provenance: Provenance = Field(default_factory=Provenance)
     training: Training | None = None
     unproven: str | None = None

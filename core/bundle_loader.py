@@ -5,7 +5,8 @@ from typing import Any
 
 from opship import storage
 from opship.bundle import Bundle, open_bundle
-from opship.library_loader import load_library
+from opship.library import open_library
+from opship.library_loader import load_libraries
 from opship.locations import without_wildcards
 
 
@@ -29,13 +30,13 @@ def load(path: str | os.PathLike[str]) -> Any:
         model.signatures["serving_default"](x=tf.zeros([1, 64]))
     """
     bundle = open_bundle(storage.fetch_for_process(os.fspath(path)))
-    load_bundled_libraries(bundle, gradients=True)
+    load_bundled_libraries(bundle, gradients=True, may_import_packages=True)
     import tensorflow as tf
 
     return tf.saved_model.load(without_wildcards(bundle.path), tags=bundle.manifest.tags)
 
 
-def load_bundled_libraries(bundle: Bundle, *, gradients: bool = False) -> None:
+def load_bundled_libraries(bundle: Bundle, *, gradients: bool = False, may_import_packages: bool = False) -> None:
     """Register the bundle's ops. No Python from the bundle runs unless `gradients` is set."""
     for path in bundle.library_paths:
-        load_library(path, gradients=gradients)
+        load_libraries([open_library(path)], gradients=gradients, may_import_packages=may_import_packages)

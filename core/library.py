@@ -4,7 +4,7 @@ import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, ClassVar, Self
+from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import Field, JsonValue, model_validator
 
@@ -33,10 +33,31 @@ class Op(Record):
     """The device types that it has a kernel for."""
     rows_independent: bool = False
     """Its author declares that each row of its outputs comes from that row of its inputs alone."""
+    gradient: str = ""
+    """The op that computes its gradient, where its declaration names one."""
+    access: Literal["", "read", "write"] = ""
+    """What an op of a resource on the kit does to it. Empty for any other."""
 
     @property
     def signature(self) -> str:
         return f"{self.name}({', '.join(self.inputs)}) -> ({', '.join(self.outputs)})"
+
+    @property
+    def description(self) -> str:
+        return f"{self.signature} on {' and '.join(self.devices)}" if "GPU" in self.devices else self.signature
+
+
+class Package(Record):
+    """The installed package that a library was copied from."""
+
+    name: str
+    version: str
+    """Empty for a folder on Python's path."""
+    preload: list[RelativePath] = Field(default_factory=list)
+    """The shared objects that the binary needs, in the order in which they load."""
+
+    def __str__(self) -> str:
+        return f"{self.name} {self.version}".strip()
 
 
 class Recipe(Record):
@@ -67,6 +88,8 @@ class LibraryManifest(Manifest):
     """The SHA-256 of all that loading reads: the binary, shared objects that it needs, and gradients.py."""
     recipe: Recipe | None = None
     """None when the sources were left out, or never seen."""
+    package: Package | None = None
+    """With one, `files` have the paths that they had where it was installed."""
 
     @model_validator(mode="after")
     def _binary_has_a_digest(self) -> Self:
@@ -164,3 +187,8 @@ def find_incompatibility(library: Library) -> str | None:
     return compatibility.find_platform_mismatch(
         manifest.platform, compatibility.this_platform()
     ) or compatibility.find_tensorflow_mismatch(manifest.tensorflow, compatibility.installed_tensorflow().build)
+
+
+def pip_command(package: Package) -> str:
+    """With TensorFlow held, pip chooses the package's release that was made for it."""
+    return f"pip install --upgrade {package.name} tensorflow=={compatibility.installed_tensorflow().build.version}"

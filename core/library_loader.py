@@ -7,13 +7,17 @@ import sys
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
+from importlib.util import find_spec
 from inspect import isfunction
+from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from opship import storage
 from opship.compatibility import demangle
+from opship.digests import file_digest
 from opship.errors import OpshipError, as_opship_error, did_you_mean
+from opship.gradient_ops import gradient_function
 from opship.library import GRADIENTS_FILE, Library, find_incompatibility, open_libraries
 from opship.tensorflow_private import is_registered
 
@@ -47,6 +51,7 @@ class _Loaded:
     library: Library
     ops: Ops
     gradients_digest: str | None = None
+    has_paired_gradients: bool = False
 
 
 _loaded: dict[str, _Loaded] = {}  # By the digest of the binary.
@@ -60,7 +65,7 @@ def load_library(path: str | os.PathLike[str], *, gradients: bool = True) -> Ops
 
     Args:
         path: The folder that `opship build` or `opship.kernels.build` wrote, local or gs://.
-        gradients: Whether to run the library's gradients.py, which registers its gradients.
+        gradients: Whether to register its gradients, which runs its gradients.py if it has one.
 
     Returns:
         An object with a function for each op, named in snake case.
@@ -73,11 +78,15 @@ def load_library(path: str | os.PathLike[str], *, gradients: bool = True) -> Ops
         ops = opship.load_library("library")
         ops.signed_log([1.0, -2.0])
     """
-    libraries = open_libraries(storage.fetch_for_process(os.fspath(path)))
+    return load_libraries(open_libraries(storage.fetch_for_process(os.fspath(path))), gradients=gradients)
+
+
+def load_libraries(libraries: Sequence[Library], *, gradients: bool, may_import_packages: bool = True) -> Ops:
+    """Unless the process `may_import_packages`, a package's library is always the copy that was given."""
     for library in libraries:
         _refuse_incompatible(library)
     with _lock:
-        loaded = [_load(library, gradients) for library in libraries]
+        loaded = [_load(library, gradients, may_import_packages) for library in libraries]
     return loaded[0] if len(loaded) == 1 else Ops(loaded)
 
 
@@ -103,11 +112,18 @@ def _refuse_incompatible(library: Library) -> None:
         )
 
 
-def _load(library: Library, gradients: bool) -> Ops:
+def _load(library: Library, gradients: bool, may_import_packages: bool) -> Ops:
     content = library.manifest.files[library.manifest.binary]
     if content not in _loaded:
-        _refuse_taken_names(library)
-        _loaded[content] = _Loaded(library, Ops([_open_binary(library)]))
+        # An op can be registered once, so a package and a bundle that has its library must use the very same file.
+        installed = _installed_root(library)
+        is_imported = installed is not None and _is_open(installed / library.manifest.binary)
+        if not is_imported:
+            _refuse_taken_names(library)
+        root = installed if installed and (is_imported or may_import_packages) else library.path
+        _loaded[content] = _Loaded(library, Ops([_open_binary(library, root)]))
+    if gradients and not _loaded[content].has_paired_gradients:
+        _register_gradient_ops(library, _loaded[content])
     if gradients and GRADIENTS_FILE in library.manifest.files:
         _register_gradients(library, _loaded[content])
     return _loaded[content].ops
@@ -128,11 +144,33 @@ def _refuse_taken_names(library: Library) -> None:
         )
 
 
-def _open_binary(library: Library) -> ModuleType:
+def _installed_root(library: Library) -> Path | None:
+    """The folder on Python's path in which the library's package is installed, if it has the same binary."""
+    binary, top = library.manifest.binary, library.manifest.binary.partition("/")[0]
+    spec = find_spec(top) if library.manifest.package and top.isidentifier() else None
+    roots = [Path(folder).parent for folder in (spec and spec.submodule_search_locations) or ()]
+    digest = library.manifest.files[binary]
+    return next((root for root in roots if (root / binary).is_file() and file_digest(root / binary) == digest), None)
+
+
+def _is_open(name: Path | str) -> bool:
+    try:
+        ctypes.CDLL(str(name), os.RTLD_NOLOAD)
+    except OSError:
+        return False
+    return True
+
+
+def _open_binary(library: Library, root: Path) -> ModuleType:
     import tensorflow as tf
 
     try:
-        module: ModuleType = tf.load_op_library(str(library.binary))
+        for name in package.preload if (package := library.manifest.package) else ():
+            if not _is_open(Path(name).name):
+                ctypes.CDLL(str((root if (root / name).is_file() else library.path) / name))
+        module: ModuleType = tf.load_op_library(str(root / library.manifest.binary))
+    except OSError as error:
+        raise OpshipError(f"Cannot load the op library at {library.path}: {demangle(str(error))}.") from error
     except tf.errors.OpError as error:
         needs = "cannot open shared object" in error.message
         raise OpshipError(
@@ -145,6 +183,16 @@ def _open_binary(library: Library) -> ModuleType:
             fix="Rename the input or attribute whose name is a Python keyword.",
         ) from error
     return module
+
+
+def _register_gradient_ops(library: Library, loaded: _Loaded) -> None:
+    import tensorflow as tf
+
+    loaded.has_paired_gradients, by_name = True, {op.name: op for op in library.manifest.ops}
+    for op in library.manifest.ops:
+        if op.gradient:
+            wrapper = getattr(loaded.ops, op.gradient.replace(">", "_"))
+            tf.RegisterGradient(op.name)(gradient_function(op, by_name[op.gradient], wrapper))
 
 
 def _register_gradients(library: Library, loaded: _Loaded) -> None:

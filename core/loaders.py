@@ -58,13 +58,22 @@ class PythonModel:
 
 
 Model = GraphModel | PythonModel
-LOADERS: dict[Loader, type[Model]] = {"graph": GraphModel, "python": PythonModel}
 LOADER_NAMES: dict[Loader, str] = {"graph": "the graph loader that servers use", "python": "tf.saved_model.load"}
 
 
-def load_model(bundle: Bundle, *, threads: int | None = None) -> Model:
+def load_model(bundle: Bundle, *, threads: int | None = None, gpu: bool = False) -> Model:
     """Load a bundle as a server does. Its op libraries must be loaded first."""
-    return LOADERS[bundle.manifest.loader](bundle.path, tags=bundle.manifest.tags, threads=threads)
+    manifest = bundle.manifest
+    return open_model(
+        bundle.path, manifest.loader, manifest.tags, threads=threads, gpu=gpu or bool(manifest.gpu_only_ops)
+    )
+
+
+def open_model(path: Path, loader: Loader, tags: Sequence[str], *, threads: int | None = None, gpu: bool) -> Model:
+    """Python's loader takes any GPU that it finds."""
+    if loader == "python":
+        return PythonModel(path, tags=tags, threads=threads)
+    return GraphModel(path, tags=tags, threads=threads, gpu=gpu)
 
 
 def read_meta_graph(path: Path, tags: Sequence[str] | None) -> Any:

@@ -32,6 +32,13 @@ def free_memory(root: Path = Path("/")) -> int:
     return min(amounts)
 
 
+def visible_gpus(root: Path = Path("/")) -> list[str]:
+    """NVIDIA's devices, as CUDA_VISIBLE_DEVICES names them. TensorFlow may still lack the libraries to use them."""
+    count = len(list(root.glob("dev/nvidia[0-9]*")))
+    chosen = os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(map(str, range(count))))
+    return [name.strip() for name in chosen.split(",") if name.strip() not in ("", "-1")][:count]
+
+
 def _memory_limits(root: Path) -> dict[Path, int]:
     return {
         folder: limit

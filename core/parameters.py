@@ -5,6 +5,7 @@ these declarations. The code that reads a parameter takes its group as a base cl
 """
 
 import json
+import re
 import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -67,6 +68,13 @@ def _split_rule(text: str) -> str:
     return text.strip().lower()
 
 
+def _accelerator(text: str) -> str:
+    name = re.sub(r"[- ]", "_", text.strip().upper())
+    if not re.fullmatch(r"(NVIDIA_\w+)?", name):
+        raise ValueError("should be Vertex AI's name for a GPU, such as NVIDIA_L4 or NVIDIA_TESLA_T4")
+    return name
+
+
 def _command_line(text: str) -> str:
     try:
         shlex.split(text)
@@ -83,6 +91,7 @@ Table = Annotated[dict[str, Any], BeforeValidator(as_object)]
 """A table in opship.toml, and JSON text in a pipeline, because KFP turns the integers of a dict into floats."""
 OptionalNumber = Annotated[str, BeforeValidator(_optional_number)]
 """Text, because a KFP parameter cannot be None."""
+Accelerator = Annotated[str, AfterValidator(_accelerator)]
 
 
 class Parameters(BaseModel):
@@ -248,6 +257,12 @@ class TrainingParameters(Parameters):
         "one.",
         steps=["train"],
         digest=None,
+    )
+    op_packages: list[str] = parameter(
+        [],
+        "Packages whose ops the model uses, where export cannot find them by itself, as with an editable install.",
+        steps=["export_model"],
+        digest="value",
     )
 
 
@@ -419,6 +434,10 @@ class DeploymentParameters(Parameters):
         steps=["deploy_model"],
         digest=None,
     )
+    serving_accelerator: Accelerator = parameter(
+        "", "The GPU of each replica, such as `NVIDIA_L4`. Empty for none.", steps=["deploy_model"], digest=None
+    )
+    serving_accelerator_count: int = parameter(1, "How many of them.", steps=["deploy_model"], digest=None, ge=1)
 
 
 class VerdictParameters(Parameters):

@@ -36,16 +36,24 @@ class GraphModel:
     """
 
     def __init__(
-        self, path: str | os.PathLike[str], *, tags: Sequence[str] = ("serve",), threads: int | None = None
+        self,
+        path: str | os.PathLike[str],
+        *,
+        tags: Sequence[str] = ("serve",),
+        threads: int | None = None,
+        gpu: bool = False,
     ) -> None:
         import tensorflow as tf
 
+        if gpu:  # TF32 keeps ten bits of a float32, which the recorded answers would not pass.
+            tf.config.experimental.enable_tensor_float_32_execution(False)
         config = tf.compat.v1.ConfigProto(
             # Ops run on the calling thread: handing a small model to a pool takes longer than running it.
             inter_op_parallelism_threads=-1,
             intra_op_parallelism_threads=threads or 0,
             allow_soft_placement=True,
-            device_count={"GPU": 0},
+            device_count={"GPU": int(gpu)},
+            gpu_options={"allow_growth": True},
         )
         self._session = tf.compat.v1.Session(graph=tf.Graph(), config=config)
         try:

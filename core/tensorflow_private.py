@@ -45,3 +45,10 @@ def make_callable(session: Any, feeds: Sequence[str], fetches: Sequence[str]) ->
 def own_attributes(holder: object) -> dict[str, Any]:
     """The attributes of a layer or a module, without the lists in which TensorFlow tracks the same values again."""
     return {name: value for name, value in vars(holder).items() if not name.startswith("_self_")}
+
+
+def is_saving_a_model() -> bool:
+    """Whether `tf.saved_model.save` is tracing its graph, which it has finished by the time it writes the variables."""
+    from tensorflow.python.saved_model import save_context
+
+    return bool(save_context.in_save_context())

@@ -25,7 +25,8 @@ def assemble(**fields: Any) -> dict[str, Any]:
 
     request = BundleRequest(**fields)
     survey = survey_graph(request)
-    graph_model = GraphModel(request.folder, tags=survey.tags)
+    gpu = bool(survey.gpu_only_ops and tf.config.list_physical_devices("GPU"))
+    graph_model = GraphModel(request.folder, tags=survey.tags, gpu=gpu)
     _check_signatures(graph_model)
     loader = _choose_loader(graph_model)
     all_saved = [
@@ -38,15 +39,22 @@ def assemble(**fields: Any) -> dict[str, Any]:
             sorted(survey.ops[name].types & survey.stateful_ops),
             loader,
             survey.rows.get(name),
+            gpu,
         )
         for name, signature in graph_model.signatures.items()
     ]
     examples = _assign_examples(request, all_saved)
     if loader != "graph":
         graph_model.close()
+    runnable = [saved for saved in all_saved if gpu or not saved.ops.types & survey.gpu_only_ops]
     found, refusals = _observe_all(
-        graph_model if loader == "graph" else all_saved[0].load(), all_saved, examples, request
+        graph_model if loader == "graph" else all_saved[0].load(), runnable, examples, request
     )
+    if len(runnable) < len(all_saved):
+        refusals.append(
+            f"{', '.join(sorted(survey.gpu_only_ops))} runs only on a GPU, and there was none to check it on."
+        )
+        log.warning("%s", refusals[-1])
     signatures = {saved.name: saved.signature for saved in all_saved}
     for number, saved in enumerate(all_saved):
         if saved.name in found:
@@ -65,7 +73,8 @@ def assemble(**fields: Any) -> dict[str, Any]:
             BundledLibrary(path=lib.path.relative_to(request.folder).as_posix(), ops=used)
             for lib, used in survey.libraries
         ],
-        unproven=None if found else " ".join(refusals),
+        gpu_only_ops=sorted(survey.gpu_only_ops),
+        unproven=None if found and runnable == all_saved else " ".join(refusals),
         files={},
     ).model_dump(mode="json")
 

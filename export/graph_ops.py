@@ -73,9 +73,10 @@ def choose_libraries(unknown: dict[str, str], libraries: Sequence[Library]) -> l
         if not suppliers:
             offered = sorted(name for library in libraries for name in library.op_names)
             raise OpshipError(
-                f"Node {node!r} uses the op {op!r}, which neither TensorFlow nor a given library supplies"
-                + (f" (the libraries have {', '.join(offered)})." if offered else "."),
-                fix="Build its source with `opship build SRC -o DIR`, then pass `--library DIR`.",
+                f"Node {node!r} uses the op {op!r}, which neither TensorFlow nor a given library supplies, "
+                "nor any installed package" + (f" (the libraries have {', '.join(offered)})." if offered else "."),
+                fix="Build its source with `opship build SRC -o DIR`, then pass `--library DIR`. If a package has "
+                "it, install that, and if need be name it with --package NAME, or `op_packages` in a pipeline.",
             )
         if len(suppliers) > 1:
             raise OpshipError(

@@ -1,5 +1,6 @@
 """Read a SavedModel's graph once: carry the op libraries that it needs, and note what each signature does."""
 
+import logging
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
@@ -10,13 +11,16 @@ from opship.export.request import BundleRequest
 from opship.export.state_flow import writes_can_show
 from opship.graph_defs import op_nodes
 from opship.library import Library, copy_library, open_library
-from opship.library_loader import load_library
+from opship.library_loader import load_libraries
 from opship.loaders import read_meta_graph
 from opship.row_independence import RowFlow, follow_rows, takes_rows
 from opship.session import callable_definitions
 from opship.tensorflow_private import is_registered
 
+log = logging.getLogger(__name__)
 BUILTIN_NAMESPACE = "Opship>"
+_EMBEDDING_LOOKUP = "Opship>LookUpEmbeddings"
+"""It changes nothing, and the checks for a change would load a large table several times over."""
 
 
 @dataclass(frozen=True)
@@ -28,6 +32,8 @@ class GraphSurvey:
     ops: dict[str, graph_ops.SignatureOps]
     rows: dict[str, RowFlow]
     """For signatures whose requests might be merged. The custom ops in each are those that declare nothing."""
+    gpu_only_ops: set[str]
+    """Those that a signature runs."""
 
 
 def survey_graph(request: BundleRequest) -> GraphSurvey:
@@ -39,7 +45,7 @@ def survey_graph(request: BundleRequest) -> GraphSurvey:
     users = {node.op: node.name for node in reversed(nodes)}
     libraries = list(_carry_libraries({op: node for op, node in users.items() if not is_registered(op)}, request))
     custom = [op for library, _ in libraries for op in library.manifest.ops]
-    stateful = {op.name for op in custom if op.stateful}
+    stateful = {op.name for op in custom if op.stateful and op.name != _EMBEDDING_LOOKUP}
 
     ops = {
         name: graph_ops.signature_ops(graph, _names(found.outputs.values()), _names(found.inputs.values()))
@@ -60,7 +66,8 @@ def survey_graph(request: BundleRequest) -> GraphSurvey:
         if request.merge_requests and takes_rows(found):
             flow = follow_rows(graph, found, {op.name for op in custom})
             rows[name] = replace(flow, custom_ops=flow.custom_ops - declared)
-    return GraphSurvey(sorted(meta_graph.meta_info_def.tags), libraries, stateful, ops, rows)
+    gpu_only = {op.name for op in custom if op.devices == ["GPU"] and any(op.name in one.types for one in ops.values())}
+    return GraphSurvey(sorted(meta_graph.meta_info_def.tags), libraries, stateful, ops, rows, gpu_only)
 
 
 def _names(tensors: Iterable[Any]) -> list[str]:
@@ -74,8 +81,14 @@ def _carry_libraries(unknown: dict[str, str], request: BundleRequest) -> Iterato
         from opship.kernels import builtin_library
 
         offered.append(builtin_library())
+    if missing := unknown.keys() - {op for library in offered for op in library.op_names}:
+        from opship.kernels import libraries_for
+
+        offered += libraries_for(missing, request.packages)
     for library, ops in graph_ops.choose_libraries(unknown, offered):
         place = request.folder / EXTRAS / "libraries" / f"{library.name}-{library.digest[:12]}"
         carried = copy_library(library, place, sources=request.include_sources)
-        load_library(carried.path, gradients=False)
+        load_libraries([carried], gradients=False, may_import_packages=False)
+        if package := carried.manifest.package:
+            log.info("Carrying %s from the package %s.", ", ".join(ops), package)
         yield carried, ops

@@ -6,13 +6,13 @@ from pathlib import Path
 from opship import progress
 from opship.bundle import Bundle, BundledLibrary, BundleManifest
 from opship.compatibility import installed_tensorflow
-from opship.errors import OpshipError
+from opship.errors import OpshipError, UsageError
 from opship.export.bundler import seal
 from opship.export.replay import check_recorded_answers
 from opship.files import check_replaceable, staged_folder
-from opship.kernels import builtin_library
+from opship.kernels import builtin_library, libraries_for
 from opship.kernels.toolchain import build
-from opship.library import Library, copy_library, find_incompatibility, open_library
+from opship.library import Library, Package, copy_library, find_incompatibility, open_library, pip_command
 
 
 def rebuild_bundle(bundle: Bundle, destination: Path) -> Bundle:
@@ -44,6 +44,8 @@ def _rebuild_library(bundle: Bundle, carried: BundledLibrary) -> Library:
         new = build(old.path, name=old.name)
     elif not (reason := find_incompatibility(old)):
         new = old
+    elif package := old.manifest.package:
+        new = _from_package(package, carried.ops, reason)
     elif all(name.startswith("Opship>") for name in old.op_names):
         new = builtin_library()
     else:
@@ -57,6 +59,19 @@ def _rebuild_library(bundle: Bundle, carried: BundledLibrary) -> Library:
             fix="Look in its sources for an #if on TensorFlow's version.",
         )
     return new
+
+
+def _from_package(package: Package, ops: list[str], reason: str) -> Library:
+    try:
+        found = libraries_for(ops, [package.name])
+    except UsageError:  # It is not installed.
+        found = []
+    if len(found) != 1:
+        raise OpshipError(
+            f"The library of {', '.join(ops)} came from the package {package}, and {reason}.",
+            fix=f"Install the release of it for this TensorFlow, and rebuild: {pip_command(package)}",
+        )
+    return found[0]
 
 
 def _updated_manifest(bundle: Bundle) -> BundleManifest:

@@ -8,7 +8,7 @@ from opship.bundle import Bundle, open_bundle
 from opship.bundle_loader import load_bundled_libraries
 from opship.child import call_in_child
 from opship.errors import OpshipError
-from opship.loaders import LOADER_NAMES, LOADERS
+from opship.loaders import LOADER_NAMES, open_model
 
 
 def check_recorded_answers(bundle: Bundle) -> None:
@@ -19,8 +19,10 @@ def _replay(path: str) -> None:
     bundle = open_bundle(Path(path))
     load_bundled_libraries(bundle)
     for name, example in recorded_examples(bundle).items():
-        for loader in (one for one in LOADERS if one in (bundle.manifest.loader, "python")):
-            with closing(LOADERS[loader](bundle.path, tags=bundle.manifest.tags)) as model:
+        for loader in (one for one in LOADER_NAMES if one in (bundle.manifest.loader, "python")):
+            with closing(
+                open_model(bundle.path, loader, bundle.manifest.tags, gpu=bool(bundle.manifest.gpu_only_ops))
+            ) as model:
                 found = model.run(name, example.inputs)
             if mismatch := find_mismatch(bundle.manifest.signatures[name], example, found):
                 raise OpshipError(

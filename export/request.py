@@ -13,6 +13,7 @@ class BundleRequest(BaseModel):
     folder: Path
     tags: list[str] | None
     libraries: list[Path]
+    packages: list[str]
     examples: dict[str, Path]
     """By signature name, or under ANY_SIGNATURE."""
     tolerance: Tolerance | None

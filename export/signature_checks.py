@@ -15,7 +15,7 @@ from opship.export import recorded_answers, row_probes
 from opship.export.generated_inputs import generate_inputs
 from opship.export.graph_ops import SignatureOps
 from opship.export.recorded_answers import RecordedAnswers
-from opship.loaders import LOADER_NAMES, LOADERS, Model, PythonModel
+from opship.loaders import LOADER_NAMES, Model, PythonModel, open_model
 from opship.row_independence import RowFlow
 from opship.session import CallError
 
@@ -42,6 +42,7 @@ class SavedSignature:
     """The one that servers will use."""
     rows: RowFlow | None
     """None when its requests are not to be merged, whatever the graph shows."""
+    gpu: bool = False
 
     @property
     def may_change_state(self) -> bool:
@@ -52,7 +53,7 @@ class SavedSignature:
             return model.run(self.name, inputs)
 
     def load(self) -> Model:
-        return LOADERS[self.loader](self.path, tags=self.tags)
+        return open_model(self.path, self.loader, self.tags, gpu=self.gpu)
 
 
 @dataclass(frozen=True)

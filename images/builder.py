@@ -23,11 +23,12 @@ def build_images(
     base: str = "",
     engine_name: str = "",
     build_options: Sequence[str] = (),
+    gpu: bool = False,
 ) -> Images:
     """The record changes only when both images are ready, so that it never names one from each of two builds."""
     if push_to and not _REPOSITORY.fullmatch(push_to):
         raise UsageError(f"{push_to!r} is not a repository: expected HOST/PATH in lowercase, with no scheme or tag.")
-    contexts, base = _contexts(project_root), base or DEFAULT_BASE
+    contexts, base = _contexts(project_root, gpu), base or DEFAULT_BASE
     engine = find_engine(engine_name)
     names = {name: _build(engine, name, context, base, build_options) for name, context in contexts.items()}
     if push_to:
@@ -39,21 +40,22 @@ def build_images(
         base=base,
         tensorflow=_tensorflow_version(),
         sources=_digest(contexts),
+        gpu=gpu,
     )
     images.write(project_root)
     return images
 
 
-def sources_digest(project_root: Path) -> str:
+def sources_digest(project_root: Path, *, gpu: bool = False) -> str:
     """What `Images.sources` would be after a build now."""
-    return _digest(_contexts(project_root))
+    return _digest(_contexts(project_root, gpu))
 
 
 def find_staleness(images: Images, project_root: Path) -> str | None:
     """How the recorded images differ from what a build now would make, or None when they do not."""
     if images.tensorflow != _tensorflow_version():
         return f"The images have TensorFlow {images.tensorflow}, and {_tensorflow_version()} is installed here."
-    if images.sources != sources_digest(project_root):
+    if images.sources != sources_digest(project_root, gpu=images.gpu):
         return "opship, its requirements or requirements.txt have changed since the images were built."
     return None
 
@@ -62,8 +64,8 @@ def _tensorflow_version() -> str:
     return installed_pins(["tensorflow"])[tensorflow_wheel()]
 
 
-def _contexts(project_root: Path) -> dict[str, Context]:
-    return {"tasks": tasks_context(project_root / "requirements.txt"), "serving": serving_context()}
+def _contexts(project_root: Path, gpu: bool) -> dict[str, Context]:
+    return {"tasks": tasks_context(project_root / "requirements.txt", gpu=gpu), "serving": serving_context(gpu=gpu)}
 
 
 def _digest(contexts: Mapping[str, Context]) -> str:

@@ -21,12 +21,12 @@ _OPSHIP_REQUIREMENT = re.compile(rb"^[ \t]*opship(?![\w.-])(.*\\\r?\n)*.*", re.I
 _LOCAL_REQUIREMENT = re.compile(r"\s*(-[rc]|--requirement|--constraint|(-e\s*|--editable[ =]\s*)?[./]|.*\bfile:)")
 
 
-def tasks_context(project_requirements: Path) -> Context:
+def tasks_context(project_requirements: Path, *, gpu: bool = False) -> Context:
     tensorflow = installed_pins(["tensorflow"])
     everything = installed_pins(metadata.requires("opship") or ())
     fixed = {"tensorflow": tensorflow[tensorflow_wheel()], "kfp": everything["kfp"]}
     return {
-        "Dockerfile": (_HERE / "tasks" / "Dockerfile").read_bytes(),
+        **_dockerfile("tasks", ["cuda.Dockerfile", "tasks/nvcc.Dockerfile"] if gpu else []),
         "tensorflow.txt": _requirements_file(tensorflow),
         "requirements.txt": _requirements_file(everything),
         "constraints.txt": _requirements_file(fixed | {"tensorflow-cpu": fixed["tensorflow"]}),
@@ -36,13 +36,13 @@ def tasks_context(project_requirements: Path) -> Context:
     }
 
 
-def serving_context() -> Context:
+def serving_context(*, gpu: bool = False) -> Context:
     """Holds nothing that the server does not run, because a new serving image means a new rollout."""
     tensorflow = installed_pins(["tensorflow"])
-    tensorflow["tensorflow-cpu"] = tensorflow.pop(tensorflow_wheel())
+    tensorflow["tensorflow" if gpu else "tensorflow-cpu"] = tensorflow.pop(tensorflow_wheel())
     lines = (_HERE / "serving" / "requirements.txt").read_text().splitlines()
     return {
-        "Dockerfile": (_HERE / "serving" / "Dockerfile").read_bytes(),
+        **_dockerfile("serving", ["cuda.Dockerfile"] if gpu else []),
         "tensorflow.txt": _requirements_file(tensorflow),
         "requirements.txt": _requirements_file(installed_pins(line for line in lines if not line.startswith("#"))),
         **_core_files(),
@@ -62,6 +62,16 @@ def write_context(context: Context, folder: Path) -> None:
         (folder / name).write_bytes(content)
     for path in folder.rglob("*"):
         path.chmod(0o755 if path.is_dir() else 0o644)
+
+
+def _dockerfile(image: str, cuda_parts: list[str]) -> Context:
+    parts = b"".join((_HERE / name).read_bytes() for name in cuda_parts)
+    context = {"Dockerfile": (_HERE / image / "Dockerfile").read_bytes().replace(b"# --gpu\n", parts)}
+    if cuda_parts:
+        if tensorflow_wheel() != "tensorflow":
+            raise UsageError("Images with CUDA need `tensorflow` installed here.", fix="Install it for tensorflow-cpu.")
+        context["cuda.txt"] = _requirements_file({"tensorflow[and-cuda]": installed_pins(["tensorflow"])["tensorflow"]})
+    return context
 
 
 def _requirements_file(pins: Mapping[str, str]) -> bytes:

@@ -19,6 +19,8 @@ class Images(Manifest):
     tensorflow: str
     sources: str
     """A digest of both build contexts, which tells when opship or the requirements have changed since."""
+    gpu: bool = False
+    """They have CUDA."""
 
 
 def recorded_images(project_root: Path) -> Images | None:

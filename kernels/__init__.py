@@ -16,10 +16,11 @@ if TYPE_CHECKING:
         pack_kernels as pack_kernels,
         parse_options as parse_options,
     )
-    from opship.kernels.layer import OpLayer
+    from opship.kernels.layer import OpLayer, without_large_resources as without_large_resources
     from opship.kernels.library_set import build_library_set as build_library_set
     from opship.kernels.resource import Resource
     from opship.kernels.toolchain.builder import build
+    from opship.kernels.toolchain.packages import libraries_for as libraries_for
 else:
     __getattr__ = lazy_imports(__name__, subpackages=("ops",))
 

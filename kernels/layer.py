@@ -1,6 +1,9 @@
 """The base of Keras layers that call custom ops."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from itertools import chain
 from typing import Any
 
 import keras
@@ -9,17 +12,29 @@ import tensorflow as tf
 
 from opship.errors import OpshipError
 from opship.kernels.resource import Resource
+from opship.kernels.state_weights import state_weights
 from opship.tensorflow_private import own_attributes
 
 _KEY_PREFIX = "resource."
 _STRING_SUFFIX = ":string"
+_skips_large = ContextVar("skips_large", default=False)
+
+
+@contextmanager
+def without_large_resources() -> Iterator[None]:
+    """Leave them out of the weights files that are saved or loaded meanwhile."""
+    token = _skips_large.set(True)
+    try:
+        yield
+    finally:
+        _skips_large.reset(token)
 
 
 class OpLayer(keras.layers.Layer):
     """The base class of a Keras layer that calls a custom op. It takes the arguments of `keras.layers.Layer`.
 
-    It keeps XLA off, and puts the layer's resources in `.keras` and `.weights.h5` files, which Keras alone would not.
-    Hold each resource in an attribute, or in a list, tuple or dict that is one.
+    It keeps XLA off, and puts the layer's resources in `.keras` and `.weights.h5` files and in `get_weights`, which
+    Keras alone would not. Hold each resource in an attribute, or in a list, tuple or dict that is one.
 
     Raises:
         OpshipError: On loading weights that were saved from a layer with other resources.
@@ -37,9 +52,14 @@ class OpLayer(keras.layers.Layer):
         super().__init__(**options)
         self.supports_jit = False
 
+    @property
+    def weights(self) -> list[Any]:
+        state = (state_weights(resource, f"{self.name}/{path}") for path, resource in self._find_resources())
+        return [*super().weights, *chain.from_iterable(state)]
+
     def save_own_variables(self, store: Any) -> None:
         super().save_own_variables(store)
-        for path, resource in self._find_resources():
+        for path, resource in self._resources_in_files().items():
             for name, tensor in resource.export_state().items():
                 key, array = _encode(name, tensor)
                 store[f"{_KEY_PREFIX}{path}.{key}"] = array
@@ -53,7 +73,7 @@ class OpLayer(keras.layers.Layer):
                 path, _, encoded_name = key.removeprefix(_KEY_PREFIX).rpartition(".")
                 name, value = _decode(encoded_name, np.asarray(store[key]))
                 saved.setdefault(path, {})[name] = value
-        resources = dict(self._find_resources())
+        resources = self._resources_in_files()
         if set(saved) != set(resources):
             raise OpshipError(
                 f"Layer {self.name!r} has the resources {sorted(resources)}, but the file has {sorted(saved)}.",
@@ -61,6 +81,9 @@ class OpLayer(keras.layers.Layer):
             )
         for path, resource in resources.items():
             resource.import_state(saved[path])
+
+    def _resources_in_files(self) -> dict[str, Resource]:
+        return {path: one for path, one in self._find_resources() if not (one.is_large and _skips_large.get())}
 
     def _find_resources(self) -> Iterator[tuple[str, Resource]]:
         for name, value in own_attributes(self).items():
@@ -71,7 +94,7 @@ def _encode(name: str, tensor: tf.Tensor) -> tuple[str, Any]:
     """HDF5's own strings lose zero bytes, so a string tensor is stored as the bytes of its serialized form."""
     if tensor.dtype == tf.string:
         return name + _STRING_SUFFIX, np.frombuffer(tf.io.serialize_tensor(tensor).numpy(), np.uint8)
-    return name, tensor.numpy()
+    return name, np.asarray(tensor)
 
 
 def _decode(name: str, array: Any) -> tuple[str, Any]:

@@ -36,6 +36,9 @@ class Resource(tf.saved_model.experimental.TrackableResource):
                 self.ops.observe_peaks(self.resource_handle, rows)
     """
 
+    is_large = False
+    """If so, `train` keeps its state in the SavedModel alone, and not in the Keras weights beside it too."""
+
     def __init__(self, ops: Any, name: str, *, shared_name: str | None = None, **attributes: Any) -> None:
         super().__init__(device="CPU")
         self.ops = ops
@@ -44,8 +47,8 @@ class Resource(tf.saved_model.experimental.TrackableResource):
             _find_wrapper(ops, f"{name}_{verb}") for verb in ("handle", "export", "import")
         )
         self._attributes = attributes
-        self._state_names = list(inspect.signature(self._import).parameters)[1:-1]  # Between `handle` and `name`.
-        if not self._state_names:
+        self.state_names = list(inspect.signature(self._import).parameters)[1:-1]  # Between `handle` and `name`.
+        if not self.state_names:
             raise OpshipError(
                 f"The resource {name!r} declares no state, so nothing of it would be saved.",
                 fix='Chain .State("name: dtype") onto its OPSHIP_RESOURCE for each tensor that Export sets.',
@@ -61,13 +64,13 @@ class Resource(tf.saved_model.experimental.TrackableResource):
     def export_state(self) -> dict[str, tf.Tensor]:
         """A copy of the state, by the names in the declaration."""
         tensors = self._export(self.resource_handle)
-        return dict(zip(self._state_names, [tensors] if tf.is_tensor(tensors) else tensors, strict=True))
+        return dict(zip(self.state_names, [tensors] if tf.is_tensor(tensors) else tensors, strict=True))
 
     def import_state(self, state: Mapping[str, Any]) -> None:
         """Replace the state with what `export_state` returned."""
-        if set(state) != set(self._state_names):
+        if set(state) != set(self.state_names):
             raise OpshipError(
-                f"The state of a {type(self).__name__} is {sorted(self._state_names)}, but found {sorted(state)}.",
+                f"The state of a {type(self).__name__} is {sorted(self.state_names)}, but found {sorted(state)}.",
                 fix="Import state that was exported from the same kind of resource.",
             )
         self._import(self.resource_handle, **state)

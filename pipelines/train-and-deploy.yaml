@@ -32,12 +32,15 @@
 #    merge_requests: bool [Default: True]
 #    metric: str [Default: '']
 #    min_replicas: int [Default: 1.0]
+#    op_packages: list [Default: []]
 #    params: str [Default: '{}']
 #    positive_label: str [Default: '']
 #    project: str [Default: '']
 #    region: str [Default: '']
 #    release_root: str [Default: '.opship/releases']
 #    seed: int [Default: 0.0]
+#    serving_accelerator: str [Default: '']
+#    serving_accelerator_count: int [Default: 1.0]
 #    serving_account: str [Default: '']
 #    serving_image: str [Default: '']
 #    slice_tolerance: str [Default: '']
@@ -188,6 +191,10 @@ components:
                 componentInputParameter: pipelinechannel--region
               release_root:
                 componentInputParameter: pipelinechannel--release_root
+              serving_accelerator:
+                componentInputParameter: pipelinechannel--serving_accelerator
+              serving_accelerator_count:
+                componentInputParameter: pipelinechannel--serving_accelerator_count
               serving_account:
                 componentInputParameter: pipelinechannel--serving_account
               serving_image:
@@ -288,6 +295,8 @@ components:
                 componentInputParameter: pipelinechannel--fingerprint-inputs_digest
               merge_requests:
                 componentInputParameter: pipelinechannel--merge_requests
+              op_packages:
+                componentInputParameter: pipelinechannel--op_packages
           taskInfo:
             name: export-model
         train:
@@ -444,6 +453,8 @@ components:
           parameterType: STRING
         pipelinechannel--min_replicas:
           parameterType: NUMBER_INTEGER
+        pipelinechannel--op_packages:
+          parameterType: LIST
         pipelinechannel--params:
           parameterType: STRING
         pipelinechannel--positive_label:
@@ -469,6 +480,10 @@ components:
         pipelinechannel--resolve-live-warm_start_digest:
           parameterType: STRING
         pipelinechannel--seed:
+          parameterType: NUMBER_INTEGER
+        pipelinechannel--serving_accelerator:
+          parameterType: STRING
+        pipelinechannel--serving_accelerator_count:
           parameterType: NUMBER_INTEGER
         pipelinechannel--serving_account:
           parameterType: STRING
@@ -561,6 +576,10 @@ components:
                 componentInputParameter: pipelinechannel--region
               release_root:
                 componentInputParameter: pipelinechannel--release_root
+              serving_accelerator:
+                componentInputParameter: pipelinechannel--serving_accelerator
+              serving_accelerator_count:
+                componentInputParameter: pipelinechannel--serving_accelerator_count
               serving_account:
                 componentInputParameter: pipelinechannel--serving_account
               serving_image:
@@ -597,6 +616,10 @@ components:
           parameterType: STRING
         pipelinechannel--resolve-live-is_new:
           parameterType: BOOLEAN
+        pipelinechannel--serving_accelerator:
+          parameterType: STRING
+        pipelinechannel--serving_accelerator_count:
+          parameterType: NUMBER_INTEGER
         pipelinechannel--serving_account:
           parameterType: STRING
         pipelinechannel--serving_image:
@@ -730,6 +753,8 @@ components:
                 componentInputParameter: pipelinechannel--metric
               pipelinechannel--min_replicas:
                 componentInputParameter: pipelinechannel--min_replicas
+              pipelinechannel--op_packages:
+                componentInputParameter: pipelinechannel--op_packages
               pipelinechannel--params:
                 componentInputParameter: pipelinechannel--params
               pipelinechannel--positive_label:
@@ -756,6 +781,10 @@ components:
                 componentInputParameter: pipelinechannel--resolve-live-warm_start_digest
               pipelinechannel--seed:
                 componentInputParameter: pipelinechannel--seed
+              pipelinechannel--serving_accelerator:
+                componentInputParameter: pipelinechannel--serving_accelerator
+              pipelinechannel--serving_accelerator_count:
+                componentInputParameter: pipelinechannel--serving_accelerator_count
               pipelinechannel--serving_account:
                 componentInputParameter: pipelinechannel--serving_account
               pipelinechannel--serving_image:
@@ -816,6 +845,10 @@ components:
                 componentInputParameter: pipelinechannel--release_root
               pipelinechannel--resolve-live-is_new:
                 componentInputParameter: pipelinechannel--resolve-live-is_new
+              pipelinechannel--serving_accelerator:
+                componentInputParameter: pipelinechannel--serving_accelerator
+              pipelinechannel--serving_accelerator_count:
+                componentInputParameter: pipelinechannel--serving_accelerator_count
               pipelinechannel--serving_account:
                 componentInputParameter: pipelinechannel--serving_account
               pipelinechannel--serving_image:
@@ -899,6 +932,8 @@ components:
           parameterType: STRING
         pipelinechannel--min_replicas:
           parameterType: NUMBER_INTEGER
+        pipelinechannel--op_packages:
+          parameterType: LIST
         pipelinechannel--params:
           parameterType: STRING
         pipelinechannel--positive_label:
@@ -924,6 +959,10 @@ components:
         pipelinechannel--resolve-live-warm_start_digest:
           parameterType: STRING
         pipelinechannel--seed:
+          parameterType: NUMBER_INTEGER
+        pipelinechannel--serving_accelerator:
+          parameterType: STRING
+        pipelinechannel--serving_accelerator_count:
           parameterType: NUMBER_INTEGER
         pipelinechannel--serving_account:
           parameterType: STRING
@@ -1067,6 +1106,16 @@ components:
           description: The local registry's folder, or for `vertex` a gs:// folder
             that keeps the released bundles.
           parameterType: STRING
+        serving_accelerator:
+          defaultValue: ''
+          description: The GPU of each replica, such as `NVIDIA_L4`. Empty for none.
+          isOptional: true
+          parameterType: STRING
+        serving_accelerator_count:
+          defaultValue: 1.0
+          description: How many of them.
+          isOptional: true
+          parameterType: NUMBER_INTEGER
         serving_account:
           defaultValue: ''
           description: The service account that replicas run as. Empty for Vertex
@@ -1220,6 +1269,16 @@ components:
           description: The local registry's folder, or for `vertex` a gs:// folder
             that keeps the released bundles.
           parameterType: STRING
+        serving_accelerator:
+          defaultValue: ''
+          description: The GPU of each replica, such as `NVIDIA_L4`. Empty for none.
+          isOptional: true
+          parameterType: STRING
+        serving_accelerator_count:
+          defaultValue: 1.0
+          description: How many of them.
+          isOptional: true
+          parameterType: NUMBER_INTEGER
         serving_account:
           defaultValue: ''
           description: The service account that replicas run as. Empty for Vertex
@@ -1481,6 +1540,12 @@ components:
             the graph shows that rows are independent.
           isOptional: true
           parameterType: BOOLEAN
+        op_packages:
+          defaultValue: []
+          description: Packages whose ops the model uses, where export cannot find
+            them by itself, as with an editable install.
+          isOptional: true
+          parameterType: LIST
     outputDefinitions:
       artifacts:
         bundle:
@@ -1645,6 +1710,12 @@ components:
             the graph shows that rows are independent.
           isOptional: true
           parameterType: BOOLEAN
+        op_packages:
+          defaultValue: []
+          description: Packages whose ops the model uses, where export cannot find
+            them by itself, as with an editable install.
+          isOptional: true
+          parameterType: LIST
         outputs:
           defaultValue: []
           description: The tensors that callers get. Found from the graph when empty.
@@ -2043,7 +2114,8 @@ deploymentSpec:
           \ int = 1,\n    max_replicas: int = 1,\n    serving_account: str = '',\n\
           \    labels: str = '{}',\n    encryption_key: str = '',\n    dedicated_endpoint:\
           \ bool = False,\n    canary_percent: int = 10,\n    allow_unproven: bool\
-          \ = False,\n) -> NamedTuple('Outputs', [('status', str), ('version', str),\
+          \ = False,\n    *,\n    serving_accelerator: str = '',\n    serving_accelerator_count:\
+          \ int = 1,\n) -> NamedTuple('Outputs', [('status', str), ('version', str),\
           \ ('bundle', str), ('reason', str), ('metrics', str)]):\n    \"\"\"Makes\
           \ a bundle the live version of an endpoint, or leaves the live version as\
           \ it was.\n\n    Switch caching off for this task: `.set_caching_options(False)`.\n\
@@ -2072,7 +2144,9 @@ deploymentSpec:
           \ own, which raises the request limit to 10 MB.\n        canary_percent:\
           \ The share of traffic, 1 to 100, that a new version gets while its answers\
           \ are checked.\n        allow_unproven: Release an imported model that could\
-          \ not be shown to answer as its original does.\n        approved: The verdict\
+          \ not be shown to answer as its original does.\n        serving_accelerator:\
+          \ The GPU of each replica, such as `NVIDIA_L4`. Empty for none.\n      \
+          \  serving_accelerator_count: How many of them.\n        approved: The verdict\
           \ on the model. When false, nothing is released and the status is `rejected`.\n\
           \        reason: Why, in words that the run's result repeats.\n        metrics:\
           \ Scores to keep with the version. It is the text of a JSON object.\n\n\
@@ -2089,7 +2163,8 @@ deploymentSpec:
           \ project=project, region=region, serving_image=serving_image, machine_type=machine_type,\
           \ min_replicas=min_replicas, max_replicas=max_replicas, serving_account=serving_account,\
           \ labels=labels, encryption_key=encryption_key, dedicated_endpoint=dedicated_endpoint,\
-          \ canary_percent=canary_percent, allow_unproven=allow_unproven, approved=approved,\
+          \ canary_percent=canary_percent, allow_unproven=allow_unproven, serving_accelerator=serving_accelerator,\
+          \ serving_accelerator_count=serving_accelerator_count, approved=approved,\
           \ reason=reason, metrics=metrics)\n\n"
         image: opship-tasks:0.2.0
     exec-deploy-model-2:
@@ -2124,7 +2199,8 @@ deploymentSpec:
           \ int = 1,\n    max_replicas: int = 1,\n    serving_account: str = '',\n\
           \    labels: str = '{}',\n    encryption_key: str = '',\n    dedicated_endpoint:\
           \ bool = False,\n    canary_percent: int = 10,\n    allow_unproven: bool\
-          \ = False,\n) -> NamedTuple('Outputs', [('status', str), ('version', str),\
+          \ = False,\n    *,\n    serving_accelerator: str = '',\n    serving_accelerator_count:\
+          \ int = 1,\n) -> NamedTuple('Outputs', [('status', str), ('version', str),\
           \ ('bundle', str), ('reason', str), ('metrics', str)]):\n    \"\"\"Makes\
           \ a bundle the live version of an endpoint, or leaves the live version as\
           \ it was.\n\n    Switch caching off for this task: `.set_caching_options(False)`.\n\
@@ -2153,7 +2229,9 @@ deploymentSpec:
           \ own, which raises the request limit to 10 MB.\n        canary_percent:\
           \ The share of traffic, 1 to 100, that a new version gets while its answers\
           \ are checked.\n        allow_unproven: Release an imported model that could\
-          \ not be shown to answer as its original does.\n        approved: The verdict\
+          \ not be shown to answer as its original does.\n        serving_accelerator:\
+          \ The GPU of each replica, such as `NVIDIA_L4`. Empty for none.\n      \
+          \  serving_accelerator_count: How many of them.\n        approved: The verdict\
           \ on the model. When false, nothing is released and the status is `rejected`.\n\
           \        reason: Why, in words that the run's result repeats.\n        metrics:\
           \ Scores to keep with the version. It is the text of a JSON object.\n\n\
@@ -2170,7 +2248,8 @@ deploymentSpec:
           \ project=project, region=region, serving_image=serving_image, machine_type=machine_type,\
           \ min_replicas=min_replicas, max_replicas=max_replicas, serving_account=serving_account,\
           \ labels=labels, encryption_key=encryption_key, dedicated_endpoint=dedicated_endpoint,\
-          \ canary_percent=canary_percent, allow_unproven=allow_unproven, approved=approved,\
+          \ canary_percent=canary_percent, allow_unproven=allow_unproven, serving_accelerator=serving_accelerator,\
+          \ serving_accelerator_count=serving_accelerator_count, approved=approved,\
           \ reason=reason, metrics=metrics)\n\n"
         image: opship-tasks:0.2.0
     exec-evaluate-model:
@@ -2283,28 +2362,31 @@ deploymentSpec:
           \ *\n\ndef export_model(\n    model: Input[Model],\n    inputs_digest: str,\n\
           \    bundle: Output[Model],\n    libraries: Optional[Input[Artifact]] =\
           \ None,\n    examples: Optional[Input[Artifact]] = None,\n    include_sources:\
-          \ bool = True,\n    include_examples: bool = True,\n    *,\n    merge_requests:\
-          \ bool = True,\n) -> NamedTuple('Outputs', [('bundle_digest', str)]):\n\
-          \    \"\"\"Turns any SavedModel into a bundle, proven in a fresh process\
-          \ through both of TensorFlow's loaders.\n\n    May be cached.\n\n    Args:\n\
-          \        model: A SavedModel folder, from `train` or from anywhere else.\n\
-          \        inputs_digest: From `fingerprint`. It keys the cache, and the bundle\
-          \ records it so that `resolve_live` can\n            tell when nothing has\
-          \ changed.\n        bundle: The SavedModel with the op libraries that it\
-          \ uses, a manifest and recorded answers.\n        libraries: The set from\
-          \ `build_kernels`, or one op library. The built-in ops need none.\n    \
-          \    examples: An .npz of inputs by name, with known answers as `out:NAME`.\
-          \ By default, those that `train` left\n            in the model, or generated\
-          \ ones.\n        include_sources: Whether the bundle carries the C++ sources,\
-          \ which rebuilding it for a newer TensorFlow needs.\n        include_examples:\
-          \ Whether the bundle's recorded answers are for real rows. When false, they\
-          \ are for generated ones.\n        merge_requests: Whether servers may answer\
-          \ several requests in one call, where the graph shows that rows are independent.\n\
-          \n    Returns:\n        bundle_digest: The SHA-256 of the bundle's manifest.\n\
-          \    \"\"\"\n    from opship.components.runtime import run_task\n\n    return\
-          \ run_task('export_model', model=model, inputs_digest=inputs_digest, bundle=bundle,\
-          \ libraries=libraries, examples=examples, include_sources=include_sources,\
-          \ include_examples=include_examples, merge_requests=merge_requests)\n\n"
+          \ bool = True,\n    include_examples: bool = True,\n    *,\n    op_packages:\
+          \ list[str] = [],\n    merge_requests: bool = True,\n) -> NamedTuple('Outputs',\
+          \ [('bundle_digest', str)]):\n    \"\"\"Turns any SavedModel into a bundle,\
+          \ proven in a fresh process through both of TensorFlow's loaders.\n\n  \
+          \  May be cached.\n\n    Args:\n        model: A SavedModel folder, from\
+          \ `train` or from anywhere else.\n        inputs_digest: From `fingerprint`.\
+          \ It keys the cache, and the bundle records it so that `resolve_live` can\n\
+          \            tell when nothing has changed.\n        bundle: The SavedModel\
+          \ with the op libraries that it uses, a manifest and recorded answers.\n\
+          \        libraries: The set from `build_kernels`, or one op library. The\
+          \ built-in ops need none.\n        examples: An .npz of inputs by name,\
+          \ with known answers as `out:NAME`. By default, those that `train` left\n\
+          \            in the model, or generated ones.\n        op_packages: Packages\
+          \ whose ops the model uses, where export cannot find them by itself, as\
+          \ with an editable install.\n        include_sources: Whether the bundle\
+          \ carries the C++ sources, which rebuilding it for a newer TensorFlow needs.\n\
+          \        include_examples: Whether the bundle's recorded answers are for\
+          \ real rows. When false, they are for generated ones.\n        merge_requests:\
+          \ Whether servers may answer several requests in one call, where the graph\
+          \ shows that rows are independent.\n\n    Returns:\n        bundle_digest:\
+          \ The SHA-256 of the bundle's manifest.\n    \"\"\"\n    from opship.components.runtime\
+          \ import run_task\n\n    return run_task('export_model', model=model, inputs_digest=inputs_digest,\
+          \ bundle=bundle, libraries=libraries, examples=examples, op_packages=op_packages,\
+          \ include_sources=include_sources, include_examples=include_examples, merge_requests=merge_requests)\n\
+          \n"
         image: opship-tasks:0.2.0
     exec-fingerprint:
       container:
@@ -2341,36 +2423,36 @@ deploymentSpec:
           \ = None,\n    bundle: Optional[Input[Model]] = None,\n    *,\n    encoding:\
           \ str = '',\n    label_columns: list[str] = [],\n    command: str = '',\n\
           \    ignore: list[str] = [],\n    weight: str = '',\n    split: str = '',\n\
-          \    merge_requests: bool = True,\n) -> NamedTuple('Outputs', [('kernels_digest',\
-          \ str), ('trainer_digest', str), ('data_digest', str), ('eval_data_digest',\
-          \ str), ('graph_digest', str), ('bundle_digest', str), ('inputs_digest',\
-          \ str)]):\n    \"\"\"Digests the contents of a run's inputs, because KFP's\
-          \ cache never looks inside a file.\n\n    Switch caching off for this task:\
-          \ `.set_caching_options(False)`. Give it what you give the later steps.\
-          \ The\n    digests also cover opship's own code, the compiler and every\
-          \ installed package.\n\n    Args:\n        trainer: As for `train`. Empty\
-          \ for none.\n        data: As for `train`. Empty for none.\n        extra:\
-          \ Any other text that shapes the model, such as the settings of a training\
-          \ step of your own.\n        pipeline_root: Pass `dsl.PIPELINE_ROOT_PLACEHOLDER`,\
-          \ and steps run again once their cached artifacts in Cloud\n           \
-          \ Storage may have expired.\n        sources: An artifact in place of `kernels`.\n\
-          \        dataset: An artifact in place of `data`.\n        source: An artifact\
-          \ in place of `graph`.\n        model: A SavedModel made elsewhere, on its\
-          \ way to `export_model`.\n        bundle: A bundle made elsewhere, on its\
-          \ way to `validate_model`.\n        kernels: Your C++ ops: a file, a folder,\
-          \ an archive or a bare .so. The built-in ops are always there.\n       \
-          \ kernel_options: What to add to kernels.toml: `include_dirs`, `defines`,\
-          \ `flags`, `libraries` and `excludes`, each a list. It is the text of a\
-          \ JSON object.\n        eval_data: Rows to evaluate on. With them, no rows\
-          \ are held out of `data`.\n        encoding: The encoding of text files\
-          \ of data, such as `shift_jis`. By default UTF-8, UTF-16 or Windows-1252,\
-          \ as found.\n        label: The column to predict. By default the live model's,\
-          \ or else the one named `label`.\n        label_columns: Several columns\
-          \ to predict, in place of `label`. The model's outputs are a dict by these\
-          \ names.\n        command: Your own training script, such as `python train.py`,\
-          \ to run in place of `build_model`. There is no shell.\n        ignore:\
-          \ Columns to leave out of the features.\n        weight: The column that\
-          \ holds each row's weight in the loss.\n        task: `classification`,\
+          \    op_packages: list[str] = [],\n    merge_requests: bool = True,\n) ->\
+          \ NamedTuple('Outputs', [('kernels_digest', str), ('trainer_digest', str),\
+          \ ('data_digest', str), ('eval_data_digest', str), ('graph_digest', str),\
+          \ ('bundle_digest', str), ('inputs_digest', str)]):\n    \"\"\"Digests the\
+          \ contents of a run's inputs, because KFP's cache never looks inside a file.\n\
+          \n    Switch caching off for this task: `.set_caching_options(False)`. Give\
+          \ it what you give the later steps. The\n    digests also cover opship's\
+          \ own code, the compiler and every installed package.\n\n    Args:\n   \
+          \     trainer: As for `train`. Empty for none.\n        data: As for `train`.\
+          \ Empty for none.\n        extra: Any other text that shapes the model,\
+          \ such as the settings of a training step of your own.\n        pipeline_root:\
+          \ Pass `dsl.PIPELINE_ROOT_PLACEHOLDER`, and steps run again once their cached\
+          \ artifacts in Cloud\n            Storage may have expired.\n        sources:\
+          \ An artifact in place of `kernels`.\n        dataset: An artifact in place\
+          \ of `data`.\n        source: An artifact in place of `graph`.\n       \
+          \ model: A SavedModel made elsewhere, on its way to `export_model`.\n  \
+          \      bundle: A bundle made elsewhere, on its way to `validate_model`.\n\
+          \        kernels: Your C++ ops: a file, a folder, an archive or a bare .so.\
+          \ The built-in ops are always there.\n        kernel_options: What to add\
+          \ to kernels.toml: `include_dirs`, `defines`, `flags`, `libraries` and `excludes`,\
+          \ each a list. It is the text of a JSON object.\n        eval_data: Rows\
+          \ to evaluate on. With them, no rows are held out of `data`.\n        encoding:\
+          \ The encoding of text files of data, such as `shift_jis`. By default UTF-8,\
+          \ UTF-16 or Windows-1252, as found.\n        label: The column to predict.\
+          \ By default the live model's, or else the one named `label`.\n        label_columns:\
+          \ Several columns to predict, in place of `label`. The model's outputs are\
+          \ a dict by these names.\n        command: Your own training script, such\
+          \ as `python train.py`, to run in place of `build_model`. There is no shell.\n\
+          \        ignore: Columns to leave out of the features.\n        weight:\
+          \ The column that holds each row's weight in the loss.\n        task: `classification`,\
           \ `regression`, or `auto` to tell from the labels and the model's loss.\n\
           \        epochs: Passes over the training rows.\n        batch_size: Rows\
           \ in each training step.\n        seed: Seeds the weights and the order\
@@ -2380,37 +2462,38 @@ deploymentSpec:
           \ for evaluation. A live model's share carries over instead.\n        split:\
           \ Which rows are held out: `time:COLUMN` the latest, `group:COLUMN` whole\
           \ groups, `rows` any, by their content. By default the live model's rule,\
-          \ or else `rows`.\n        include_sources: Whether the bundle carries the\
-          \ C++ sources, which rebuilding it for a newer TensorFlow needs.\n     \
-          \   include_examples: Whether the bundle's recorded answers are for real\
-          \ rows. When false, they are for generated ones.\n        merge_requests:\
-          \ Whether servers may answer several requests in one call, where the graph\
-          \ shows that rows are independent.\n        graph: A TensorFlow 1 frozen\
-          \ graph, checkpoint or SavedModel, perhaps in an archive.\n        examples:\
-          \ An .npz of inputs to prove the import with. Inputs are generated when\
-          \ it is empty.\n        inputs: The tensors that callers feed. Found from\
-          \ the graph when empty.\n        outputs: The tensors that callers get.\
-          \ Found from the graph when empty.\n        feeds: Tensors to fix, and their\
-          \ values. Text is read as JSON unless the tensor holds strings. It is the\
-          \ text of a JSON object.\n        freeze: Fold variables into constants.\n\
-          \        tags: The tags of the graph to import, for a SavedModel that has\
-          \ several.\n\n    Returns:\n        kernels_digest: For `build_kernels`.\n\
-          \        trainer_digest: For `train` and `evaluate_model`.\n        data_digest:\
-          \ For `train` and `evaluate_model`.\n        eval_data_digest: For `evaluate_model`.\
-          \ Empty without `eval_data`.\n        graph_digest: For `import_graph`.\n\
-          \        bundle_digest: The digest of `bundle`. Empty without one.\n   \
-          \     inputs_digest: Of all that the model is made from; for `resolve_live`,\
-          \ `export_model` and `import_graph`.\n    \"\"\"\n    from opship.components.runtime\
-          \ import run_task\n\n    return run_task('fingerprint', trainer=trainer,\
-          \ data=data, extra=extra, pipeline_root=pipeline_root, sources=sources,\
-          \ dataset=dataset, source=source, model=model, bundle=bundle, kernels=kernels,\
-          \ kernel_options=kernel_options, eval_data=eval_data, encoding=encoding,\
+          \ or else `rows`.\n        op_packages: Packages whose ops the model uses,\
+          \ where export cannot find them by itself, as with an editable install.\n\
+          \        include_sources: Whether the bundle carries the C++ sources, which\
+          \ rebuilding it for a newer TensorFlow needs.\n        include_examples:\
+          \ Whether the bundle's recorded answers are for real rows. When false, they\
+          \ are for generated ones.\n        merge_requests: Whether servers may answer\
+          \ several requests in one call, where the graph shows that rows are independent.\n\
+          \        graph: A TensorFlow 1 frozen graph, checkpoint or SavedModel, perhaps\
+          \ in an archive.\n        examples: An .npz of inputs to prove the import\
+          \ with. Inputs are generated when it is empty.\n        inputs: The tensors\
+          \ that callers feed. Found from the graph when empty.\n        outputs:\
+          \ The tensors that callers get. Found from the graph when empty.\n     \
+          \   feeds: Tensors to fix, and their values. Text is read as JSON unless\
+          \ the tensor holds strings. It is the text of a JSON object.\n        freeze:\
+          \ Fold variables into constants.\n        tags: The tags of the graph to\
+          \ import, for a SavedModel that has several.\n\n    Returns:\n        kernels_digest:\
+          \ For `build_kernels`.\n        trainer_digest: For `train` and `evaluate_model`.\n\
+          \        data_digest: For `train` and `evaluate_model`.\n        eval_data_digest:\
+          \ For `evaluate_model`. Empty without `eval_data`.\n        graph_digest:\
+          \ For `import_graph`.\n        bundle_digest: The digest of `bundle`. Empty\
+          \ without one.\n        inputs_digest: Of all that the model is made from;\
+          \ for `resolve_live`, `export_model` and `import_graph`.\n    \"\"\"\n \
+          \   from opship.components.runtime import run_task\n\n    return run_task('fingerprint',\
+          \ trainer=trainer, data=data, extra=extra, pipeline_root=pipeline_root,\
+          \ sources=sources, dataset=dataset, source=source, model=model, bundle=bundle,\
+          \ kernels=kernels, kernel_options=kernel_options, eval_data=eval_data, encoding=encoding,\
           \ label=label, label_columns=label_columns, command=command, ignore=ignore,\
           \ weight=weight, task=task, epochs=epochs, batch_size=batch_size, seed=seed,\
-          \ params=params, holdout=holdout, split=split, include_sources=include_sources,\
-          \ include_examples=include_examples, merge_requests=merge_requests, graph=graph,\
-          \ examples=examples, inputs=inputs, outputs=outputs, feeds=feeds, freeze=freeze,\
-          \ tags=tags)\n\n"
+          \ params=params, holdout=holdout, split=split, op_packages=op_packages,\
+          \ include_sources=include_sources, include_examples=include_examples, merge_requests=merge_requests,\
+          \ graph=graph, examples=examples, inputs=inputs, outputs=outputs, feeds=feeds,\
+          \ freeze=freeze, tags=tags)\n\n"
         image: opship-tasks:0.2.0
     exec-resolve-live:
       container:
@@ -2694,6 +2777,8 @@ root:
               componentInputParameter: metric
             pipelinechannel--min_replicas:
               componentInputParameter: min_replicas
+            pipelinechannel--op_packages:
+              componentInputParameter: op_packages
             pipelinechannel--params:
               componentInputParameter: params
             pipelinechannel--positive_label:
@@ -2734,6 +2819,10 @@ root:
                 producerTask: resolve-live
             pipelinechannel--seed:
               componentInputParameter: seed
+            pipelinechannel--serving_accelerator:
+              componentInputParameter: serving_accelerator
+            pipelinechannel--serving_accelerator_count:
+              componentInputParameter: serving_accelerator_count
             pipelinechannel--serving_account:
               componentInputParameter: serving_account
             pipelinechannel--serving_image:
@@ -2796,6 +2885,8 @@ root:
               componentInputParameter: label_columns
             merge_requests:
               componentInputParameter: merge_requests
+            op_packages:
+              componentInputParameter: op_packages
             params:
               componentInputParameter: params
             pipeline_root:
@@ -3016,6 +3107,12 @@ root:
         description: The fewest replicas.
         isOptional: true
         parameterType: NUMBER_INTEGER
+      op_packages:
+        defaultValue: []
+        description: Packages whose ops the model uses, where export cannot find them
+          by itself, as with an editable install.
+        isOptional: true
+        parameterType: LIST
       params:
         defaultValue: '{}'
         description: Your own settings, which reach `build_model` and `fit` as a dict.
@@ -3048,6 +3145,16 @@ root:
         defaultValue: 0.0
         description: Seeds the weights and the order of the rows. It has no say in
           which rows are held out.
+        isOptional: true
+        parameterType: NUMBER_INTEGER
+      serving_accelerator:
+        defaultValue: ''
+        description: The GPU of each replica, such as `NVIDIA_L4`. Empty for none.
+        isOptional: true
+        parameterType: STRING
+      serving_accelerator_count:
+        defaultValue: 1.0
+        description: How many of them.
         isOptional: true
         parameterType: NUMBER_INTEGER
       serving_account:

@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from opship import export, storage
-from opship.bundle import Bundle, open_bundle
+from opship.bundle import Bundle, BundleManifest, open_bundle
 from opship.errors import OpshipError, UsageError
+from opship.machine import visible_gpus
 from opship.release.bundles import read_manifest
 from opship.release.settings import DeploymentSettings, parse_metrics
 from opship.release.target import Candidate, Target
@@ -45,12 +46,14 @@ def deploy(
     if not approved:
         outcome = Outcome("rejected", target.live(), reason or "The model was not approved.")
     elif not bundle:
+        _check_live_devices(target, serving)
         outcome = target.refresh(serving)
         scores = outcome.live.metrics if outcome.live else {}
     else:
         if not bundle_digest:
             raise UsageError("A bundle needs its bundle_digest.", fix="Pass on the one that validate_model outputs.")
         opened = open_bundle(storage.fetch(bundle, scratch / "bundle"), digest=bundle_digest)
+        _check_devices(opened.manifest, target, serving)
         if opened.manifest.unproven and not allow_unproven:
             raise OpshipError(
                 f"The bundle is unproven: {opened.manifest.unproven.rstrip('.')}.",
@@ -62,6 +65,20 @@ def deploy(
     log.info("%s. %s is live. %s", outcome.status.capitalize(), f"Version {live.id}" if live else "Nothing", why)
     report = DeployReport(outcome.status, live.id if live else "", live.bundle if live else "", why, json.dumps(scores))
     return report, target.artifacts(live) if live else {}
+
+
+def _check_devices(manifest: BundleManifest, target: Target, serving: DeploymentSettings) -> None:
+    if manifest.gpu_only_ops and not (visible_gpus() if target.kind == "local" else serving.machines.accelerator):
+        raise OpshipError(
+            f"The model needs {', '.join(manifest.gpu_only_ops)}, which has no CPU kernel, and {target} has no GPU.",
+            fix="Give the op a CPU kernel or, on Vertex AI, set `serving_accelerator`.",
+        )
+
+
+def _check_live_devices(target: Target, serving: DeploymentSettings) -> None:
+    """New settings could take the live model's GPU away."""
+    if target.kind == "vertex" and not serving.machines.accelerator and (live := target.live()):
+        _check_devices(read_manifest(live), target, serving)
 
 
 def _release(target: Target, candidate: Candidate, serving: DeploymentSettings, scratch: Path) -> Outcome:

@@ -22,6 +22,8 @@ class Machines:
     min_replicas: int = PARAMETERS["min_replicas"].default
     max_replicas: int = PARAMETERS["max_replicas"].default
     service_account: str = ""
+    accelerator: str = ""
+    accelerator_count: int = 0
 
     def __post_init__(self) -> None:
         if not 1 <= self.min_replicas <= self.max_replicas:
@@ -55,7 +57,14 @@ class DeploymentSettings:
     def of(cls, given: DeploymentParameters) -> Self:
         return cls(
             image=given.serving_image,
-            machines=Machines(given.machine_type, given.min_replicas, given.max_replicas, given.serving_account),
+            machines=Machines(
+                given.machine_type,
+                given.min_replicas,
+                given.max_replicas,
+                given.serving_account,
+                given.serving_accelerator,
+                given.serving_accelerator_count if given.serving_accelerator else 0,
+            ),
             labels=given.labels,
             encryption_key=given.encryption_key,
             dedicated_endpoint=given.dedicated_endpoint,

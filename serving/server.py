@@ -19,7 +19,7 @@ import uvloop
 
 from opship.allocator import keep_freed_memory
 from opship.errors import OpshipError
-from opship.machine import usable_cores, usable_memory
+from opship.machine import usable_cores, usable_memory, visible_gpus
 from opship.serving.local_model import LocalModel, fetch_source
 from opship.serving.logs import event
 from opship.serving.protocols.http import MAX_CONNECTIONS, Clients
@@ -112,6 +112,9 @@ class _Server:
         source = await self._fetch()
         if source.changes_state and settings.workers > 1:
             log.warning("OPSHIP_WORKERS is ignored: the model changes state, and one worker must hold all of it.")
+        gpus = visible_gpus() if settings.accelerator else []
+        if settings.accelerator and not gpus:
+            log.error("This replica should have a %s, and has no GPU. It will use its CPU.", settings.accelerator)
         capacity = plan_capacity(
             cores=usable_cores(),
             memory=usable_memory(),
@@ -120,6 +123,7 @@ class _Server:
             one_copy=source.changes_state or not (source.digest or settings.workers > 1),
             workers=settings.workers,
             threads=settings.threads,
+            gpus=gpus,
         )
         await pool.run(source, capacity)
 

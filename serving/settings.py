@@ -15,6 +15,7 @@ _TEXTS = {
     "predict_route": "AIP_PREDICT_ROUTE",
     "digest": "OPSHIP_BUNDLE_DIGEST",
     "model_name": "OPSHIP_MODEL_NAME",
+    "accelerator": "AIP_ACCELERATOR_TYPE",
 }
 _NUMBERS: dict[str, tuple[str, type[int] | type[float], float]] = {
     # The variable, its type, and its least value.
@@ -48,6 +49,8 @@ class ServerSettings:
     call_timeout: float = 30.0
     client_timeout: float = 10.0
     merge_requests: bool = True
+    accelerator: str = ""
+    """With any, the model runs on the machine's GPUs."""
 
     @property
     def max_held_bytes(self) -> int:

@@ -16,7 +16,7 @@ from opship.training.data.table.statistics import Column
 from opship.training.gradients import check_gradients
 from opship.training.job import TrainingJob
 from opship.training.model_inputs import ModelInputs, all_columns, declared_columns, named_inputs, tensor_input
-from opship.training.objective import Loss, label_encoder, outputs_by_label
+from opship.training.objective import Loss, as_quantities, label_encoder, outputs_by_label
 from opship.training.spec import LabelSpec, Spec
 from opship.training.task import Task, candidate_tasks, settle_elements, settle_task
 from opship.training.trainer import Trainer
@@ -77,8 +77,14 @@ class ModelBuilder:
         for prefix, labels in self.data.labels.items():
             shape, loss = tuple(outputs[prefix].shape[1:]), Loss.of(model, prefix)
             task = settled[prefix] = _settled(tasks[prefix], labels, shape, loss, self._live_label(prefix))
-            losses[prefix], encoders[prefix] = loss, label_encoder(task, labels, loss, shape)
-            ranks[prefix] = max(len(shape) - 1, 0)
+            # With a loss and a metric of its own, a model may answer anything, such as the vectors of two towers.
+            is_own = self.trainer.score and task.kind == "regression" and not loss.name
+            is_free = is_own and math.prod(shape) != labels.width
+            losses[prefix], encoders[prefix] = (
+                loss,
+                as_quantities if is_free else label_encoder(task, labels, loss, shape),
+            )
+            ranks[prefix] = 0 if is_free else max(len(shape) - 1, 0)
         feed = Feed(training, held_out, inputs, encoders, ranks, self.job.batch_size, self.job.seed)
         return BuiltModel(model, settled, losses, feed)
 

@@ -97,6 +97,10 @@ def label_encoder(task: Task, labels: LabelSummary, loss: Loss, output_shape: Se
     return lambda codes, _: (indices[codes, None] == np.arange(len(position))).astype(np.float32)
 
 
+def as_quantities(_: Array, values: Array) -> Array:
+    return values.astype(np.float32)
+
+
 def _element_encoder(task: Task, loss: Loss) -> Encode:
     classes = np.array(task.classes, np.float64)
     order, takes_indices = classes.argsort().astype(np.int32), loss.takes_indices(len(classes))

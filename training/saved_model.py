@@ -13,6 +13,7 @@ import tensorflow as tf
 from opship.answers import Example, Tensors, write_example
 from opship.bundle import DEFAULT_SIGNATURE, EXAMPLES_FILE, IMAGE_INPUT, IMAGE_SIGNATURE, WEIGHTS_FILE, Bundle, prefixed
 from opship.errors import OpshipError, tensorflow_cause
+from opship.kernels import without_large_resources
 from opship.locations import without_wildcards
 from opship.training.image_decoding import decode_images
 from opship.training.model_builder import BuiltModel
@@ -70,7 +71,8 @@ def save_model(built: BuiltModel, examples: Tensors, folder: Path, *, image_back
     _save(root, signatures, folder)
     (folder / WEIGHTS_FILE).parent.mkdir(parents=True, exist_ok=True)
     model.optimizer = None  # Its slots would triple the file, and a warm start does not want them.
-    model.save_weights(folder / WEIGHTS_FILE)
+    with without_large_resources():
+        model.save_weights(folder / WEIGHTS_FILE)
     outputs = {name: tensor.numpy() for name, tensor in root.serve(*examples.values()).items()}
     write_example(folder / EXAMPLES_FILE, Example(recorded, outputs))
 
@@ -100,7 +102,7 @@ def warm_start(model: keras.Model, live: Bundle, *, has_new_classes: bool) -> No
     """Give `model` the live model's weights and resource state. With new classes, layers that grew start afresh."""
     optimizer = getattr(model, "optimizer", None)
     try:
-        with warnings.catch_warnings(record=True) as skipped:
+        with warnings.catch_warnings(record=True) as skipped, without_large_resources():
             warnings.simplefilter("always", UserWarning)
             model.load_weights(live.path / WEIGHTS_FILE, skip_mismatch=has_new_classes, objects_to_skip=[optimizer])
         # The weights file holds a resource's state only if its layer puts it there; the SavedModel always does.

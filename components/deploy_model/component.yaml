@@ -21,6 +21,8 @@
 #    reason: str [Default: '']
 #    region: str [Default: '']
 #    release_root: str
+#    serving_accelerator: str [Default: '']
+#    serving_accelerator_count: int [Default: 1.0]
 #    serving_account: str [Default: '']
 #    serving_image: str [Default: '']
 #    target: str
@@ -139,6 +141,16 @@ components:
           description: The local registry's folder, or for `vertex` a gs:// folder
             that keeps the released bundles.
           parameterType: STRING
+        serving_accelerator:
+          defaultValue: ''
+          description: The GPU of each replica, such as `NVIDIA_L4`. Empty for none.
+          isOptional: true
+          parameterType: STRING
+        serving_accelerator_count:
+          defaultValue: 1.0
+          description: How many of them.
+          isOptional: true
+          parameterType: NUMBER_INTEGER
         serving_account:
           defaultValue: ''
           description: The service account that replicas run as. Empty for Vertex
@@ -220,7 +232,8 @@ deploymentSpec:
           \ int = 1,\n    max_replicas: int = 1,\n    serving_account: str = '',\n\
           \    labels: str = '{}',\n    encryption_key: str = '',\n    dedicated_endpoint:\
           \ bool = False,\n    canary_percent: int = 10,\n    allow_unproven: bool\
-          \ = False,\n) -> NamedTuple('Outputs', [('status', str), ('version', str),\
+          \ = False,\n    *,\n    serving_accelerator: str = '',\n    serving_accelerator_count:\
+          \ int = 1,\n) -> NamedTuple('Outputs', [('status', str), ('version', str),\
           \ ('bundle', str), ('reason', str), ('metrics', str)]):\n    \"\"\"Makes\
           \ a bundle the live version of an endpoint, or leaves the live version as\
           \ it was.\n\n    Switch caching off for this task: `.set_caching_options(False)`.\n\
@@ -249,7 +262,9 @@ deploymentSpec:
           \ own, which raises the request limit to 10 MB.\n        canary_percent:\
           \ The share of traffic, 1 to 100, that a new version gets while its answers\
           \ are checked.\n        allow_unproven: Release an imported model that could\
-          \ not be shown to answer as its original does.\n        approved: The verdict\
+          \ not be shown to answer as its original does.\n        serving_accelerator:\
+          \ The GPU of each replica, such as `NVIDIA_L4`. Empty for none.\n      \
+          \  serving_accelerator_count: How many of them.\n        approved: The verdict\
           \ on the model. When false, nothing is released and the status is `rejected`.\n\
           \        reason: Why, in words that the run's result repeats.\n        metrics:\
           \ Scores to keep with the version. It is the text of a JSON object.\n\n\
@@ -266,7 +281,8 @@ deploymentSpec:
           \ project=project, region=region, serving_image=serving_image, machine_type=machine_type,\
           \ min_replicas=min_replicas, max_replicas=max_replicas, serving_account=serving_account,\
           \ labels=labels, encryption_key=encryption_key, dedicated_endpoint=dedicated_endpoint,\
-          \ canary_percent=canary_percent, allow_unproven=allow_unproven, approved=approved,\
+          \ canary_percent=canary_percent, allow_unproven=allow_unproven, serving_accelerator=serving_accelerator,\
+          \ serving_accelerator_count=serving_accelerator_count, approved=approved,\
           \ reason=reason, metrics=metrics)\n\n"
         image: opship-tasks:0.2.0
 pipelineInfo:
@@ -349,6 +365,10 @@ root:
               componentInputParameter: region
             release_root:
               componentInputParameter: release_root
+            serving_accelerator:
+              componentInputParameter: serving_accelerator
+            serving_accelerator_count:
+              componentInputParameter: serving_accelerator_count
             serving_account:
               componentInputParameter: serving_account
             serving_image:
@@ -460,6 +480,16 @@ root:
         description: The local registry's folder, or for `vertex` a gs:// folder that
           keeps the released bundles.
         parameterType: STRING
+      serving_accelerator:
+        defaultValue: ''
+        description: The GPU of each replica, such as `NVIDIA_L4`. Empty for none.
+        isOptional: true
+        parameterType: STRING
+      serving_accelerator_count:
+        defaultValue: 1.0
+        description: How many of them.
+        isOptional: true
+        parameterType: NUMBER_INTEGER
       serving_account:
         defaultValue: ''
         description: The service account that replicas run as. Empty for Vertex AI's

@@ -10,6 +10,7 @@
 #    libraries: system.Artifact
 #    merge_requests: bool [Default: True]
 #    model: system.Model
+#    op_packages: list [Default: []]
 # Outputs:
 #    bundle: system.Model
 #    bundle_digest: str
@@ -64,6 +65,12 @@ components:
             the graph shows that rows are independent.
           isOptional: true
           parameterType: BOOLEAN
+        op_packages:
+          defaultValue: []
+          description: Packages whose ops the model uses, where export cannot find
+            them by itself, as with an editable install.
+          isOptional: true
+          parameterType: LIST
     outputDefinitions:
       artifacts:
         bundle:
@@ -100,28 +107,31 @@ deploymentSpec:
           \ *\n\ndef export_model(\n    model: Input[Model],\n    inputs_digest: str,\n\
           \    bundle: Output[Model],\n    libraries: Optional[Input[Artifact]] =\
           \ None,\n    examples: Optional[Input[Artifact]] = None,\n    include_sources:\
-          \ bool = True,\n    include_examples: bool = True,\n    *,\n    merge_requests:\
-          \ bool = True,\n) -> NamedTuple('Outputs', [('bundle_digest', str)]):\n\
-          \    \"\"\"Turns any SavedModel into a bundle, proven in a fresh process\
-          \ through both of TensorFlow's loaders.\n\n    May be cached.\n\n    Args:\n\
-          \        model: A SavedModel folder, from `train` or from anywhere else.\n\
-          \        inputs_digest: From `fingerprint`. It keys the cache, and the bundle\
-          \ records it so that `resolve_live` can\n            tell when nothing has\
-          \ changed.\n        bundle: The SavedModel with the op libraries that it\
-          \ uses, a manifest and recorded answers.\n        libraries: The set from\
-          \ `build_kernels`, or one op library. The built-in ops need none.\n    \
-          \    examples: An .npz of inputs by name, with known answers as `out:NAME`.\
-          \ By default, those that `train` left\n            in the model, or generated\
-          \ ones.\n        include_sources: Whether the bundle carries the C++ sources,\
-          \ which rebuilding it for a newer TensorFlow needs.\n        include_examples:\
-          \ Whether the bundle's recorded answers are for real rows. When false, they\
-          \ are for generated ones.\n        merge_requests: Whether servers may answer\
-          \ several requests in one call, where the graph shows that rows are independent.\n\
-          \n    Returns:\n        bundle_digest: The SHA-256 of the bundle's manifest.\n\
-          \    \"\"\"\n    from opship.components.runtime import run_task\n\n    return\
-          \ run_task('export_model', model=model, inputs_digest=inputs_digest, bundle=bundle,\
-          \ libraries=libraries, examples=examples, include_sources=include_sources,\
-          \ include_examples=include_examples, merge_requests=merge_requests)\n\n"
+          \ bool = True,\n    include_examples: bool = True,\n    *,\n    op_packages:\
+          \ list[str] = [],\n    merge_requests: bool = True,\n) -> NamedTuple('Outputs',\
+          \ [('bundle_digest', str)]):\n    \"\"\"Turns any SavedModel into a bundle,\
+          \ proven in a fresh process through both of TensorFlow's loaders.\n\n  \
+          \  May be cached.\n\n    Args:\n        model: A SavedModel folder, from\
+          \ `train` or from anywhere else.\n        inputs_digest: From `fingerprint`.\
+          \ It keys the cache, and the bundle records it so that `resolve_live` can\n\
+          \            tell when nothing has changed.\n        bundle: The SavedModel\
+          \ with the op libraries that it uses, a manifest and recorded answers.\n\
+          \        libraries: The set from `build_kernels`, or one op library. The\
+          \ built-in ops need none.\n        examples: An .npz of inputs by name,\
+          \ with known answers as `out:NAME`. By default, those that `train` left\n\
+          \            in the model, or generated ones.\n        op_packages: Packages\
+          \ whose ops the model uses, where export cannot find them by itself, as\
+          \ with an editable install.\n        include_sources: Whether the bundle\
+          \ carries the C++ sources, which rebuilding it for a newer TensorFlow needs.\n\
+          \        include_examples: Whether the bundle's recorded answers are for\
+          \ real rows. When false, they are for generated ones.\n        merge_requests:\
+          \ Whether servers may answer several requests in one call, where the graph\
+          \ shows that rows are independent.\n\n    Returns:\n        bundle_digest:\
+          \ The SHA-256 of the bundle's manifest.\n    \"\"\"\n    from opship.components.runtime\
+          \ import run_task\n\n    return run_task('export_model', model=model, inputs_digest=inputs_digest,\
+          \ bundle=bundle, libraries=libraries, examples=examples, op_packages=op_packages,\
+          \ include_sources=include_sources, include_examples=include_examples, merge_requests=merge_requests)\n\
+          \n"
         image: opship-tasks:0.2.0
 pipelineInfo:
   name: export-model
@@ -161,6 +171,8 @@ root:
               componentInputParameter: inputs_digest
             merge_requests:
               componentInputParameter: merge_requests
+            op_packages:
+              componentInputParameter: op_packages
         taskInfo:
           name: export-model
   inputDefinitions:
@@ -211,6 +223,12 @@ root:
           the graph shows that rows are independent.
         isOptional: true
         parameterType: BOOLEAN
+      op_packages:
+        defaultValue: []
+        description: Packages whose ops the model uses, where export cannot find them
+          by itself, as with an editable install.
+        isOptional: true
+        parameterType: LIST
   outputDefinitions:
     artifacts:
       bundle:

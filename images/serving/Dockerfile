@@ -11,6 +11,7 @@ RUN python3 -m venv /opt/opship/venv \
 COPY tensorflow.txt /opt/opship/
 RUN pip install --requirement /opt/opship/tensorflow.txt \
  && rm -r /opt/opship/venv/lib/python*/site-packages/tensorflow/include
+# --gpu
 COPY requirements.txt /opt/opship/
 RUN pip install --requirement /opt/opship/requirements.txt
 

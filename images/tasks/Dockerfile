@@ -14,6 +14,7 @@ RUN apt-get update \
 # From here on, what changes least comes first.
 COPY tensorflow.txt /opt/opship/
 RUN pip install --requirement /opt/opship/tensorflow.txt
+# --gpu
 COPY requirements.txt /opt/opship/
 RUN pip install --requirement /opt/opship/requirements.txt
 

@@ -4,4 +4,5 @@
 #include "accumulator/accumulator.h"
 #include "buffer/buffer.h"
 #include "counter/counter.h"
+#include "embedding/embedding.h"
 #include "quantization/quantization.h"

@@ -9,9 +9,10 @@ from opship.kernels.layer import OpLayer
 from opship.kernels.ops.accumulator import MatrixAccumulator
 from opship.kernels.ops.buffer import Buffer
 from opship.kernels.ops.counter import Counter
+from opship.kernels.ops.embedding.layer import DynamicEmbedding
 from opship.kernels.ops.quantization import fake_quantize, quantize
 
-__all__ = ["Centering", "FakeQuantize", "Lookup", "Quantize"]
+__all__ = ["Centering", "DynamicEmbedding", "FakeQuantize", "Lookup", "Quantize"]
 
 Shape = tuple[int | None, ...]
 

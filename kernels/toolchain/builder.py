@@ -59,6 +59,7 @@ def build(
     libraries: Sequence[StrPath] = (),
     excludes: Sequence[str] = (),
     sanitize: bool = False,
+    cuda: bool = False,
 ) -> Library:
     """Compile C++ ops into a library, and check that it loads. The options add to a kernels.toml beside the sources.
 
@@ -72,6 +73,7 @@ def build(
         libraries: Libraries to link, by name or by path.
         excludes: Globs of source files to leave out.
         sanitize: Whether the examples of kernels.toml also run under ASan and UBSan.
+        cuda: Whether to compile the CUDA sources too, with nvcc.
 
     Returns:
         The library, with its `path` and its `manifest`.
@@ -87,7 +89,9 @@ def build(
     options = {
         key: items if isinstance(items, str) else [os.fspath(item) for item in items] for key, items in lists.items()
     }
-    sources = read_sources(os.fspath(src), BuildSettings.parse({"name": name, **options}, "the build's options"))
+    sources = read_sources(
+        os.fspath(src), BuildSettings.parse({"name": name, "cuda": cuda, **options}, "the build's options")
+    )
     return build_sources(sources, Path(destination) if destination else None, sanitize=sanitize).library
 
 
@@ -127,7 +131,7 @@ def build_sources(sources: Sources, destination: Path | None = None, *, sanitize
 
 def _announce(sources: Sources, adaptations: Sequence[Adaptation]) -> None:
     for name, reason in sources.left_out.items():
-        why = "it is CUDA, and only CPU kernels are built" if reason == selection.CUDA else reason
+        why = "it is CUDA, which takes --cuda, or `cuda = true` in kernels.toml" if reason == selection.CUDA else reason
         log.info("Left out %s: %s.", name, why)
     for adaptation in adaptations:
         log.info("%s", adaptation)
@@ -136,7 +140,8 @@ def _announce(sources: Sources, adaptations: Sequence[Adaptation]) -> None:
 def _find_or_make(
     cache: Cache, sources: Sources, adapted: Adapted, *, instrumented: bool
 ) -> tuple[CacheEntry, list[str]]:
-    files = without_gpu_kernels({name: adapted.files[name] for reach in sources.reach.values() for name in reach})
+    files = {name: adapted.files[name] for reach in sources.reach.values() for name in reach}
+    files = files if sources.settings.cuda else without_gpu_kernels(files)
     units = plan_units(sources, files, instrumented=instrumented)
     inputs = [
         opship.__version__,
@@ -183,6 +188,7 @@ def make_library(
         has_cuda = selection.CUDA in sources.left_out.values()
         rules.refuse_unloadable(findings, fix=_fix_for_undefined(has_cuda))
         gpu_only = registrations.ops_with_gpu_kernels(sources.files.values()) if has_cuda else set()
+        gpu_only |= rules.ops_with_gpu_kernels(findings) if sources.settings.cuda else set()
         rules.refuse_bad_registrations(findings, builtin_ops, gpu_only=gpu_only, originals=sources.originals)
         warnings = rules.doubts(findings, keeping_state=registrations.ops_using_resources(files.values()))
         pack(
@@ -209,4 +215,6 @@ def _write_companions(sources: Sources, folder: Path) -> None:
 
 def _fix_for_undefined(has_cuda: bool) -> str:
     fix = "Add the file or the library (-l) that defines them. Not all of TensorFlow's C++ is exported to op libraries."
-    return f"{fix} The CUDA sources were left out, so CPU kernels cannot call into them." if has_cuda else fix
+    return (
+        f"{fix} The CUDA sources were left out, so CPU kernels cannot call into them: add --cuda." if has_cuda else fix
+    )

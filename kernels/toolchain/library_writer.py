@@ -4,6 +4,7 @@ import platform
 import re
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from opship.compatibility import Platform, installed_tensorflow
@@ -11,7 +12,7 @@ from opship.digests import file_digest, folder_digests
 from opship.errors import OpshipError
 from opship.kernels.toolchain.cache import Cache
 from opship.kernels.toolchain.checks.elf import Elf
-from opship.library import SOURCES, Library, LibraryManifest, Op, Recipe, copy_library, open_library
+from opship.library import SOURCES, Library, LibraryManifest, Op, Package, Recipe, copy_library, open_library
 
 
 def needed_platform(elf: Elf) -> Platform:
@@ -52,6 +53,22 @@ def pack(
     )
     manifest.write(folder)
     return manifest
+
+
+def pack_package(folder: Path, binary: str, elves: Sequence[Elf], ops: Sequence[Op], package: Package) -> None:
+    """`elves` are the binary's, and those of the shared objects that it needs."""
+    versions = [version for elf in elves for version in elf.symbol_versions]
+    api = "c++" if any(elf.uses_tensorflow_cxx for elf in elves) else "c"
+    LibraryManifest(
+        name=re.sub(r"[^A-Za-z0-9_-]", "_", Path(binary).stem).lstrip("_-")[:64] or "library",
+        binary=binary,
+        tensorflow=installed_tensorflow().build.model_copy(update={"api": api}),
+        platform=needed_platform(replace(elves[0], symbol_versions=versions)),
+        compiler=elves[0].comment or "unknown",
+        ops=list(ops),
+        files=folder_digests(folder),
+        package=package,
+    ).write(folder)
 
 
 def deliver(cache: Cache, library: Library, destination: Path | None) -> Library:

@@ -15,6 +15,7 @@ from opship.kernels.toolchain.checks.checker import Checker
 from opship.kernels.toolchain.checks.elf import read_elf
 from opship.kernels.toolchain.compiler.gcc import toolchain_digest
 from opship.kernels.toolchain.library_writer import deliver, needed_platform, pack
+from opship.kernels.toolchain.packages import packaged_library
 from opship.library import Library, open_library
 
 log = logging.getLogger(__name__)
@@ -30,6 +31,9 @@ def adopt(so_file: str | os.PathLike[str], destination: str | os.PathLike[str] |
     binary = Path(so_file)
     if not binary.is_file():
         raise OpshipError(f"There is no shared object at {binary}.")
+    if packaged := packaged_library(binary):
+        with open_cache() as cache:
+            return deliver(cache, packaged, Path(destination) if destination else None)
     key = f"adopted-{value_digest([toolchain_digest(), file_digest(binary)])[:32]}"
     with open_cache() as cache:
         entry = cache.find(key) or _check(cache, key, binary)

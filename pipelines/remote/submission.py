@@ -11,7 +11,7 @@ from typing import Any
 
 from opship import storage
 from opship.components import DEFAULT_IMAGE
-from opship.errors import OpshipError, UsageError
+from opship.errors import OpshipError, UsageError, did_you_mean
 from opship.images import find_misplacement, find_staleness, is_pinned, recorded_images
 from opship.pipelines.compiler import compile_pipeline
 from opship.pipelines.parameters import Resources
@@ -82,6 +82,7 @@ def prepare(
     if on_vertex and pipeline == "train-and-deploy":
         _check_resources(project.resources)
     image = image or _recorded_tasks_image(project)
+    _check_gpus(project, given, image)
     for kind, name in (("tasks", image), ("serving", given["serving_image"])):
         if not name and not dry_run:
             raise UsageError(f"This project has no pushed {kind} image.", fix=_BUILD)
@@ -102,6 +103,23 @@ def _recorded_tasks_image(project: Project) -> str:
     if staleness := find_staleness(images, project.root):
         log.warning("%s Run `opship images build --push` to bring them up to date.", staleness)
     return images.tasks
+
+
+def _check_gpus(project: Project, arguments: Mapping[str, Any], tasks_image: str) -> None:
+    """Without CUDA's libraries TensorFlow uses the CPU, while the GPU is billed."""
+    if not (arguments["serving_accelerator"] or arguments.get("train_accelerator")):
+        return
+    from google.cloud.aiplatform_v1.types import AcceleratorType
+
+    images = recorded_images(project.root)
+    without_cuda = (images.tasks, images.serving) if images and not images.gpu else ()
+    for name, image in (("serving_accelerator", arguments["serving_image"]), ("train_accelerator", tasks_image)):
+        if (gpu := arguments.get(name)) and gpu not in AcceleratorType.__members__:
+            raise UsageError(f"Vertex AI has no GPU named {gpu}.", fix=did_you_mean(gpu, AcceleratorType.__members__))
+        if gpu and image in without_cuda:
+            raise UsageError(
+                f"`{name}` is set, and the images have no CUDA.", fix="Run `opship images build --gpu --push`."
+            )
 
 
 def _check_release_settings(arguments: Mapping[str, Any]) -> None:

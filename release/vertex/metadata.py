@@ -118,7 +118,9 @@ def _read_deployment(model: Any) -> Deployment:
     resources = model.dedicated_resources
     least = max(resources.min_replica_count, 1)
     most = max(resources.max_replica_count, least)
-    machines = Machines(resources.machine_spec.machine_type, least, most, model.service_account)
+    spec = resources.machine_spec
+    gpu = getattr(spec.accelerator_type, "name", str(spec.accelerator_type)) if spec.accelerator_type else ""
+    machines = Machines(spec.machine_type, least, most, model.service_account, gpu, spec.accelerator_count)
     return Deployment(model.id, model.model_version_id, machines, key=name[1], trial_id=name[2])
 
 

@@ -121,13 +121,14 @@ class VertexResources:
 
     def _deployment(self, change: Deploy) -> dict[str, Any]:
         machines = change.machines
+        gpus = {"accelerator_type": machines.accelerator, "accelerator_count": machines.accelerator_count}
         deployed = {
             "id": change.trial.id,
             "model": f"{self.model_name}@{change.version_id}",
             "display_name": metadata.deployment_name(change.trial),
             "service_account": machines.service_account,
             "dedicated_resources": {
-                "machine_spec": {"machine_type": machines.machine_type},
+                "machine_spec": {"machine_type": machines.machine_type, **(gpus if machines.accelerator else {})},
                 "min_replica_count": machines.min_replicas,
                 "max_replica_count": machines.max_replicas,
             },

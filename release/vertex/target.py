@@ -171,6 +171,8 @@ class VertexTarget(Target):
             details["traffic"] = ", ".join(f"{endpoint.share(d)}% {_name(d)}" for d in endpoint.deployments)
         if endpoint.live and (machines := endpoint.live.machines):
             details["machines"] = f"{machines.min_replicas} to {machines.max_replicas} x {machines.machine_type}"
+            if machines.accelerator:
+                details["machines"] += f" with {machines.accelerator_count} x {machines.accelerator}"
         is_held = endpoint.lease and self._vertex.clock.now() < endpoint.lease.expires
         if trial := endpoint.trial:
             details["rollout"] = trial.stage + (

@@ -23,6 +23,8 @@ class Assignment:
     max_body_bytes: int
     trial: bool = False
     """Check the signatures that are random or change state, in a process that will then be thrown away."""
+    gpu: str = ""
+    """As CUDA_VISIBLE_DEVICES names it. Empty for the CPU."""
 
 
 def pack(message: Any) -> bytes:

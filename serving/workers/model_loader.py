@@ -1,6 +1,7 @@
 """Load a model in a worker and reproduce its recorded answers, which also warms it up."""
 
 import logging
+import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -29,6 +30,8 @@ class ServedModel:
 
 def load_checked(assignment: Assignment, note: Callable[[str], None], before_check: Callable[[], None]) -> ServedModel:
     """`note` is told of each step that could crash."""
+    if assignment.gpu:
+        _take_gpu(assignment.gpu)
     if not assignment.digest:
         note("loading the SavedModel")
         return _load_plain(assignment)
@@ -40,7 +43,7 @@ def load_checked(assignment: Assignment, note: Callable[[str], None], before_che
 
     def load() -> Model:
         note("loading the SavedModel")
-        return load_model(bundle, threads=assignment.threads)
+        return load_model(bundle, threads=assignment.threads, gpu=bool(assignment.gpu))
 
     model, changed = load(), False
     for name, example in recorded_examples(bundle).items():
@@ -54,6 +57,15 @@ def load_checked(assignment: Assignment, note: Callable[[str], None], before_che
             _check(model, name, signature, example)
             changed = signature.changes_state
     return ServedModel(model, signatures, bundle.manifest.training)
+
+
+def _take_gpu(name: str) -> None:
+    """CUDA reads the variable when it is first used, which is after the fork."""
+    import tensorflow as tf
+
+    os.environ["CUDA_VISIBLE_DEVICES"] = name
+    if not tf.config.list_physical_devices("GPU"):
+        log.error("TensorFlow cannot use the GPU, so the CPU answers. Make the image with `opship images build --gpu`.")
 
 
 def _with_rows_checked(bundle: Bundle) -> dict[str, Signature]:
@@ -90,7 +102,7 @@ def _check(model: Model, name: str, signature: Signature, example: Example) -> N
 
 def _load_plain(assignment: Assignment) -> ServedModel:
     try:
-        model = GraphModel(assignment.path, threads=assignment.threads)
+        model = GraphModel(assignment.path, threads=assignment.threads, gpu=bool(assignment.gpu))
     except OpshipError as error:
         if "Op type not registered" in error.message:
             error.message = error.message.partition(" in binary running")[0] + "."

@@ -63,7 +63,8 @@ class Pool:
         self._source, self._capacity = source, capacity
         self._assignment = Assignment(str(source.path), source.digest, capacity.threads, self._settings.max_body_bytes)
         if source.needs_trial:
-            trial = Worker(replace(self._assignment, trial=True), self._settings.call_timeout, Worker.end)
+            assignment = replace(self._assignment, trial=True, gpu=next(iter(capacity.gpus), ""))
+            trial = Worker(assignment, self._settings.call_timeout, Worker.end)
             self._workers.add(trial)
             cause = await trial.live(self._fork_server)
             self._workers.remove(trial)
@@ -164,7 +165,8 @@ class Pool:
             self._add_worker()
 
     def _add_worker(self) -> None:
-        worker = Worker(self._assignment, self._settings.call_timeout, self._worker_is_idle)
+        gpu = min(self._capacity.gpus, key=[one.gpu for one in self._workers].count, default="")
+        worker = Worker(replace(self._assignment, gpu=gpu), self._settings.call_timeout, self._worker_is_idle)
         self._workers.add(worker)
         self._tasks.create_task(self._watch(worker))
 

@@ -44,6 +44,7 @@ class Worker(asyncio.Protocol):
         self.unanswered: dict[int, Job] = {}
         self.sent_at, self.sent_jobs = 0.0, 0
         self.ending = False
+        self.gpu = assignment.gpu
         self._assignment = assignment
         self._call_timeout = call_timeout
         self._on_idle = on_idle

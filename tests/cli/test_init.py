@@ -13,7 +13,7 @@ WEAKER = {"table": {"units": 1}, "image": {"filters": 1, "image_size": [16, 16]}
 def test_a_new_project_has_valid_settings_that_point_at_its_files(tmp_path):
     files = write_project(tmp_path / "new")
     arguments = load_project(start=tmp_path / "new").arguments("train-and-deploy", remote=False)
-    assert {"kernels/squash.cc", "kernels/gradients.py", "tests/test_squash.py"} < set(files)
+    assert {"kernels/squash.cc", "tests/test_squash.py"} < set(files)
     assert arguments["data"] == str(tmp_path / "new" / "data" / "iris.csv")
     assert (tmp_path / "new" / "data" / "iris.csv").read_text().splitlines()[1] == "5.1,3.5,1.4,0.2,setosa"
 

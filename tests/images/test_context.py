@@ -106,3 +106,14 @@ def test_a_repository_is_a_name_in_the_projects_registry_or_a_full_address(tmp_p
     assert repository_address("localhost:5000/ml/", "p", "us-east1") == "localhost:5000/ml"
     with pytest.raises(UsageError, match="is not a repository"):
         build_images(tmp_path, push_to="https://example.com/ml")
+
+
+def test_images_for_a_gpu_have_the_cuda_wheel_and_its_libraries_and_only_the_tasks_image_has_nvcc(tmp_path):
+    tasks, serving = tasks_context(tmp_path / "absent.txt", gpu=True), serving_context(gpu=True)
+    assert "tensorflow-cpu" not in pins(serving)
+    assert tasks["cuda.txt"] == serving["cuda.txt"] == f"tensorflow[and-cuda]=={pins(serving)['tensorflow']}\n".encode()
+    found = [
+        (b"cuda.txt" in one["Dockerfile"], b"CUDACXX" in one["Dockerfile"])
+        for one in (tasks, serving, serving_context())
+    ]
+    assert found == [(True, True), (True, False), (False, False)]

@@ -7,7 +7,8 @@ import pytest
 
 from opship.bundle import Training
 from opship.errors import OpshipError
-from opship.release import resolve_live
+from opship.parameters import DeploymentParameters
+from opship.release import deploy, resolve_live
 from opship.release.settings import DeploymentSettings, Machines
 from opship.training import TrainingJob
 from tests.fakes.vertex.api import ApiError
@@ -109,3 +110,21 @@ def test_the_endpoints_that_exist_are_listed(fake, bundles):
     assert target.endpoint_names() == []
     release(target, bundles[1])
     assert target.endpoint_names() == [NAME]
+
+
+def test_a_model_that_needs_a_gpu_gets_one_or_is_refused_before_anything_is_made(fake, tmp_path):
+    bundle, target = toy_bundle(tmp_path / "bundle", 1, gpu_only_ops=["GpuCube"]), vertex_target(fake)
+    candidate = {"bundle": str(bundle.path), "bundle_digest": bundle.digest}
+    with pytest.raises(OpshipError, match=r"(?s)needs GpuCube, which has no CPU kernel.*serving_accelerator"):
+        deploy(target, DeploymentSettings(IMAGE), tmp_path, **candidate)
+    assert not fake.endpoints.by_id
+
+    given = DeploymentParameters(serving_image=IMAGE, serving_accelerator="nvidia-l4", serving_accelerator_count=2)
+    reports = [deploy(target, DeploymentSettings.of(given), tmp_path, **one)[0] for one in (candidate, {})]
+    (deployed,) = fake.endpoints.by_id[NAME].deployed_models
+    machine = deployed.dedicated_resources.machine_spec
+    assert (machine.accelerator_type.name, machine.accelerator_count) == ("NVIDIA_L4", 2)
+    assert [report.status for report in reports] == ["released", "unchanged"]
+    assert target.overview().details["machines"].endswith("with 2 x NVIDIA_L4")
+    with pytest.raises(OpshipError, match="needs GpuCube"):
+        deploy(target, DeploymentSettings(IMAGE), tmp_path)

@@ -29,7 +29,7 @@ MOST_SLICES = 1000
 def score(bundle_path: str, rows_path: str, plan: dict[str, Any]) -> dict[str, Any]:
     """Return `Results` as JSON."""
     bundle, planned = open_bundle(Path(bundle_path)), ScoringPlan(**plan)
-    load_bundled_libraries(bundle)
+    load_bundled_libraries(bundle, may_import_packages=bool(planned.trainer))
     if planned.trainer:
         allow_keras()
     spool = TableSpool(Path(rows_path)) if TableSpool.is_in(Path(rows_path)) else Spool(Path(rows_path))

@@ -100,7 +100,10 @@ class Tally:
                 continue
             (codes, values), label = block.rows.label(index), self.labels[prefix]
             if label.task == "regression":
-                self.totals[prefix].add(values, {"value": block.answers[prefixed(prefix, "value")]})
+                if (predicted := block.answers[prefixed(prefix, "value")]).size == values.size:
+                    self.totals[prefix].add(values, {"value": predicted})
+                else:  # Only the user's `score` can judge it.
+                    del self.totals[prefix]
                 continue
             scores = block.answers[prefixed(prefix, "scores")]
             if label.multilabel:
@@ -117,6 +120,7 @@ class Tally:
         for other in others:
             self.rows += other.rows
             self.kept += other.kept
+            self.totals = {prefix: self.totals[prefix] for prefix in other.totals}
             for prefix, totals in other.totals.items():
                 self.totals[prefix] += totals
         return self

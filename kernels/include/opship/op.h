@@ -126,6 +126,19 @@ class Call {
     return Input<T>(name, 0)[0];
   }
 
+  // For an input that is declared as a list: "parts: N * float".
+  template <class T>
+  std::vector<Array<const T>> Inputs(const char* name) const {
+    int index = 0, end = 0;
+    internal::ThrowUnlessOk(context_->op_kernel().InputRange(name, &index, &end));
+    std::vector<Array<const T>> inputs;
+    for (; index < end; ++index) {
+      RequireDtype<T>(name, context_->input_dtype(index));
+      inputs.emplace_back(context_->input(index));
+    }
+    return inputs;
+  }
+
   // For an input that is declared with a choice of dtypes.
   template <class T>
   bool InputIs(const char* name) const {
@@ -143,9 +156,16 @@ class Call {
   // Allocates an output. Its values start undefined, so write them all.
   template <class T>
   Array<T> Output(const char* name, const Shape& shape) {
-    int index = 0, end = 0;
-    internal::ThrowUnlessOk(context_->op_kernel().OutputRange(name, &index, &end));
-    if (end != index + 1) throw InvalidArgument(name, " must be one tensor, found a list");
+    if (OutputRange(name).second != 1) throw InvalidArgument(name, " must be one tensor, found a list");
+    return Output<T>(name, 0, shape);
+  }
+
+  // The same for one tensor of an output that is declared as a list.
+  template <class T>
+  Array<T> Output(const char* name, int64_t position, const Shape& shape) {
+    const auto [first, count] = OutputRange(name);
+    if (position < 0 || position >= count) throw InvalidArgument(name, " has ", count, " tensors, and no ", position);
+    const int index = first + position;
     RequireDtype<T>(name, context_->expected_output_dtype(index));
     tensorflow::TensorShape checked_shape;
     internal::ThrowUnlessOk(tensorflow::TensorShapeUtils::MakeShape(shape.data(), shape.size(), &checked_shape));
@@ -201,6 +221,12 @@ class Call {
     return *tensor;
   }
 
+  std::pair<int, int> OutputRange(const char* name) const {
+    int first = 0, end = 0;
+    internal::ThrowUnlessOk(context_->op_kernel().OutputRange(name, &first, &end));
+    return {first, end - first};
+  }
+
   template <class T>
   static void RequireDtype(const char* name, tensorflow::DataType found) {
     constexpr tensorflow::DataType wanted = tensorflow::DataTypeToEnum<T>::value;
@@ -222,15 +248,73 @@ inline ShapeRule AnyShape() {
 inline ShapeRule Rank(int rank) {
   return [rank](auto& graph) { return graph.UnknownShapeOfRank(rank); };
 }
-inline ShapeRule Like(const std::string& input) {
-  return [input](auto& graph) {
-    std::vector<tensorflow::shape_inference::ShapeHandle> shapes;
-    internal::ThrowUnlessOk(graph.input(input, &shapes));
-    return shapes.at(0);
-  };
-}
 
 namespace internal {
+
+using Graph = tensorflow::shape_inference::InferenceContext;
+using ShapeHandles = std::vector<tensorflow::shape_inference::ShapeHandle>;
+
+struct LikeInput {
+  ShapeHandles All(Graph& graph) const {
+    ShapeHandles shapes;
+    ThrowUnlessOk(graph.input(name, &shapes));
+    return shapes;
+  }
+  auto operator()(Graph& graph) const { return All(graph).at(0); }
+
+  std::string name;
+};
+
+struct UnknownRank {};
+
+}  // namespace internal
+
+// For a list that is like a list, each tensor has the shape of its counterpart.
+inline ShapeRule Like(const std::string& input) { return internal::LikeInput{input}; }
+
+// What a shape function works on. A size that the graph does not know is -1. Asking for an input whose rank it does not
+// know ends the function, and the outputs that were not yet set keep the shapes of their declarations.
+class Shapes {
+ public:
+  explicit Shapes(internal::Graph& graph) : graph_(graph) {}
+
+  Shape Input(const char* name, int64_t position = 0) const {
+    const auto handle = internal::LikeInput{name}.All(graph_).at(position);
+    if (!graph_.RankKnown(handle)) throw internal::UnknownRank();
+    Shape shape;
+    for (int i = 0; i < graph_.Rank(handle); ++i) shape.push_back(graph_.Value(graph_.Dim(handle, i)));
+    return shape;
+  }
+
+  template <class T>
+  T Attr(const char* name) const {
+    T value{};
+    internal::ThrowUnlessOk(graph_.GetAttr(name, &value));
+    return value;
+  }
+
+  void Output(const char* name, const Shape& shape) { Output(name, 0, shape); }
+  void Output(const char* name, int64_t position, const Shape& shape) {
+    std::vector<tensorflow::shape_inference::DimensionHandle> sizes;
+    for (const int64_t size : shape) sizes.push_back(size < 0 ? graph_.UnknownDim() : graph_.MakeDim(size));
+    internal::ShapeHandles handles;
+    internal::ThrowUnlessOk(graph_.output(name, &handles));
+    handles.at(position) = graph_.MakeShape(sizes);
+    internal::ThrowUnlessOk(graph_.set_output(name, handles));
+  }
+
+ private:
+  internal::Graph& graph_;
+};
+
+namespace internal {
+
+// What opship's build learns of this library's ops beyond their definitions: an op, a key and a value on each line.
+__attribute__((visibility("hidden"))) inline std::string& Notes() {
+  static std::string notes;
+  return notes;
+}
+extern "C" __attribute__((visibility("default"), used)) inline const char* opship_notes() { return Notes().c_str(); }
 
 // An exception that reaches TensorFlow kills the process.
 template <class Body>
@@ -293,7 +377,9 @@ class OpDeclaration {
   }
   OpDeclaration& Output(const std::string& spec, ShapeRule shape = AnyShape()) {
     builder_.Output(spec);
-    shapes_.push_back(std::move(shape));
+    std::string name;
+    std::istringstream(spec.substr(0, spec.find(':'))) >> name;
+    shapes_.emplace_back(name, std::move(shape));
     return *this;
   }
   // Keeps TensorFlow from folding, merging or dropping calls.
@@ -301,12 +387,30 @@ class OpDeclaration {
     builder_.SetIsStateful();
     return *this;
   }
+  // For shapes that `Like` and `Rank` cannot say. It may throw, to refuse a graph while it is being built.
+  OpDeclaration& ShapeFunction(std::function<void(Shapes&)> function) {
+    shape_function_ = std::move(function);
+    return *this;
+  }
+  // Names the op that computes this one's gradient. Each input of that op is named after an input or an output `y` of
+  // this one, or is `dy`, the gradient for `y`. Each of its outputs is `dx`, the gradient for the input `x`.
+  OpDeclaration& Gradient(const std::string& op) { return Note("gradient", op); }
+
+  OpDeclaration& Note(const std::string& key, const std::string& value) {
+    notes_ += name_ + " " + key + " " + value + "\n";
+    return *this;
+  }
 
   void Register() const {
+    Notes() += notes_;
     tensorflow::OpDefBuilder builder = builder_;
-    builder.SetShapeFn([shapes = shapes_](tensorflow::shape_inference::InferenceContext* graph) {
+    builder.SetShapeFn([rules = shapes_, function = shape_function_](Graph* graph) {
       return Guard([&] {
-        for (int i = 0; i < graph->num_outputs(); ++i) graph->set_output(i, shapes.at(i)(*graph));
+        for (const auto& [name, rule] : rules) SetShapes(*graph, name, rule);
+        try {
+          if (Shapes shapes(*graph); function) function(shapes);
+        } catch (const UnknownRank&) {
+        }
       });
     });
     tensorflow::OpRegistry::Global()->Register([builder](auto* data) { return builder.Finalize(data); });
@@ -315,10 +419,38 @@ class OpDeclaration {
   }
 
  private:
-  std::string name_;
+  static void SetShapes(Graph& graph, const std::string& output, const ShapeRule& rule) {
+    ShapeHandles shapes;
+    ThrowUnlessOk(graph.output(output, &shapes));
+    const auto* like = rule.target<LikeInput>();
+    if (like && like->All(graph).size() == shapes.size()) {
+      shapes = like->All(graph);
+    } else {
+      for (auto& shape : shapes) shape = rule(graph);
+    }
+    ThrowUnlessOk(graph.set_output(output, shapes));
+  }
+
+  std::string name_, notes_;
   Factory factory_;
   tensorflow::OpDefBuilder builder_;
-  std::vector<ShapeRule> shapes_;
+  std::vector<std::pair<std::string, ShapeRule>> shapes_;
+  std::function<void(Shapes&)> shape_function_;
+};
+
+// Runs `Body::Run<T>` for the one of `Types` that the attribute T names.
+template <class Body, class... Types>
+struct Template {
+  void operator()(Call& call) const {
+    const auto dtype = call.Attr<tensorflow::DataType>("T");
+    ((dtype == tensorflow::DataTypeToEnum<Types>::value ? Body::template Run<Types>(call) : void()), ...);
+  }
+
+  static OpDeclaration Declare(const std::string& name) {
+    std::string choices;
+    ((choices += ", " + tensorflow::DataTypeString(tensorflow::DataTypeToEnum<Types>::value)), ...);
+    return OpDeclaration(name, Kernel<Template>::Create).Attr("T: {" + choices.substr(2) + "}");
+  }
 };
 
 // Registers a declaration, once the calls chained onto it have run.
@@ -340,5 +472,21 @@ struct Registered {
 #define OPSHIP_OP(name, function)                               \
   OPSHIP_INTERNAL_REGISTER = ::opship::internal::OpDeclaration( \
       name, ::opship::internal::Kernel<::opship::internal::Function<function>>::Create)
+
+#define OPSHIP_INTERNAL_TEMPLATE(Body, name, function, ...) \
+  namespace {                                               \
+  struct Body {                                             \
+    template <class T>                                      \
+    static void Run(::opship::Call& call) {                 \
+      function<T>(call);                                    \
+    }                                                       \
+  };                                                        \
+  }                                                         \
+  OPSHIP_INTERNAL_REGISTER = ::opship::internal::Template<Body, __VA_ARGS__>::Declare(name)
+
+// The same for `template <class T> void function(opship::Call&)` and the C++ types that follow. The op gets an
+// attribute T, for specs such as "x: T".
+#define OPSHIP_OP_TEMPLATE(name, function, ...) \
+  OPSHIP_INTERNAL_TEMPLATE(OPSHIP_INTERNAL_NAME(__COUNTER__), name, function, __VA_ARGS__)
 
 #endif  // OPSHIP_OP_H_

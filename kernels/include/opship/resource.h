@@ -144,9 +144,19 @@ struct Method {
   void operator()(Call& call) const { RunLocked(method, call); }
 };
 
+template <class State>
+const char* Access(void (State::*)(Call&)) {
+  return "write";
+}
+template <class State>
+const char* Access(void (State::*)(Call&) const) {
+  return "read";
+}
+
 template <auto method>
 OpDeclaration DeclareMethod(const std::string& name) {
-  return OpDeclaration(name, Kernel<Method<method>>::Create).Input("handle: resource").Stateful();
+  OpDeclaration op(name, Kernel<Method<method>>::Create);
+  return op.Input("handle: resource").Stateful().Note("access", Access(method));
 }
 
 // What OPSHIP_RESOURCE returns.
@@ -158,7 +168,7 @@ class ResourceDeclaration {
         export_(DeclareMethod<&Class::Export>(name + "Export")),
         import_(DeclareMethod<&Class::Import>(name + "Import")) {
     handle_.Attr("shared_name: string = ''").Attr("keep_alive: bool = false");
-    handle_.Output("handle: resource", Rank(0)).Stateful();
+    handle_.Output("handle: resource", Rank(0)).Stateful().Note("access", "read");
   }
 
   // A setting that is fixed when the resource is made.

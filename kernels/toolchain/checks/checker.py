@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
@@ -46,15 +46,16 @@ class Checker:
     def __exit__(self, *_: object) -> None:
         self._stack.close()
 
-    def probe(self, binary: Path) -> tuple[ProbeResult, set[str]]:
+    def probe(self, binary: Path, preload: Sequence[Path] = ()) -> tuple[ProbeResult, set[str]]:
         """What `binary` registers, and the names of TensorFlow's own ops."""
         tools = self._tools.result().path
-        findings = _probe(self._child, binary, tools, doing="loading the library, which runs its static initialisers")
+        doing = "loading the library, which runs its static initialisers"
+        findings = _probe(self._child, binary, tools, doing=doing, preload=preload)
         return findings, set(json.loads((tools / "builtin_ops.json").read_bytes()))
 
 
-def _probe(child: Child, binary: Path, tools: Path, *, doing: str) -> ProbeResult:
-    arguments = {"binary": binary, "probe_library": tools / "probe.so"}
+def _probe(child: Child, binary: Path, tools: Path, *, doing: str, preload: Sequence[Path] = ()) -> ProbeResult:
+    arguments = {"binary": binary, "probe_library": tools / "probe.so", "preload": list(preload)}
     findings: ProbeResult = child.call(f"{_PROBING}:probe", arguments, doing=doing, timeout=_SECONDS_TO_LOAD)
     return findings
 

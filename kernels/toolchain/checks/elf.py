@@ -14,6 +14,8 @@ class Elf:
     architecture: str
     soname: str
     needed: list[str]
+    search_path: list[str]
+    """Where it looks for those, with $ORIGIN for its own folder."""
     undefined: list[str]
     symbol_versions: list[str]
     """Such as GLIBC_2.34."""
@@ -29,7 +31,7 @@ class Elf:
         return any(re.match(r"_Z.*(10tensorflow|3tsl|4absl|6google8protobuf)", symbol) for symbol in self.undefined)
 
 
-def read_elf(path: Path) -> Elf:
+def read_elf(path: Path, *, with_symbols: bool = True) -> Elf:
     # Imported here, because a build that is found in the cache should not wait for it.
     from elftools.common.exceptions import ELFError
     from elftools.elf.dynamic import DynamicSection
@@ -50,9 +52,15 @@ def read_elf(path: Path) -> Elf:
                 architecture=_ARCHITECTURES.get(elf["e_machine"], str(elf["e_machine"])),
                 soname=next((vars(tag)["soname"] for tag in dynamic.iter_tags("DT_SONAME")), ""),
                 needed=[vars(tag)["needed"] for tag in dynamic.iter_tags("DT_NEEDED")],
+                search_path=[
+                    folder
+                    for name in ("rpath", "runpath")
+                    for tag in dynamic.iter_tags(f"DT_{name.upper()}")
+                    for folder in vars(tag)[name].split(":")
+                ],
                 undefined=[
                     symbol.name
-                    for symbol in symbols.iter_symbols()
+                    for symbol in (symbols.iter_symbols() if with_symbols else ())
                     if symbol["st_shndx"] == "SHN_UNDEF" and symbol["st_info"]["bind"] == "STB_GLOBAL"
                 ],
                 symbol_versions=[version.name for _, wanted in needs for version in wanted],

@@ -80,7 +80,12 @@ extern "C" __attribute__((visibility("default"))) const char* opship_probe(const
   };
   registry->SetWatcher(watch).IgnoreError();
   registry->DeferRegistrations();
-  if (dlopen(path, RTLD_NOW | RTLD_LOCAL) == nullptr) Report({"unloadable", dlerror()});
+  void* library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+  if (library == nullptr) {
+    Report({"unloadable", dlerror()});
+  } else if (void* notes = dlsym(library, "opship_notes")) {
+    Report({"notes", reinterpret_cast<const char* (*)()>(notes)()});
+  }
   registry->ProcessRegistrations().IgnoreError();
   registry->SetWatcher(nullptr).IgnoreError();
 

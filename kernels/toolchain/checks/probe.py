@@ -18,7 +18,9 @@ if (_spec := find_spec("tensorflow")) and _spec.origin:
     ctypes.CDLL(str(Path(_spec.origin).with_name("libtensorflow_framework.so.2")))
 
 
-def probe(binary: str, probe_library: str) -> "ProbeResult":
+def probe(binary: str, probe_library: str, preload: list[str]) -> "ProbeResult":
+    for path in preload:
+        ctypes.CDLL(path)
     function = ctypes.CDLL(probe_library).opship_probe
     function.restype = ctypes.c_char_p
     report = function(os.fsencode(binary)).decode(errors="replace")

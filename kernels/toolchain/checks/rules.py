@@ -2,10 +2,11 @@
 
 from collections import Counter
 from collections.abc import Collection, Sequence
-from typing import TypedDict
+from typing import Any, TypedDict
 
 from opship.compatibility import demangle
 from opship.errors import OpshipError, did_you_mean
+from opship.gradient_ops import check_gradient_op
 from opship.kernels.toolchain.compiler.diagnostics import Originals
 from opship.library import Op
 
@@ -26,6 +27,8 @@ def registered_ops(findings: ProbeResult) -> list[Op]:
     def listed(kind: str, name: str) -> list[str]:
         return [record[1] for record in _records(findings, kind) if record[0] == name]
 
+    lines = (line.split(" ", 2) for (text,) in _records(findings, "notes") for line in text.splitlines())
+    notes: dict[tuple[str, str], Any] = {(name, key): value for name, key, value in lines}
     return [
         Op(
             name=name,
@@ -35,6 +38,8 @@ def registered_ops(findings: ProbeResult) -> list[Op]:
             stateful=bool(stateful),
             has_shape_function=bool(has_shape_function),
             devices=sorted(set(listed("kernel", name))),
+            gradient=notes.get((name, "gradient"), ""),
+            access=notes.get((name, "access"), ""),
         )
         for name, stateful, has_shape_function in sorted(_records(findings, "op"))
     ]
@@ -62,7 +67,7 @@ def refuse_bad_registrations(
     gpu_only: Collection[str],
     originals: Originals | None = None,
 ) -> None:
-    """The ops in `gpu_only` may go without a CPU kernel, as long as some op has one."""
+    """The ops in `gpu_only` may go without a CPU kernel, as long as some op has a kernel."""
     ops = registered_ops(findings)
     repeated = [name for name, _ in _records(findings, "repeated")]
     for name, reason in _records(findings, "invalid"):
@@ -85,11 +90,13 @@ def refuse_bad_registrations(
         )
     if not ops:
         raise OpshipError("The library registers no op.", fix="Build it together with the file that has REGISTER_OP.")
+    for op in ops:
+        check_gradient_op(op, ops)
     lacking = [op.name for op in ops if not _runs_on_cpu(op)]
-    if len(lacking) == len(ops) and all(name in gpu_only for name in lacking):
+    if not any(op.devices for op in ops) and all(name in gpu_only for name in lacking):
         raise OpshipError(
             f"There is no CPU kernel for the op {', '.join(lacking)}. The library has only GPU kernels.",
-            fix="opship builds CPU kernels only. Write one, or use a version of these ops that has one.",
+            fix="Build it with --cuda, to run on a GPU alone. Or write a CPU kernel.",
         )
     if refused := [name for name in lacking if name not in gpu_only]:
         raise OpshipError(

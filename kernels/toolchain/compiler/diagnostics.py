@@ -45,7 +45,8 @@ class _Diagnostic:
 
 def explain(output: str, originals: Originals) -> str:
     """The errors or, when there are none, the warnings about the author's own files."""
-    found = _parse(output, originals)
+    # nvcc writes file(12): where g++ writes file:12:
+    found = _parse(re.sub(r"(?m)^(\S+)\((\d+)\): (?:catastrophic )?", r"\1:\2: ", output), originals)
     errors = [diagnostic for diagnostic in found if diagnostic.kind != "warning"]
     chosen = errors or [told for diagnostic in found if diagnostic.is_own and (told := _worth_telling(diagnostic))]
     blocks = list(dict.fromkeys(_render(diagnostic) for diagnostic in chosen))

@@ -16,6 +16,7 @@ from opship.kernels.toolchain.compiler import diagnostics
 from opship.kernels.toolchain.compiler.diagnostics import Originals
 from opship.kernels.toolchain.compiler.gcc import find_compiler, location_flags
 from opship.kernels.toolchain.compiler.ninja import JobResult, NinjaJob, run_jobs
+from opship.kernels.toolchain.compiler.nvcc import find_nvcc
 from opship.kernels.toolchain.compiler.units import (
     C_PRELUDE,
     PRECOMPILED_HEADER,
@@ -24,6 +25,7 @@ from opship.kernels.toolchain.compiler.units import (
     PrecompiledHeader,
     Unit,
 )
+from opship.kernels.toolchain.sources.selection import CUDA
 
 log = logging.getLogger(__name__)
 _OBJECT = "unit.o"
@@ -119,6 +121,10 @@ def _compiler(job_name: str, flags: Sequence[str]) -> list[str]:
 
 
 def _compile_job(name: str, unit: Unit, headers: Mapping[PrecompiledHeader, CacheEntry]) -> NinjaJob:
+    if unit.language == CUDA:
+        flags = [*location_flags(), *unit.flags, f"-fmacro-prefix-map={TREE}/="]
+        files = ["-MD", "-MF", f"{name}.d", "-x", "cu", "-c", f"{TREE}/{unit.name}", "-o", f"{name}/{_OBJECT}"]
+        return NinjaJob(name, [*find_nvcc().command(flags), *files])
     first = ["-include", str(headers[unit.header].path / PRECOMPILED_HEADER.name)] if unit.header else []
     first += ["-include", str(C_PRELUDE)] if unit.language == "c" else []
     return NinjaJob(

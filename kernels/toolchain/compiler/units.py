@@ -10,7 +10,9 @@ from opship.compatibility import installed_tensorflow
 from opship.digests import file_digest, value_digest
 from opship.kernels.toolchain.compiler import sanitizers
 from opship.kernels.toolchain.compiler.gcc import base_flags, toolchain_digest
+from opship.kernels.toolchain.compiler.nvcc import find_nvcc
 from opship.kernels.toolchain.sources.cxx import Code
+from opship.kernels.toolchain.sources.selection import CUDA, needs_nvcc
 from opship.kernels.toolchain.sources.tree import LIBRARIES, Sources
 
 TREE = "src"
@@ -52,7 +54,8 @@ class Unit:
     @property
     def key(self) -> str:
         header = self.header and file_digest(PRECOMPILED_HEADER)
-        return f"object-{value_digest([toolchain_digest(), self.name, self.flags, header, self.contents])[:32]}"
+        compiler = [toolchain_digest(), find_nvcc().digest] if self.language == CUDA else toolchain_digest()
+        return f"object-{value_digest([compiler, self.name, self.flags, header, self.contents])[:32]}"
 
 
 def plan_units(sources: Sources, files: Mapping[str, Code], *, instrumented: bool) -> list[Unit]:
@@ -65,12 +68,17 @@ def plan_units(sources: Sources, files: Mapping[str, Code], *, instrumented: boo
         language = "c" if name.endswith(".c") else "c++"
         flags = [
             *base_flags(language),
+            *(("-DGOOGLE_CUDA=1", "-isystem", str(find_nvcc().headers)) if settings.cuda else ()),
             *(flag for flag in settings.flags if _suits(flag, language)),
             *(f"-D{define}" for define in settings.defines),
             *(sanitizers.FLAGS if instrumented else ()),
         ]
         reached = [files[path] for path in sources.reach[name]]
-        header = PrecompiledHeader(_header_flags(flags)) if language == "c++" and _can_use_header(reached) else None
+        # The precompiled header has already seen Eigen without EIGEN_USE_GPU.
+        has_header = language == "c++" and not settings.cuda and _can_use_header(reached)
+        header = PrecompiledHeader(_header_flags(flags)) if has_header else None
+        if settings.cuda and needs_nvcc(name, files[name]):
+            language, flags = CUDA, [flag for flag in flags if flag not in sanitizers.FLAGS]
         contents = value_digest({path: digests[path] for path in sources.reach[name]})
         units.append(Unit(name, language, (*flags, *search), header, contents))
     if instrumented and sum(unit.header is not None for unit in units) < _UNITS_THAT_REPAY_A_HEADER:
@@ -89,6 +97,7 @@ def link_flags(sources: Sources, *, instrumented: bool) -> list[str]:
     libraries = [
         f"-l:{Path(name).name}" if name in sources.files else f"-l{name}" for name in sources.settings.libraries
     ]
+    libraries += [str(find_nvcc().runtime), "-ldl", "-lrt", "-lpthread"] if sources.settings.cuda else []
     return [*own, *(sanitizers.FLAGS if instrumented else ()), f"-L{_in_tree(LIBRARIES)}", *libraries]
 
 

@@ -52,11 +52,20 @@ def is_source(name: str) -> bool:
     return name.endswith(UNIT_SUFFIXES + _CUDA_SUFFIXES)
 
 
-def reason_to_leave_out(name: str, code: Code) -> str | None:
-    registers = _REGISTRATION.search(code.bare)
+def is_cuda(name: str, code: Code) -> bool:
     # Some files define CUDA's words away, to run the same code on the CPU.
     device_code = "__global__" not in code.macros and re.search(r"\b__global__\b|<<<[^;]*>>>\s*\(", code.bare)
-    if name.endswith(_CUDA_SUFFIXES) or (device_code and not code.nesting_at(device_code.start())):
+    return name.endswith(_CUDA_SUFFIXES) or bool(device_code and not code.nesting_at(device_code.start()))
+
+
+def needs_nvcc(name: str, code: Code) -> bool:
+    """In a CUDA build, what stands under `#if GOOGLE_CUDA` counts too."""
+    return is_cuda(name, code) or ("__global__" not in code.macros and "__global__" in code.bare)
+
+
+def reason_to_leave_out(name: str, code: Code, *, cuda: bool = False) -> str | None:
+    registers = _REGISTRATION.search(code.bare)
+    if not cuda and is_cuda(name, code):
         return CUDA
     # A file such as test_op.cc is often somebody's first op.
     named_like_one = _TEST_NAME.search(name) or (re.search(r"(^|/)test[_.-][^/]*$", name) and not registers)

@@ -18,7 +18,7 @@ _REFUSED = {
     r"-m(arch|cpu|tune)=native": "The build machine is not the serving machine: name a level, as in -march=x86-64-v3.",
     r"--?std=(c|gnu)\+\+(98|03|0x|11|1y|14)": "TensorFlow's headers need C++17, which is the default. Leave it out.",
     r"-D(_GLIBCXX_USE_CXX11_ABI|EIGEN_MAX_ALIGN_BYTES)\b.*": "opship sets it to match TensorFlow. Leave it out.",
-    r"-D(GOOGLE_CUDA|TENSORFLOW_USE_ROCM)(=1)?": "opship builds CPU kernels only. Leave it out.",
+    r"-D(GOOGLE_CUDA|TENSORFLOW_USE_ROCM)(=1)?": "Leave it out. Without `cuda = true`, it builds CPU kernels only.",
     r"-fsanitize=.*": "Use `opship build --sanitize`.",
 }
 
@@ -45,6 +45,7 @@ class BuildSettings(_Strict):
     libraries: list[str] = []
     """Names, as after -l, or paths of .a and .so files."""
     excludes: list[str] = []
+    cuda: bool = False
     surrogate_gradients: list[str] = []
     rows_independent: list[str] = []
     examples: list[OpExample] = []
@@ -87,7 +88,7 @@ class BuildSettings(_Strict):
 
     def plus(self, later: "BuildSettings") -> Self:
         lists = {name: [*value, *getattr(later, name)] for name, value in self if isinstance(value, list)}
-        return self.model_copy(update={**lists, "name": later.name or self.name})
+        return self.model_copy(update={**lists, "name": later.name or self.name, "cuda": self.cuda or later.cuda})
 
 
 def is_library_file(library: str) -> bool:

@@ -65,7 +65,7 @@ def gather(source: Path, settings: BuildSettings, *, shown_as: str = "", units: 
     if source.is_dir():
         chosen, left_out = _choose_units(root, listing, settings, graph)
     else:
-        chosen, left_out = [_single_unit(source)], {}
+        chosen, left_out = [_single_unit(source, settings)], {}
     chosen = [normal(unit) for unit in units] or chosen
 
     def shown(path: Path) -> str:
@@ -113,8 +113,8 @@ def _include_dirs(settings: BuildSettings) -> list[Path]:
     return [folder for folder in dict.fromkeys([*folders, OPSHIP_HEADERS]) if folder not in searched_anyway]
 
 
-def _single_unit(source: Path) -> Path:
-    if not source.name.endswith(selection.UNIT_SUFFIXES):
+def _single_unit(source: Path, settings: BuildSettings) -> Path:
+    if not (source.name.endswith(selection.UNIT_SUFFIXES) or (settings.cuda and selection.is_source(source.name))):
         raise UsageError(
             f"{source} is not a source file (.cc, .cpp, .cxx or .c), a folder, an archive or a shared object."
         )
@@ -125,7 +125,9 @@ def _choose_units(
     root: Path, listing: Sequence[str], settings: BuildSettings, graph: IncludeGraph
 ) -> tuple[list[Path], dict[Path, str]]:
     wanted = [n for n in listing if selection.is_source(n) and not selection.is_excluded(n, settings.excludes)]
-    reasons = {root / name: selection.reason_to_leave_out(name, graph.read(root / name)) for name in wanted}
+    reasons = {
+        root / name: selection.reason_to_leave_out(name, graph.read(root / name), cuda=settings.cuda) for name in wanted
+    }
     candidates = [path for path, reason in reasons.items() if not reason]
     for includer in graph.reach(candidates):
         for path in graph.edges[includer]:

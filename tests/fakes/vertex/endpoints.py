@@ -99,6 +99,8 @@ class Endpoints:
         model, resources = wanted.deployed_model, wanted.deployed_model.dedicated_resources
         version = self._fake.models.resolve(self._fake.relative(model.model).removeprefix("models/"))
         require(re.fullmatch(r"[a-z]\w+-[a-z]+-\w+", resources.machine_spec.machine_type), "Unsupported machine type.")
+        machine = resources.machine_spec
+        require(bool(machine.accelerator_type) == bool(machine.accelerator_count), "Invalid accelerator count.")
         least = resources.min_replica_count
         require(1 <= least <= (resources.max_replica_count or least), "Invalid replica counts.")
         require(version.encryption_spec == endpoint.encryption_spec, "The model and the endpoint have different keys.")
@@ -143,6 +145,11 @@ class Endpoints:
             "AIP_VERSION_NAME": deployed_id,
             "AIP_PROJECT_NUMBER": PROJECT_NUMBER,
             "AIP_MACHINE_TYPE": model.dedicated_resources.machine_spec.machine_type,
+            **(
+                {"AIP_ACCELERATOR_TYPE": gpu.name}
+                if (gpu := model.dedicated_resources.machine_spec.accelerator_type)
+                else {}
+            ),
             "AIP_MODE": "PREDICTION",
             "AIP_MODE_VERSION": "1.0.0",
             "AIP_FRAMEWORK": "CUSTOM_CONTAINER",

@@ -18,5 +18,5 @@ void SquashGradient(opship::Call& call) {
   for (int64_t i = 0; i < x.size(); ++i) dx[i] = dy[i] / std::pow(1 + x[i] * x[i], 1.5f);
 }
 
-OPSHIP_OP("Squash", Squash).Input("x: float").Output("y: float", opship::Like("x"));
+OPSHIP_OP("Squash", Squash).Input("x: float").Output("y: float", opship::Like("x")).Gradient("SquashGradient");
 OPSHIP_OP("SquashGradient", SquashGradient).Input("x: float").Input("dy: float").Output("dx: float", opship::Like("x"));
