@@ -13,6 +13,7 @@ from opship.kernels import ops
 from opship.kernels.ops.wrappers import wrappers
 
 # Saved models depend on these. Add to them; never edit one.
+EMBEDDINGS = "keys: int64, values: float32, slots: float32, last_used: int64, counts: int64, clocks: int64"
 SIGNATURES = {
     "Quantize": "input: float32 -> output: int32",
     "FakeQuantize": "input: float32, step: float32, low: float32, high: float32 -> output: float32",
@@ -37,6 +38,17 @@ SIGNATURES = {
     "UseExpensiveResource": "handle: resource, indices: Tindices -> values: float32 [Tindices]",
     "WriteBuffer": "handle: resource, indices: Tindices, values: float32 ->  [Tindices]",
     "CloseBuffer": "handle: resource -> ",
+    "EmbeddingTableHandle": " -> handle: resource [shared_name, keep_alive, dim, seed, min_count, max_size]",
+    "EmbeddingTableExport": f"handle: resource -> {EMBEDDINGS}",
+    "EmbeddingTableImport": f"handle: resource, {EMBEDDINGS} -> ",
+    "CountEmbeddings": "handle: resource -> size: int64",
+    "LookUpEmbeddings": "handle: resource, keys: int64 -> values: float32",
+    "InsertEmbeddings": "handle: resource, keys: int64 -> ",
+    "AssignEmbeddings": "handle: resource, keys: int64, values: float32 -> ",
+    "RemoveEmbeddings": "handle: resource, keys: int64 -> ",
+    "ApplyEmbeddingGradients": (
+        "handle: resource, keys: int64, gradients: float32, learning_rate: float32 ->  [optimizer]"
+    ),
 }
 SHAPES = st.just(()) | arrays.array_shapes(min_dims=0, max_dims=5, min_side=0, max_side=3)
 DTYPES = st.sampled_from(
@@ -73,7 +85,9 @@ def test_signatures_have_not_changed():
 
 @pytest.mark.parametrize("name", [name for name in SIGNATURES if not name.endswith("Handle")])
 def test_any_input_gives_an_answer_or_an_error(name):
-    kinds = {"Counter": ops.Counter(), "Accumulat": ops.MatrixAccumulator(), "": ops.Buffer(3)}
+    kinds = {"Counter": ops.Counter(), "Accumulat": ops.MatrixAccumulator(), "Embed": ops.EmbeddingTable(1)}
+    kinds[""] = ops.Buffer(3)
+    attributes = {"optimizer": "adam"} if "Gradients" in name else {}
     own = next(resource.resource_handle for kind, resource in kinds.items() if kind in name)
     foreign = [resource.resource_handle for resource in kinds.values()]
     foreign += [tf.Variable(1.0).handle, tf.raw_ops.VarHandleOp(dtype=tf.float32, shape=[], shared_name="absent")]
@@ -89,7 +103,7 @@ def test_any_input_gives_an_answer_or_an_error(name):
     @given(st.tuples(*map(inputs_for, op_def(name).input_arg)))
     def check(inputs):
         try:
-            outputs = wrapper(name)(*inputs)
+            outputs = wrapper(name)(*inputs, **attributes)
         except (tf.errors.InvalidArgumentError, tf.errors.FailedPreconditionError):
             return
         assert "handle" not in SIGNATURES[name] or inputs[0] is own

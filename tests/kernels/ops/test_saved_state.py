@@ -56,11 +56,13 @@ IN_A_FRESH_PROCESS = """
     found[".keras"] = model(features)
     for route, restore in {
         "nothing restored": lambda blank: None,
+        "set_weights": lambda blank: blank.set_weights(model.get_weights()),
         ".weights.h5": lambda blank: blank.load_weights("model.weights.h5"),
         "checkpoint": lambda blank: tf.train.Checkpoint(model=blank).read("checkpoint").expect_partial(),
     }.items():
         blank = keras.models.clone_model(model)
-        blank.set_weights(model.get_weights())
+        for variable, trained in zip(blank.variables, model.variables, strict=True):
+            variable.assign(trained)
         restore(blank)
         found[route] = blank(features)
     print(json.dumps(found, default=lambda tensor: np.asarray(tensor).tolist()))
@@ -107,6 +109,7 @@ def found(model, tmp_path_factory):
         "checkpoint",
         ".keras",
         ".weights.h5",
+        "set_weights",
         "bundle",
         "bundle, graph loader",
         "bundle, server's loader",

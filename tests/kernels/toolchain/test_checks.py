@@ -71,6 +71,8 @@ def test_missing_shape_functions_and_forgotten_statefulness_are_warned_of(tmp_pa
     ]
     assert ops["Shapeless"] == {
         "rows_independent": False,
+        "gradient": "",
+        "access": "",
         "name": "Shapeless",
         "inputs": ["xs: N * T"],
         "outputs": ["y: T"],
