@@ -27,7 +27,7 @@ _MOVED = {
     "deploy_model.target": {"open_target": "opship.release:open_target"},
     "digests": {"content_of": "opship.digests:content_of"},
     "evaluate_model.artifacts": {
-        "describe_confusion": "opship.training:describe_confusion",
+        "describe_confusion": "opship.components.evaluate_model.component:describe_first_confusion",
         "flat_metrics": "opship.components.evaluate_model.component:flat_metrics",
     },
     "evaluate_model.evaluation": {

@@ -67,6 +67,18 @@ def trainer_digest(location: str, data: Sequence[str] = (), *, for_script: bool 
     return pin(*(storage.digest(folder, keep=names.__contains__) for names in (contents.modules, contents.others)))
 
 
+def modules_digest(location: str) -> str:
+    """Names the checkpoints of a task that was given no digest. Its other files may be outputs, which change."""
+    folder, entry, _ = trainer_files(location)
+
+    def is_module(name: str) -> bool:
+        parts = name.removesuffix(".py").split("/")
+        is_foreign = parts[-2:-1] == ["bin"] or name == "kernels/gradients.py"
+        return name == entry or (name.endswith(".py") and all(map(str.isidentifier, parts)) and not is_foreign)
+
+    return storage.digest(folder, keep=is_module)
+
+
 def fetch_trainer(files: TrainerFiles, into: Path, *, digest: str = "") -> Path:
     """The trainer's entry file on local disk, with its other files beside it."""
     modules = storage.fetch_files(

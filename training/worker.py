@@ -28,7 +28,7 @@ from opship.training.evaluation.rows import Interface, read_rows
 from opship.training.file_watch import watching_reads
 from opship.training.history import History, Logs
 from opship.training.holdout import choose_split
-from opship.training.inputs import TrainerFiles, data_digest, trainer_digest, trainer_files
+from opship.training.inputs import TrainerFiles, data_digest, modules_digest, trainer_files
 from opship.training.interface import refuse_breaking_change
 from opship.training.job import TrainingJob
 from opship.training.kept_columns import KeptColumns
@@ -199,7 +199,7 @@ def _open_checkpoints(
 ) -> Checkpoints | None:
     if not job.checkpoint_root:
         return None
-    contents = job.trainer_digest or trainer_digest(job.trainer, [job.data]), job.data_digest or data_digest(job.data)
+    contents = job.trainer_digest or modules_digest(job.trainer), job.data_digest or data_digest(job.data)
     name = f"{job.key(*contents, *library_digests)[:32]}.zip"
     return Checkpoints(model, storage.join(job.checkpoint_root, name), scratch)
 

@@ -86,6 +86,11 @@ def log_classification(artifact: ClassificationMetrics, scores: "training.Scores
         artifact.metadata["confidenceMetrics"][-1]["precision"] = point.precision
 
 
+def describe_first_confusion(results: Any) -> Any:
+    """For YAML that was compiled when a model had one label."""
+    return next((training.describe_confusion(scores) for scores in results.labels.values()), None)
+
+
 def flat_metrics(evaluation: "training.Evaluation") -> dict[str, float]:
     """The one table of numbers that a Metrics artifact holds."""
     live = {f"live_{name}": value for name, value in evaluation.live.metrics.items()} if evaluation.live else {}

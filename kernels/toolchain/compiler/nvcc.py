@@ -1,6 +1,7 @@
 """NVIDIA's compiler, and the flags that make its output fit the installed TensorFlow."""
 
 import functools
+import logging
 import os
 import re
 import shutil
@@ -16,6 +17,7 @@ from opship.kernels.toolchain.compiler.gcc import compiler_environment, find_com
 from opship.kernels.toolchain.compiler.ninja import jobs_at_once
 from opship.machine import free_memory, usable_cores
 
+log = logging.getLogger(__name__)
 _INSTALL = (
     "Install CUDA 12's toolkit, or conda-forge's cuda-nvcc-impl, cuda-cudart-dev and cuda-cudart-static. Put its nvcc "
     "on PATH, or name it in the variable CUDACXX. It needs no GPU. For remote runs: `opship images build --gpu`."
@@ -77,9 +79,16 @@ def _identify(path: str, chosen: str) -> Nvcc:
 
     major, wanted = _tensorflows_cuda()
     version, plan = output("--version"), output("--dryrun", "-ccbin", find_compiler().command[-1], "-c", "any.cu")
-    if not (release := re.search(r"release (\d+)\.\d+", version)) or release[1] != major:
+    if not (release := re.search(r"release (\d+)\.\d+", version)) or int(release[1]) < int(major):
         found = release[0] if release else repr(version.strip()[:100])
         raise OpshipError(f"TensorFlow is built for CUDA {major}, and {path} is {found}.", fix=_INSTALL)
+    if release[1] != major:
+        log.warning(
+            "TensorFlow is built for CUDA %s, and %s is %s. Its code needs a newer driver, and leaves out old GPUs.",
+            major,
+            path,
+            release[0],
+        )
     folders = [Path(one).resolve() for one in re.findall(r'"-[IL]([^"]+)"', plan)]
     folders += [Path("/usr/include"), *Path("/usr/lib").glob("*-linux-gnu")]
     headers, runtime = (_folder_with(name, folders, path) for name in ("cuda_runtime.h", "libcudart_static.a"))
