@@ -5,6 +5,6 @@ import sys
 
 SERVING = ("serving", "serving --http-layers --model dense")
 
-for name in ("ops", "builds", *SERVING, "train", "tables", "embeddings", "tf1_import", "pipeline"):
+for name in ("ops", "builds", *SERVING, "train", "tables", "embeddings", "workers", "batch", "tf1_import", "pipeline"):
     print(f"\n## {name}", flush=True)
     subprocess.run([sys.executable, "-m", *f"benchmarks.{name}".split()], check=True)

@@ -17,7 +17,7 @@ from opship.errors import UsageError, as_opship_error
 _PANELS = {
     "Pipelines": ("init", "run", "compile", "submit", "schedule", "clean"),
     "Kernels and bundles": ("build", "bundle", "import", "inspect", "verify", "rebuild"),
-    "Endpoints": ("serve", "predict", "status", "rollback", "undeploy"),
+    "Endpoints": ("serve", "predict", "batch-predict", "status", "rollback", "undeploy"),
     "Setting up": ("images", "doctor"),
 }
 _SHARED_FLAGS = ("--json", "--verbose")
@@ -43,7 +43,7 @@ def application(arguments: Sequence[str]) -> typer.Typer:
     app = typer.Typer(callback=_root, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
     panels = {name: panel for panel, names in _PANELS.items() for name in names}
     for name in [arguments[0]] if arguments and arguments[0] in panels else panels:
-        command = import_module(f"opship.cli.{'import_' if name == 'import' else name}").command
+        command = import_module(f"opship.cli.{'import_' if name == 'import' else name.replace('-', '_')}").command
         if isinstance(command, typer.Typer):
             app.add_typer(command, name=name, rich_help_panel=panels[name])
         else:

@@ -8,7 +8,9 @@ from opship.errors import UsageError
 
 DEFAULT_PIPELINE = "train-and-deploy"
 
-PipelineName = Annotated[str, typer.Argument(metavar="PIPELINE", help="train-and-deploy or import-and-deploy.")]
+PipelineName = Annotated[
+    str, typer.Argument(metavar="PIPELINE", help="train-and-deploy, import-and-deploy or batch-predict.")
+]
 Overrides = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="KEY=VALUE", help="Set a pipeline parameter, over opship.toml. Repeatable."),

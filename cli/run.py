@@ -11,6 +11,7 @@ from rich.text import Text
 
 from opship.cli import output
 from opship.cli.options import DEFAULT_PIPELINE, Overrides, PipelineName
+from opship.errors import UsageError
 
 if TYPE_CHECKING:
     from opship.pipelines import Project
@@ -29,6 +30,8 @@ def command(pipeline: PipelineName = DEFAULT_PIPELINE, overrides: Overrides = No
     from opship.pipelines import load_project
     from opship.pipelines.local import StepFailedError, run_pipeline
 
+    if pipeline == "batch-predict":
+        raise UsageError("On this machine that pipeline is a command.", fix="Run `opship batch-predict DATA -o OUT`.")
     project = load_project(overrides or ())
     arguments = project.arguments(pipeline, remote=False)
     try:

@@ -29,6 +29,7 @@ STEPS = (
     "validate_model",
     "evaluate_model",
     "deploy_model",
+    "batch_predict",
 )
 __all__ = sorted([*STEPS, "from_tf1"])
 

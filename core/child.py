@@ -34,6 +34,7 @@ class Child:
         self._own_group = own_group
         self._output = tempfile.TemporaryFile()  # noqa: SIM115 - closed by __exit__
         self._timed_out = False
+        self._calling = threading.Lock()
         reader, writer = os.pipe()
         self._messages = os.fdopen(reader)
         self._process = subprocess.Popen(
@@ -54,7 +55,8 @@ class Child:
         if self._own_group:
             self._stop_group()
         self._process.kill()
-        with self._process, self._messages, self._output:
+        # Another thread may be in `call`, which returns now that the process is gone.
+        with self._calling, self._process, self._messages, self._output:
             pass
 
     def call(self, function: str, arguments: Mapping[str, Any], *, doing: str, timeout: float | None = None) -> Any:
@@ -62,6 +64,10 @@ class Child:
 
         `doing` ends the sentence "The process crashed while ...". The child's log records are logged here.
         """
+        with self._calling:
+            return self._call(function, arguments, doing, timeout)
+
+    def _call(self, function: str, arguments: Mapping[str, Any], doing: str, timeout: float | None) -> Any:
         timer = threading.Timer(timeout or threading.TIMEOUT_MAX, self._give_up)
         timer.start()
         try:

@@ -102,6 +102,11 @@ def loaded_ops_for(op_name: str) -> Ops | None:
         return next((entry.ops for entry in _loaded.values() if op_name in entry.library.op_names), None)
 
 
+def loaded_libraries() -> list[tuple[Library, Ops]]:
+    with _lock:
+        return [(entry.library, entry.ops) for entry in _loaded.values()]
+
+
 def _refuse_incompatible(library: Library) -> None:
     if reason := find_incompatibility(library):
         raise OpshipError(f"Cannot load the op library at {library.path}: {reason}.", fix=_REBUILD)

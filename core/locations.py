@@ -9,6 +9,8 @@ from opship.errors import OpshipError, UsageError
 
 Location = str | os.PathLike[str]
 
+TABLE_SCHEME = "bq://"
+"""A BigQuery table, which only the readers of data take."""
 _SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+)://")
 _BUCKET = re.compile(r"[a-z0-9]([a-z0-9._-]{0,220}[a-z0-9])?")
 _WILDCARD = re.compile(r"[*?\[]")

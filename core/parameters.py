@@ -118,31 +118,31 @@ class DestinationParameters(Parameters):
         ...,
         "`local` or `vertex`. `opship run` passes `local`. `submit` and `schedule` pass `vertex`, because a remote "
         "task's disk vanishes with it.",
-        steps=["resolve_live", "deploy_model"],
+        steps=["resolve_live", "deploy_model", "batch_predict"],
         digest=None,
     )
     endpoint: str = parameter(
         "opship",
         "The endpoint's name, and on Vertex AI the model's too.",
-        steps=["resolve_live", "evaluate_model", "deploy_model"],
+        steps=["resolve_live", "evaluate_model", "deploy_model", "batch_predict"],
         digest=None,
     )
     release_root: Folder = parameter(
         ".opship/releases",
         "Where released bundles are kept: a local folder, or for `vertex` a gs:// one. opship's commands choose one.",
-        steps=["resolve_live", "deploy_model"],
+        steps=["resolve_live", "deploy_model", "batch_predict"],
         digest=None,
     )
     project: str = parameter(
         "",
         "The Google Cloud project. opship's commands pass the one under [vertex].",
-        steps=["resolve_live", "deploy_model"],
+        steps=["resolve_live", "deploy_model", "train", "batch_predict"],
         digest=None,
     )
     region: str = parameter(
         "",
         "The Vertex AI region, such as us-central1. opship's commands pass the one under [vertex].",
-        steps=["resolve_live", "deploy_model"],
+        steps=["resolve_live", "deploy_model", "train", "batch_predict"],
         digest=None,
     )
 
@@ -167,7 +167,7 @@ class DataParameters(Parameters):
     trainer: Location = parameter(
         SAMPLE,
         "The .py file that defines `build_model`, a folder with a model.py, or the folder in which `command` runs.",
-        steps=["train", "evaluate_model"],
+        steps=["train", "evaluate_model", "batch_predict"],
         digest="content",
     )
     data: Location = parameter(
@@ -185,7 +185,7 @@ class DataParameters(Parameters):
     encoding: Annotated[str, AfterValidator(_text_encoding)] = parameter(
         "",
         "The encoding of text files of data, such as `shift_jis`. By default UTF-8, UTF-16 or Windows-1252, as found.",
-        steps=["train", "evaluate_model"],
+        steps=["train", "evaluate_model", "batch_predict"],
         digest="value",
     )
     label: str = parameter(
@@ -264,6 +264,59 @@ class TrainingParameters(Parameters):
         steps=["export_model"],
         digest="value",
     )
+    train_workers: int = parameter(
+        1,
+        "How many machines train together. `opship run` starts as many processes.",
+        steps=["train"],
+        digest="value",
+        ge=1,
+        le=256,
+    )
+    checkpoint_seconds: int = parameter(
+        600, "The most training that a kill may lose within an epoch, in seconds.", steps=["train"], digest=None, ge=0
+    )
+
+
+class MachineParameters(Parameters):
+    train_machine_type: str = parameter(
+        "",
+        "Train in a CustomJob on Vertex AI, on this machine. A job that needs one gets `n1-standard-4`.",
+        steps=["train"],
+        digest=None,
+    )
+    train_accelerator: Accelerator = parameter(
+        "", "The GPU of each such machine, such as `NVIDIA_TESLA_T4`.", steps=["train"], digest=None
+    )
+    train_accelerator_count: int = parameter(1, "How many of them each has.", steps=["train"], digest=None, ge=1)
+    train_disk_gb: int = parameter(
+        0, "Each machine's disk. 0 for Vertex AI's 100 GB.", steps=["train"], digest=None, ge=0
+    )
+    train_spot: bool = parameter(
+        False, "Use Spot machines. A job that loses one goes on from its checkpoint.", steps=["train"], digest=None
+    )
+    train_account: str = parameter(
+        "",
+        "The service account that such a job runs as. `submit` gives it the steps' own.",
+        steps=["train"],
+        digest=None,
+    )
+
+
+class BatchParameters(Parameters):
+    batch_data: Location = parameter(
+        "", "The rows to predict: a file, a folder, a glob or a `bq://` table.", steps=["batch_predict"], digest=None
+    )
+    batch_output: Folder = parameter(
+        "", "The `.jsonl`, `.csv` or `.parquet` file to write.", steps=["batch_predict"], digest=None
+    )
+    batch_keys: list[str] = parameter([], "Columns to copy beside the answers.", steps=["batch_predict"], digest=None)
+    batch_bundle: Location = parameter(
+        "", "A bundle to run in the step itself, in place of the live version.", steps=["batch_predict"], digest=None
+    )
+    batch_machine_type: str = parameter(
+        "n1-standard-4", "The machine of a BatchPredictionJob.", steps=["batch_predict"], digest=None
+    )
+    batch_replicas: int = parameter(1, "How many of them it starts.", steps=["batch_predict"], digest=None, ge=1)
 
 
 class WarmStartParameters(Parameters):
@@ -405,13 +458,21 @@ class DeploymentParameters(Parameters):
     min_replicas: int = parameter(1, "The fewest replicas.", steps=["deploy_model"], digest=None, ge=1)
     max_replicas: int = parameter(1, "The most replicas.", steps=["deploy_model"], digest=None, ge=1)
     serving_account: str = parameter(
-        "", "The service account that replicas run as. Empty for Vertex AI's own.", steps=["deploy_model"], digest=None
+        "",
+        "The service account that replicas run as. Empty for Vertex AI's own.",
+        steps=["deploy_model", "batch_predict"],
+        digest=None,
     )
-    labels: Table = parameter({}, "Labels for the endpoint and for new versions.", steps=["deploy_model"], digest=None)
+    labels: Table = parameter(
+        {},
+        "Labels for the endpoint and for new versions.",
+        steps=["deploy_model", "train", "batch_predict"],
+        digest=None,
+    )
     encryption_key: str = parameter(
         "",
         "A Cloud KMS key for the model and the endpoint. It cannot be changed later.",
-        steps=["deploy_model"],
+        steps=["deploy_model", "train", "batch_predict"],
         digest=None,
     )
     dedicated_endpoint: bool = parameter(
@@ -435,9 +496,14 @@ class DeploymentParameters(Parameters):
         digest=None,
     )
     serving_accelerator: Accelerator = parameter(
-        "", "The GPU of each replica, such as `NVIDIA_L4`. Empty for none.", steps=["deploy_model"], digest=None
+        "",
+        "The GPU of each replica, such as `NVIDIA_L4`. Empty for none.",
+        steps=["deploy_model", "batch_predict"],
+        digest=None,
     )
-    serving_accelerator_count: int = parameter(1, "How many of them.", steps=["deploy_model"], digest=None, ge=1)
+    serving_accelerator_count: int = parameter(
+        1, "How many of them.", steps=["deploy_model", "batch_predict"], digest=None, ge=1
+    )
 
 
 class VerdictParameters(Parameters):

@@ -10,7 +10,13 @@ from opship.lazy import lazy_imports
 
 if TYPE_CHECKING:
     from opship.pipelines.compiler import compile_project as compile_project
-    from opship.pipelines.definitions import build_and_train, import_and_deploy, train_and_deploy, validate_and_release
+    from opship.pipelines.definitions import (
+        batch_prediction,
+        build_and_train,
+        import_and_deploy,
+        train_and_deploy,
+        validate_and_release,
+    )
     from opship.pipelines.doctor import examine_cloud as examine_cloud, examine_machine as examine_machine
     from opship.pipelines.new_project import write_project as write_project
     from opship.pipelines.parameters import Resources
@@ -18,4 +24,11 @@ if TYPE_CHECKING:
 else:
     __getattr__ = lazy_imports(__name__)
 
-__all__ = ["Resources", "build_and_train", "import_and_deploy", "train_and_deploy", "validate_and_release"]
+__all__ = [
+    "Resources",
+    "batch_prediction",
+    "build_and_train",
+    "import_and_deploy",
+    "train_and_deploy",
+    "validate_and_release",
+]

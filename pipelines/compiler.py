@@ -11,7 +11,7 @@ from kfp import compiler
 from opship.components import DEFAULT_IMAGE
 from opship.images import recorded_images
 from opship.pipelines import definitions
-from opship.pipelines.parameters import Resources
+from opship.pipelines.parameters import BATCH, Resources
 from opship.pipelines.project import Project, check_pipeline_name
 
 
@@ -19,6 +19,8 @@ def compile_pipeline(
     name: str, *, image: str = DEFAULT_IMAGE, resources: Resources | None = None, notify: Sequence[str] = ()
 ) -> str:
     check_pipeline_name(name)
+    if name == BATCH:
+        return to_yaml(definitions.batch_prediction(image=image, notify=notify))
     if name == "import-and-deploy":
         return to_yaml(definitions.import_and_deploy(image=image, notify=notify))
     return to_yaml(definitions.train_and_deploy(image=image, resources=resources, notify=notify))

@@ -1,6 +1,7 @@
 """The pipelines. Each factory returns one that runs alone or as a step of yours, with its cache settings inside."""
 
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -14,15 +15,16 @@ from opship.parameters import (
     DestinationParameters,
     ExportParameters,
     KernelParameters,
+    MachineParameters,
     TrainingParameters,
     VerdictParameters,
     inputs_of,
 )
 from opship.pipelines.interface import Arguments, declare
 from opship.pipelines.notification import notifying
-from opship.pipelines.parameters import PIPELINES, Resources
+from opship.pipelines.parameters import BATCH, PIPELINES, Resources, parameter_names
 
-_NEVER_CACHED = ("fingerprint", "resolve_live", "deploy_model")
+_NEVER_CACHED = ("fingerprint", "resolve_live", "deploy_model", "batch_predict")
 
 
 class ReleaseOutputs(NamedTuple):
@@ -66,6 +68,7 @@ class _Tasks:
         trained = self.add(
             "train",
             libraries=libraries,
+            image=self.image,
             trainer_digest=digests["trainer_digest"],
             data_digest=digests["data_digest"],
             **from_live,
@@ -205,7 +208,8 @@ def build_and_train(*, image: str = DEFAULT_IMAGE, resources: Resources | None =
     return declare(
         "build-and-train",
         steps,
-        (KernelParameters, DataParameters, TrainingParameters, ExportParameters),
+        (KernelParameters, DataParameters, TrainingParameters, MachineParameters, ExportParameters),
+        others=("project", "region", "labels", "encryption_key"),
         outputs=TrainingOutputs,
     )
 
@@ -241,6 +245,28 @@ def validate_and_release(*, image: str = DEFAULT_IMAGE) -> Any:
         outputs=ReleaseOutputs,
         artifacts=bundle,
     )
+
+
+def batch_prediction(*, image: str = DEFAULT_IMAGE, notify: Sequence[str] = ()) -> Any:
+    """Make the pipeline that writes the live model's answers for every row of a data set.
+
+    Args:
+        image: The tasks image, which `opship images` builds. A local run does not use it.
+        notify: Addresses that get an email when a run ends. With any, it runs on Vertex AI alone.
+
+    Raises:
+        OpshipError: It is called inside a pipeline function. Call it beforehand, and use its result there.
+
+    Example:
+        kfp.compiler.Compiler().compile(batch_prediction(image="registry.example/tasks:1"), "pipeline.yaml")
+    """
+
+    def steps(given: Arguments) -> None:
+        """Writes the live model's answers for every row of a data set."""
+        with notifying(notify) if notify else nullcontext():
+            _Tasks(given, image).add("batch_predict")
+
+    return declare(BATCH, steps, PIPELINES[BATCH], others=parameter_names(BATCH))
 
 
 def _whole(name: str, steps: Callable[[Arguments], list[ReleaseOutputs]], notify: Sequence[str]) -> Any:

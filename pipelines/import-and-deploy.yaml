@@ -1194,6 +1194,12 @@ components:
             labels and the model''s loss.'
           isOptional: true
           parameterType: STRING
+        train_workers:
+          defaultValue: 1.0
+          description: How many machines train together. `opship run` starts as many
+            processes.
+          isOptional: true
+          parameterType: NUMBER_INTEGER
         trainer:
           defaultValue: ''
           description: As for `train`. Empty for none.
@@ -1662,13 +1668,13 @@ deploymentSpec:
           \ = None,\n    bundle: Optional[Input[Model]] = None,\n    *,\n    encoding:\
           \ str = '',\n    label_columns: list[str] = [],\n    command: str = '',\n\
           \    ignore: list[str] = [],\n    weight: str = '',\n    split: str = '',\n\
-          \    op_packages: list[str] = [],\n    merge_requests: bool = True,\n) ->\
-          \ NamedTuple('Outputs', [('kernels_digest', str), ('trainer_digest', str),\
-          \ ('data_digest', str), ('eval_data_digest', str), ('graph_digest', str),\
-          \ ('bundle_digest', str), ('inputs_digest', str)]):\n    \"\"\"Digests the\
-          \ contents of a run's inputs, because KFP's cache never looks inside a file.\n\
-          \n    Switch caching off for this task: `.set_caching_options(False)`. Give\
-          \ it what you give the later steps. The\n    digests also cover opship's\
+          \    op_packages: list[str] = [],\n    train_workers: int = 1,\n    merge_requests:\
+          \ bool = True,\n) -> NamedTuple('Outputs', [('kernels_digest', str), ('trainer_digest',\
+          \ str), ('data_digest', str), ('eval_data_digest', str), ('graph_digest',\
+          \ str), ('bundle_digest', str), ('inputs_digest', str)]):\n    \"\"\"Digests\
+          \ the contents of a run's inputs, because KFP's cache never looks inside\
+          \ a file.\n\n    Switch caching off for this task: `.set_caching_options(False)`.\
+          \ Give it what you give the later steps. The\n    digests also cover opship's\
           \ own code, the compiler and every installed package.\n\n    Args:\n   \
           \     trainer: As for `train`. Empty for none.\n        data: As for `train`.\
           \ Empty for none.\n        extra: Any other text that shapes the model,\
@@ -1703,36 +1709,38 @@ deploymentSpec:
           \ groups, `rows` any, by their content. By default the live model's rule,\
           \ or else `rows`.\n        op_packages: Packages whose ops the model uses,\
           \ where export cannot find them by itself, as with an editable install.\n\
-          \        include_sources: Whether the bundle carries the C++ sources, which\
-          \ rebuilding it for a newer TensorFlow needs.\n        include_examples:\
-          \ Whether the bundle's recorded answers are for real rows. When false, they\
-          \ are for generated ones.\n        merge_requests: Whether servers may answer\
-          \ several requests in one call, where the graph shows that rows are independent.\n\
-          \        graph: A TensorFlow 1 frozen graph, checkpoint or SavedModel, perhaps\
-          \ in an archive.\n        examples: An .npz of inputs to prove the import\
-          \ with. Inputs are generated when it is empty.\n        inputs: The tensors\
-          \ that callers feed. Found from the graph when empty.\n        outputs:\
-          \ The tensors that callers get. Found from the graph when empty.\n     \
-          \   feeds: Tensors to fix, and their values. Text is read as JSON unless\
-          \ the tensor holds strings. It is the text of a JSON object.\n        freeze:\
-          \ Fold variables into constants.\n        tags: The tags of the graph to\
-          \ import, for a SavedModel that has several.\n\n    Returns:\n        kernels_digest:\
-          \ For `build_kernels`.\n        trainer_digest: For `train` and `evaluate_model`.\n\
-          \        data_digest: For `train` and `evaluate_model`.\n        eval_data_digest:\
-          \ For `evaluate_model`. Empty without `eval_data`.\n        graph_digest:\
-          \ For `import_graph`.\n        bundle_digest: The digest of `bundle`. Empty\
-          \ without one.\n        inputs_digest: Of all that the model is made from;\
-          \ for `resolve_live`, `export_model` and `import_graph`.\n    \"\"\"\n \
-          \   from opship.components.runtime import run_task\n\n    return run_task('fingerprint',\
-          \ trainer=trainer, data=data, extra=extra, pipeline_root=pipeline_root,\
-          \ sources=sources, dataset=dataset, source=source, model=model, bundle=bundle,\
-          \ kernels=kernels, kernel_options=kernel_options, eval_data=eval_data, encoding=encoding,\
+          \        train_workers: How many machines train together. `opship run` starts\
+          \ as many processes.\n        include_sources: Whether the bundle carries\
+          \ the C++ sources, which rebuilding it for a newer TensorFlow needs.\n \
+          \       include_examples: Whether the bundle's recorded answers are for\
+          \ real rows. When false, they are for generated ones.\n        merge_requests:\
+          \ Whether servers may answer several requests in one call, where the graph\
+          \ shows that rows are independent.\n        graph: A TensorFlow 1 frozen\
+          \ graph, checkpoint or SavedModel, perhaps in an archive.\n        examples:\
+          \ An .npz of inputs to prove the import with. Inputs are generated when\
+          \ it is empty.\n        inputs: The tensors that callers feed. Found from\
+          \ the graph when empty.\n        outputs: The tensors that callers get.\
+          \ Found from the graph when empty.\n        feeds: Tensors to fix, and their\
+          \ values. Text is read as JSON unless the tensor holds strings. It is the\
+          \ text of a JSON object.\n        freeze: Fold variables into constants.\n\
+          \        tags: The tags of the graph to import, for a SavedModel that has\
+          \ several.\n\n    Returns:\n        kernels_digest: For `build_kernels`.\n\
+          \        trainer_digest: For `train` and `evaluate_model`.\n        data_digest:\
+          \ For `train` and `evaluate_model`.\n        eval_data_digest: For `evaluate_model`.\
+          \ Empty without `eval_data`.\n        graph_digest: For `import_graph`.\n\
+          \        bundle_digest: The digest of `bundle`. Empty without one.\n   \
+          \     inputs_digest: Of all that the model is made from; for `resolve_live`,\
+          \ `export_model` and `import_graph`.\n    \"\"\"\n    from opship.components.runtime\
+          \ import run_task\n\n    return run_task('fingerprint', trainer=trainer,\
+          \ data=data, extra=extra, pipeline_root=pipeline_root, sources=sources,\
+          \ dataset=dataset, source=source, model=model, bundle=bundle, kernels=kernels,\
+          \ kernel_options=kernel_options, eval_data=eval_data, encoding=encoding,\
           \ label=label, label_columns=label_columns, command=command, ignore=ignore,\
           \ weight=weight, task=task, epochs=epochs, batch_size=batch_size, seed=seed,\
           \ params=params, holdout=holdout, split=split, op_packages=op_packages,\
-          \ include_sources=include_sources, include_examples=include_examples, merge_requests=merge_requests,\
-          \ graph=graph, examples=examples, inputs=inputs, outputs=outputs, feeds=feeds,\
-          \ freeze=freeze, tags=tags)\n\n"
+          \ train_workers=train_workers, include_sources=include_sources, include_examples=include_examples,\
+          \ merge_requests=merge_requests, graph=graph, examples=examples, inputs=inputs,\
+          \ outputs=outputs, feeds=feeds, freeze=freeze, tags=tags)\n\n"
         image: opship-tasks:0.2.0
     exec-import-graph:
       container:

@@ -1,7 +1,7 @@
 """Declare a KFP pipeline whose parameters come from `opship.parameters`."""
 
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from kfp import dsl
@@ -18,11 +18,13 @@ def declare(
     build: Callable[[Arguments], Any],
     groups: Sequence[type[Parameters]],
     *,
+    others: Iterable[str] = (),
     outputs: Any = None,
     artifacts: Mapping[str, tuple[Any, str]] | None = None,
 ) -> Any:
     """A pipeline that `build` fills and whose docstring describes it. `artifacts` are inputs: a type and a meaning."""
     declared = {key: PARAMETERS[key] for group in groups for key in group.model_fields}
+    declared |= {key: PARAMETERS[key] for key in others}
     kind, empty = inspect.Parameter.KEYWORD_ONLY, inspect.Parameter.empty
     parameters = [inspect.Parameter(key, kind, annotation=typed) for key, (typed, _) in (artifacts or {}).items()]
     parameters += [

@@ -6,6 +6,7 @@ from pydantic import ConfigDict, Field
 
 from opship.parameters import (
     BaselineParameters,
+    BatchParameters,
     DataParameters,
     DeploymentParameters,
     DestinationParameters,
@@ -14,17 +15,21 @@ from opship.parameters import (
     GraphParameters,
     ImportParameters,
     KernelParameters,
+    MachineParameters,
     Parameters,
     TrainingParameters,
     WarmStartParameters,
+    inputs_of,
 )
 
+BATCH = "batch-predict"
 PIPELINES: dict[str, tuple[type[Parameters], ...]] = {
     "train-and-deploy": (
         DestinationParameters,
         KernelParameters,
         DataParameters,
         TrainingParameters,
+        MachineParameters,
         WarmStartParameters,
         BaselineParameters,
         ExportParameters,
@@ -39,7 +44,14 @@ PIPELINES: dict[str, tuple[type[Parameters], ...]] = {
         ExportParameters,
         DeploymentParameters,
     ),
+    BATCH: (DestinationParameters, BatchParameters),
 }
+
+
+def parameter_names(pipeline: str) -> list[str]:
+    """Batch prediction also takes a few of the parameters with which its model was trained and is served."""
+    borrowed = inputs_of("batch_predict") if pipeline == BATCH else ()
+    return list(dict.fromkeys([*(name for group in PIPELINES[pipeline] for name in group.model_fields), *borrowed]))
 
 
 class Resources(Parameters):
@@ -72,6 +84,8 @@ class PipelineSettings(
     KernelParameters,
     DataParameters,
     TrainingParameters,
+    MachineParameters,
+    BatchParameters,
     WarmStartParameters,
     BaselineParameters,
     ExportParameters,

@@ -11,11 +11,18 @@ from pydantic import AfterValidator, ConfigDict
 from opship import storage
 from opship.errors import UsageError, did_you_mean
 from opship.images import recorded_images
-from opship.parameters import SAMPLE, DeploymentParameters, DestinationParameters, GateParameters, Parameters
+from opship.parameters import (
+    SAMPLE,
+    DeploymentParameters,
+    DestinationParameters,
+    GateParameters,
+    MachineParameters,
+    Parameters,
+)
 from opship.pipelines import settings_file
-from opship.pipelines.parameters import PIPELINES, PipelineSettings, Resources
+from opship.pipelines.parameters import BATCH, PIPELINES, PipelineSettings, Resources, parameter_names
 from opship.pipelines.settings_file import FILE, PATH_PARAMETERS, anchored
-from opship.release import DeploymentSettings, Target, check_endpoint_name, open_target
+from opship.release import DeploymentSettings, Target, check_endpoint_name, check_machines, open_target
 from opship.validation import check
 
 log = logging.getLogger(__name__)
@@ -56,6 +63,8 @@ class Project:
         """A value for every parameter of `pipeline`."""
         check_pipeline_name(pipeline)
         values = self.settings.arguments() | self.destination(remote=remote)
+        if pipeline == BATCH:
+            return _batch_arguments(values, remote=remote)
         if remote and values["target"] == "local":
             raise UsageError(
                 "A remote run cannot release to the local target: its disk vanishes with the task.",
@@ -67,8 +76,10 @@ class Project:
             values["serving_image"] = self._recorded_serving_image()
         if not values["checkpoint_root"]:
             values["checkpoint_root"] = self.in_bucket("checkpoints") if remote else str(self.state / "checkpoints")
+        if remote and self.vertex:
+            values["train_account"] = values["train_account"] or self.vertex.service_account
         _check_before_any_work(values, remote=remote)
-        return {name: values[name] for group in PIPELINES[pipeline] for name in group.model_fields}
+        return {name: values[name] for name in parameter_names(pipeline)}
 
     def portable_defaults(self) -> dict[str, Any]:
         """The settings that hold on any machine. A local path becomes empty, so that no sample stands in for it."""
@@ -76,6 +87,7 @@ class Project:
         if self.vertex and values.get("target") != "local":
             values |= self.destination(remote=True)
             values.setdefault("checkpoint_root", self.in_bucket("checkpoints"))
+            values.setdefault("train_account", self.vertex.service_account)
         if not values.get("serving_image"):
             values["serving_image"] = self._recorded_serving_image()
         local = [name for name in PATH_PARAMETERS if Path(values.get(name, "")).is_absolute()]
@@ -136,6 +148,22 @@ def check_pipeline_name(name: str) -> None:
         raise UsageError(f"There is no pipeline named {name!r}.", fix=did_you_mean(name, PIPELINES))
 
 
+def _batch_arguments(values: dict[str, Any], *, remote: bool) -> dict[str, Any]:
+    from opship.batch import check_output
+    from opship.training import may_define_load_data
+
+    if not values["batch_data"]:
+        raise UsageError(f"{BATCH} has no rows to predict.", fix="Give them with --set batch_data=LOCATION.")
+    check_output(values["batch_output"])
+    if remote and not (
+        storage.is_remote(values["batch_output"]) and (values["batch_bundle"] or values["target"] != "local")
+    ):
+        raise UsageError("A remote run needs a gs:// batch_output, and target=vertex or a batch_bundle.")
+    # Only a reader of the user's own is of use here, and anything else would be uploaded for nothing.
+    is_needed = storage.is_remote(values["trainer"]) or may_define_load_data(values["trainer"])
+    return {name: values[name] for name in parameter_names(BATCH)} | ({} if is_needed else {"trainer": ""})
+
+
 def _check_before_any_work(values: dict[str, Any], *, remote: bool) -> None:
     """Refuse now what the last steps would refuse after the training."""
     from opship.training import Gate, may_define_score
@@ -148,6 +176,10 @@ def _check_before_any_work(values: dict[str, Any], *, remote: bool) -> None:
     if values["label"] and values["label_columns"]:
         raise UsageError("Set `label` or `label_columns`, not both.")
     DeploymentSettings.of(DeploymentParameters(**DeploymentParameters.among(values)))
+    if values["train_workers"] > values["batch_size"] and not values["command"]:
+        raise UsageError("`batch_size` is shared out among the workers, so it should be at least `train_workers`.")
+    if remote:
+        check_machines(MachineParameters(**MachineParameters.among(values)))
     if values["target"] != "vertex":
         return
     if not (values["project"] and values["region"] and storage.is_remote(values["release_root"])):

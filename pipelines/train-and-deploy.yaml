@@ -8,6 +8,7 @@
 #    batch_size: int [Default: 32.0]
 #    canary_percent: int [Default: 10.0]
 #    checkpoint_root: str [Default: '']
+#    checkpoint_seconds: int [Default: 600.0]
 #    command: str [Default: '']
 #    data: str [Default: 'builtin:digits']
 #    dedicated_endpoint: bool [Default: False]
@@ -51,6 +52,13 @@
 #    threshold: str [Default: '']
 #    thresholds: str [Default: '{}']
 #    tolerance: float [Default: 0.0]
+#    train_accelerator: str [Default: '']
+#    train_accelerator_count: int [Default: 1.0]
+#    train_account: str [Default: '']
+#    train_disk_gb: int [Default: 0.0]
+#    train_machine_type: str [Default: '']
+#    train_spot: bool [Default: False]
+#    train_workers: int [Default: 1.0]
 #    trainer: str [Default: 'builtin:digits']
 #    warm_start: bool [Default: False]
 #    weight: str [Default: '']
@@ -317,6 +325,8 @@ components:
                 componentInputParameter: pipelinechannel--batch_size
               checkpoint_root:
                 componentInputParameter: pipelinechannel--checkpoint_root
+              checkpoint_seconds:
+                componentInputParameter: pipelinechannel--checkpoint_seconds
               command:
                 componentInputParameter: pipelinechannel--command
               data:
@@ -325,6 +335,8 @@ components:
                 componentInputParameter: pipelinechannel--fingerprint-data_digest
               encoding:
                 componentInputParameter: pipelinechannel--encoding
+              encryption_key:
+                componentInputParameter: pipelinechannel--encryption_key
               epochs:
                 componentInputParameter: pipelinechannel--epochs
               eval_data:
@@ -333,14 +345,23 @@ components:
                 componentInputParameter: pipelinechannel--holdout
               ignore:
                 componentInputParameter: pipelinechannel--ignore
+              image:
+                runtimeValue:
+                  constant: opship-tasks:0.2.0
               label:
                 componentInputParameter: pipelinechannel--label
               label_columns:
                 componentInputParameter: pipelinechannel--label_columns
+              labels:
+                componentInputParameter: pipelinechannel--labels
               max_drift:
                 componentInputParameter: pipelinechannel--max_drift
               params:
                 componentInputParameter: pipelinechannel--params
+              project:
+                componentInputParameter: pipelinechannel--project
+              region:
+                componentInputParameter: pipelinechannel--region
               schema:
                 componentInputParameter: pipelinechannel--resolve-live-schema
               seed:
@@ -349,6 +370,20 @@ components:
                 componentInputParameter: pipelinechannel--split
               task:
                 componentInputParameter: pipelinechannel--task
+              train_accelerator:
+                componentInputParameter: pipelinechannel--train_accelerator
+              train_accelerator_count:
+                componentInputParameter: pipelinechannel--train_accelerator_count
+              train_account:
+                componentInputParameter: pipelinechannel--train_account
+              train_disk_gb:
+                componentInputParameter: pipelinechannel--train_disk_gb
+              train_machine_type:
+                componentInputParameter: pipelinechannel--train_machine_type
+              train_spot:
+                componentInputParameter: pipelinechannel--train_spot
+              train_workers:
+                componentInputParameter: pipelinechannel--train_workers
               trainer:
                 componentInputParameter: pipelinechannel--trainer
               trainer_digest:
@@ -395,6 +430,8 @@ components:
           parameterType: NUMBER_INTEGER
         pipelinechannel--checkpoint_root:
           parameterType: STRING
+        pipelinechannel--checkpoint_seconds:
+          parameterType: NUMBER_INTEGER
         pipelinechannel--command:
           parameterType: STRING
         pipelinechannel--data:
@@ -505,6 +542,20 @@ components:
           parameterType: STRING
         pipelinechannel--tolerance:
           parameterType: NUMBER_DOUBLE
+        pipelinechannel--train_accelerator:
+          parameterType: STRING
+        pipelinechannel--train_accelerator_count:
+          parameterType: NUMBER_INTEGER
+        pipelinechannel--train_account:
+          parameterType: STRING
+        pipelinechannel--train_disk_gb:
+          parameterType: NUMBER_INTEGER
+        pipelinechannel--train_machine_type:
+          parameterType: STRING
+        pipelinechannel--train_spot:
+          parameterType: BOOLEAN
+        pipelinechannel--train_workers:
+          parameterType: NUMBER_INTEGER
         pipelinechannel--trainer:
           parameterType: STRING
         pipelinechannel--weight:
@@ -695,6 +746,8 @@ components:
                 componentInputParameter: pipelinechannel--canary_percent
               pipelinechannel--checkpoint_root:
                 componentInputParameter: pipelinechannel--checkpoint_root
+              pipelinechannel--checkpoint_seconds:
+                componentInputParameter: pipelinechannel--checkpoint_seconds
               pipelinechannel--command:
                 componentInputParameter: pipelinechannel--command
               pipelinechannel--data:
@@ -805,6 +858,20 @@ components:
                 componentInputParameter: pipelinechannel--thresholds
               pipelinechannel--tolerance:
                 componentInputParameter: pipelinechannel--tolerance
+              pipelinechannel--train_accelerator:
+                componentInputParameter: pipelinechannel--train_accelerator
+              pipelinechannel--train_accelerator_count:
+                componentInputParameter: pipelinechannel--train_accelerator_count
+              pipelinechannel--train_account:
+                componentInputParameter: pipelinechannel--train_account
+              pipelinechannel--train_disk_gb:
+                componentInputParameter: pipelinechannel--train_disk_gb
+              pipelinechannel--train_machine_type:
+                componentInputParameter: pipelinechannel--train_machine_type
+              pipelinechannel--train_spot:
+                componentInputParameter: pipelinechannel--train_spot
+              pipelinechannel--train_workers:
+                componentInputParameter: pipelinechannel--train_workers
               pipelinechannel--trainer:
                 componentInputParameter: pipelinechannel--trainer
               pipelinechannel--weight:
@@ -874,6 +941,8 @@ components:
           parameterType: NUMBER_INTEGER
         pipelinechannel--checkpoint_root:
           parameterType: STRING
+        pipelinechannel--checkpoint_seconds:
+          parameterType: NUMBER_INTEGER
         pipelinechannel--command:
           parameterType: STRING
         pipelinechannel--data:
@@ -984,6 +1053,20 @@ components:
           parameterType: STRING
         pipelinechannel--tolerance:
           parameterType: NUMBER_DOUBLE
+        pipelinechannel--train_accelerator:
+          parameterType: STRING
+        pipelinechannel--train_accelerator_count:
+          parameterType: NUMBER_INTEGER
+        pipelinechannel--train_account:
+          parameterType: STRING
+        pipelinechannel--train_disk_gb:
+          parameterType: NUMBER_INTEGER
+        pipelinechannel--train_machine_type:
+          parameterType: STRING
+        pipelinechannel--train_spot:
+          parameterType: BOOLEAN
+        pipelinechannel--train_workers:
+          parameterType: NUMBER_INTEGER
         pipelinechannel--trainer:
           parameterType: STRING
         pipelinechannel--weight:
@@ -1760,6 +1843,12 @@ components:
             labels and the model''s loss.'
           isOptional: true
           parameterType: STRING
+        train_workers:
+          defaultValue: 1.0
+          description: How many machines train together. `opship run` starts as many
+            processes.
+          isOptional: true
+          parameterType: NUMBER_INTEGER
         trainer:
           defaultValue: ''
           description: As for `train`. Empty for none.
@@ -1901,6 +1990,12 @@ components:
             its last checkpoint. opship's commands choose one.
           isOptional: true
           parameterType: STRING
+        checkpoint_seconds:
+          defaultValue: 600.0
+          description: The most training that a kill may lose within an epoch, in
+            seconds.
+          isOptional: true
+          parameterType: NUMBER_INTEGER
         command:
           defaultValue: ''
           description: Your own training script, such as `python train.py`, to run
@@ -1921,6 +2016,12 @@ components:
           defaultValue: ''
           description: The encoding of text files of data, such as `shift_jis`. By
             default UTF-8, UTF-16 or Windows-1252, as found.
+          isOptional: true
+          parameterType: STRING
+        encryption_key:
+          defaultValue: ''
+          description: A Cloud KMS key for the model and the endpoint. It cannot be
+            changed later.
           isOptional: true
           parameterType: STRING
         epochs:
@@ -1945,6 +2046,11 @@ components:
           description: Columns to leave out of the features.
           isOptional: true
           parameterType: LIST
+        image:
+          defaultValue: ''
+          description: The tasks image, for a CustomJob to train in.
+          isOptional: true
+          parameterType: STRING
         label:
           defaultValue: ''
           description: The column to predict. By default the live model's, or else
@@ -1957,6 +2063,12 @@ components:
             outputs are a dict by these names.
           isOptional: true
           parameterType: LIST
+        labels:
+          defaultValue: '{}'
+          description: Labels for the endpoint and for new versions. It is the text
+            of a JSON object.
+          isOptional: true
+          parameterType: STRING
         max_drift:
           defaultValue: ''
           description: Stop before training if a column has moved further than this,
@@ -1967,6 +2079,18 @@ components:
           defaultValue: '{}'
           description: Your own settings, which reach `build_model` and `fit` as a
             dict. It is the text of a JSON object.
+          isOptional: true
+          parameterType: STRING
+        project:
+          defaultValue: ''
+          description: The Google Cloud project. opship's commands pass the one under
+            [vertex].
+          isOptional: true
+          parameterType: STRING
+        region:
+          defaultValue: ''
+          description: The Vertex AI region, such as us-central1. opship's commands
+            pass the one under [vertex].
           isOptional: true
           parameterType: STRING
         schema:
@@ -1994,6 +2118,44 @@ components:
             labels and the model''s loss.'
           isOptional: true
           parameterType: STRING
+        train_accelerator:
+          defaultValue: ''
+          description: The GPU of each such machine, such as `NVIDIA_TESLA_T4`.
+          isOptional: true
+          parameterType: STRING
+        train_accelerator_count:
+          defaultValue: 1.0
+          description: How many of them each has.
+          isOptional: true
+          parameterType: NUMBER_INTEGER
+        train_account:
+          defaultValue: ''
+          description: The service account that such a job runs as. `submit` gives
+            it the steps' own.
+          isOptional: true
+          parameterType: STRING
+        train_disk_gb:
+          defaultValue: 0.0
+          description: Each machine's disk. 0 for Vertex AI's 100 GB.
+          isOptional: true
+          parameterType: NUMBER_INTEGER
+        train_machine_type:
+          defaultValue: ''
+          description: Train in a CustomJob on Vertex AI, on this machine. A job that
+            needs one gets `n1-standard-4`.
+          isOptional: true
+          parameterType: STRING
+        train_spot:
+          defaultValue: false
+          description: Use Spot machines. A job that loses one goes on from its checkpoint.
+          isOptional: true
+          parameterType: BOOLEAN
+        train_workers:
+          defaultValue: 1.0
+          description: How many machines train together. `opship run` starts as many
+            processes.
+          isOptional: true
+          parameterType: NUMBER_INTEGER
         trainer:
           defaultValue: builtin:digits
           description: The .py file that defines `build_model`, a folder with a model.py,
@@ -2423,13 +2585,13 @@ deploymentSpec:
           \ = None,\n    bundle: Optional[Input[Model]] = None,\n    *,\n    encoding:\
           \ str = '',\n    label_columns: list[str] = [],\n    command: str = '',\n\
           \    ignore: list[str] = [],\n    weight: str = '',\n    split: str = '',\n\
-          \    op_packages: list[str] = [],\n    merge_requests: bool = True,\n) ->\
-          \ NamedTuple('Outputs', [('kernels_digest', str), ('trainer_digest', str),\
-          \ ('data_digest', str), ('eval_data_digest', str), ('graph_digest', str),\
-          \ ('bundle_digest', str), ('inputs_digest', str)]):\n    \"\"\"Digests the\
-          \ contents of a run's inputs, because KFP's cache never looks inside a file.\n\
-          \n    Switch caching off for this task: `.set_caching_options(False)`. Give\
-          \ it what you give the later steps. The\n    digests also cover opship's\
+          \    op_packages: list[str] = [],\n    train_workers: int = 1,\n    merge_requests:\
+          \ bool = True,\n) -> NamedTuple('Outputs', [('kernels_digest', str), ('trainer_digest',\
+          \ str), ('data_digest', str), ('eval_data_digest', str), ('graph_digest',\
+          \ str), ('bundle_digest', str), ('inputs_digest', str)]):\n    \"\"\"Digests\
+          \ the contents of a run's inputs, because KFP's cache never looks inside\
+          \ a file.\n\n    Switch caching off for this task: `.set_caching_options(False)`.\
+          \ Give it what you give the later steps. The\n    digests also cover opship's\
           \ own code, the compiler and every installed package.\n\n    Args:\n   \
           \     trainer: As for `train`. Empty for none.\n        data: As for `train`.\
           \ Empty for none.\n        extra: Any other text that shapes the model,\
@@ -2464,36 +2626,38 @@ deploymentSpec:
           \ groups, `rows` any, by their content. By default the live model's rule,\
           \ or else `rows`.\n        op_packages: Packages whose ops the model uses,\
           \ where export cannot find them by itself, as with an editable install.\n\
-          \        include_sources: Whether the bundle carries the C++ sources, which\
-          \ rebuilding it for a newer TensorFlow needs.\n        include_examples:\
-          \ Whether the bundle's recorded answers are for real rows. When false, they\
-          \ are for generated ones.\n        merge_requests: Whether servers may answer\
-          \ several requests in one call, where the graph shows that rows are independent.\n\
-          \        graph: A TensorFlow 1 frozen graph, checkpoint or SavedModel, perhaps\
-          \ in an archive.\n        examples: An .npz of inputs to prove the import\
-          \ with. Inputs are generated when it is empty.\n        inputs: The tensors\
-          \ that callers feed. Found from the graph when empty.\n        outputs:\
-          \ The tensors that callers get. Found from the graph when empty.\n     \
-          \   feeds: Tensors to fix, and their values. Text is read as JSON unless\
-          \ the tensor holds strings. It is the text of a JSON object.\n        freeze:\
-          \ Fold variables into constants.\n        tags: The tags of the graph to\
-          \ import, for a SavedModel that has several.\n\n    Returns:\n        kernels_digest:\
-          \ For `build_kernels`.\n        trainer_digest: For `train` and `evaluate_model`.\n\
-          \        data_digest: For `train` and `evaluate_model`.\n        eval_data_digest:\
-          \ For `evaluate_model`. Empty without `eval_data`.\n        graph_digest:\
-          \ For `import_graph`.\n        bundle_digest: The digest of `bundle`. Empty\
-          \ without one.\n        inputs_digest: Of all that the model is made from;\
-          \ for `resolve_live`, `export_model` and `import_graph`.\n    \"\"\"\n \
-          \   from opship.components.runtime import run_task\n\n    return run_task('fingerprint',\
-          \ trainer=trainer, data=data, extra=extra, pipeline_root=pipeline_root,\
-          \ sources=sources, dataset=dataset, source=source, model=model, bundle=bundle,\
-          \ kernels=kernels, kernel_options=kernel_options, eval_data=eval_data, encoding=encoding,\
+          \        train_workers: How many machines train together. `opship run` starts\
+          \ as many processes.\n        include_sources: Whether the bundle carries\
+          \ the C++ sources, which rebuilding it for a newer TensorFlow needs.\n \
+          \       include_examples: Whether the bundle's recorded answers are for\
+          \ real rows. When false, they are for generated ones.\n        merge_requests:\
+          \ Whether servers may answer several requests in one call, where the graph\
+          \ shows that rows are independent.\n        graph: A TensorFlow 1 frozen\
+          \ graph, checkpoint or SavedModel, perhaps in an archive.\n        examples:\
+          \ An .npz of inputs to prove the import with. Inputs are generated when\
+          \ it is empty.\n        inputs: The tensors that callers feed. Found from\
+          \ the graph when empty.\n        outputs: The tensors that callers get.\
+          \ Found from the graph when empty.\n        feeds: Tensors to fix, and their\
+          \ values. Text is read as JSON unless the tensor holds strings. It is the\
+          \ text of a JSON object.\n        freeze: Fold variables into constants.\n\
+          \        tags: The tags of the graph to import, for a SavedModel that has\
+          \ several.\n\n    Returns:\n        kernels_digest: For `build_kernels`.\n\
+          \        trainer_digest: For `train` and `evaluate_model`.\n        data_digest:\
+          \ For `train` and `evaluate_model`.\n        eval_data_digest: For `evaluate_model`.\
+          \ Empty without `eval_data`.\n        graph_digest: For `import_graph`.\n\
+          \        bundle_digest: The digest of `bundle`. Empty without one.\n   \
+          \     inputs_digest: Of all that the model is made from; for `resolve_live`,\
+          \ `export_model` and `import_graph`.\n    \"\"\"\n    from opship.components.runtime\
+          \ import run_task\n\n    return run_task('fingerprint', trainer=trainer,\
+          \ data=data, extra=extra, pipeline_root=pipeline_root, sources=sources,\
+          \ dataset=dataset, source=source, model=model, bundle=bundle, kernels=kernels,\
+          \ kernel_options=kernel_options, eval_data=eval_data, encoding=encoding,\
           \ label=label, label_columns=label_columns, command=command, ignore=ignore,\
           \ weight=weight, task=task, epochs=epochs, batch_size=batch_size, seed=seed,\
           \ params=params, holdout=holdout, split=split, op_packages=op_packages,\
-          \ include_sources=include_sources, include_examples=include_examples, merge_requests=merge_requests,\
-          \ graph=graph, examples=examples, inputs=inputs, outputs=outputs, feeds=feeds,\
-          \ freeze=freeze, tags=tags)\n\n"
+          \ train_workers=train_workers, include_sources=include_sources, include_examples=include_examples,\
+          \ merge_requests=merge_requests, graph=graph, examples=examples, inputs=inputs,\
+          \ outputs=outputs, feeds=feeds, freeze=freeze, tags=tags)\n\n"
         image: opship-tasks:0.2.0
     exec-resolve-live:
       container:
@@ -2579,55 +2743,80 @@ deploymentSpec:
           \ int = 32,\n    seed: int = 0,\n    params: str = '{}',\n    holdout: float\
           \ = 0.2,\n    eval_data: str = '',\n    schema: str = '',\n    warm_start_bundle:\
           \ str = '',\n    warm_start_digest: str = '',\n    checkpoint_root: str\
-          \ = '',\n    dataset: Optional[Input[Dataset]] = None,\n    *,\n    encoding:\
+          \ = '',\n    dataset: Optional[Input[Dataset]] = None,\n    *,\n    image:\
+          \ str = '',\n    project: str = '',\n    region: str = '',\n    encoding:\
           \ str = '',\n    label_columns: list[str] = [],\n    command: str = '',\n\
           \    ignore: list[str] = [],\n    weight: str = '',\n    split: str = '',\n\
-          \    max_drift: str = '',\n) -> None:\n    \"\"\"Fit a Keras model that\
-          \ may use custom ops, and write it as a SavedModel.\n\n    Args:\n     \
-          \   libraries: The op libraries from `build_kernels`. Their wrappers reach\
-          \ `build_model` as `ops`.\n        trainer_digest: The trainer's digest\
-          \ from `fingerprint`.\n        data_digest: The data's digest from `fingerprint`.\
-          \ Pass an empty one with `dataset`.\n        model: The SavedModel, with\
-          \ its Keras weights, training history and example answers, for `export_model`.\n\
+          \    max_drift: str = '',\n    train_workers: int = 1,\n    checkpoint_seconds:\
+          \ int = 600,\n    train_machine_type: str = '',\n    train_accelerator:\
+          \ str = '',\n    train_accelerator_count: int = 1,\n    train_disk_gb: int\
+          \ = 0,\n    train_spot: bool = False,\n    train_account: str = '',\n  \
+          \  labels: str = '{}',\n    encryption_key: str = '',\n) -> None:\n    \"\
+          \"\"Fit a Keras model that may use custom ops, and write it as a SavedModel.\n\
+          \n    Args:\n        libraries: The op libraries from `build_kernels`. Their\
+          \ wrappers reach `build_model` as `ops`.\n        trainer_digest: The trainer's\
+          \ digest from `fingerprint`.\n        data_digest: The data's digest from\
+          \ `fingerprint`. Pass an empty one with `dataset`.\n        model: The SavedModel,\
+          \ with its Keras weights, training history and example answers, for `export_model`.\n\
           \        eval_data: The explicit evaluation set, if there is one. Then no\
           \ rows are held out. It is read only to check it.\n        schema: The live\
           \ model's features, classes and split rule from `resolve_live`, which the\
           \ new model keeps.\n        warm_start_bundle: A bundle whose weights and\
           \ resource state training begins from.\n        warm_start_digest: That\
           \ bundle's digest.\n        dataset: An earlier step's output, to read instead\
-          \ of `data`.\n        trainer: The .py file that defines `build_model`,\
-          \ a folder with a model.py, or the folder in which `command` runs.\n   \
-          \     data: A file, folder or glob of CSV, TSV, JSON Lines, .xlsx, Parquet,\
-          \ NPZ, TFRecord or images by class.\n        encoding: The encoding of text\
-          \ files of data, such as `shift_jis`. By default UTF-8, UTF-16 or Windows-1252,\
-          \ as found.\n        label: The column to predict. By default the live model's,\
-          \ or else the one named `label`.\n        label_columns: Several columns\
-          \ to predict, in place of `label`. The model's outputs are a dict by these\
-          \ names.\n        command: Your own training script, such as `python train.py`,\
-          \ to run in place of `build_model`. There is no shell.\n        ignore:\
-          \ Columns to leave out of the features.\n        weight: The column that\
-          \ holds each row's weight in the loss.\n        task: `classification`,\
-          \ `regression`, or `auto` to tell from the labels and the model's loss.\n\
-          \        epochs: Passes over the training rows.\n        batch_size: Rows\
-          \ in each training step.\n        seed: Seeds the weights and the order\
-          \ of the rows. It has no say in which rows are held out.\n        params:\
-          \ Your own settings, which reach `build_model` and `fit` as a dict. It is\
-          \ the text of a JSON object.\n        holdout: The share of rows kept back\
-          \ for evaluation. A live model's share carries over instead.\n        split:\
-          \ Which rows are held out: `time:COLUMN` the latest, `group:COLUMN` whole\
-          \ groups, `rows` any, by their content. By default the live model's rule,\
-          \ or else `rows`.\n        max_drift: Stop before training if a column has\
-          \ moved further than this, from 0 to 1, from the live model's data.\n  \
-          \      checkpoint_root: A folder that outlives the task, where a retried\
-          \ `train` finds its last checkpoint. opship's commands choose one.\n   \
-          \ \"\"\"\n    from opship.components.runtime import run_task\n\n    return\
-          \ run_task('train', libraries=libraries, trainer_digest=trainer_digest,\
-          \ data_digest=data_digest, model=model, schema=schema, warm_start_bundle=warm_start_bundle,\
-          \ warm_start_digest=warm_start_digest, dataset=dataset, trainer=trainer,\
+          \ of `data`.\n        image: The tasks image, for a CustomJob to train in.\n\
+          \        project: The Google Cloud project. opship's commands pass the one\
+          \ under [vertex].\n        region: The Vertex AI region, such as us-central1.\
+          \ opship's commands pass the one under [vertex].\n        trainer: The .py\
+          \ file that defines `build_model`, a folder with a model.py, or the folder\
+          \ in which `command` runs.\n        data: A file, folder or glob of CSV,\
+          \ TSV, JSON Lines, .xlsx, Parquet, NPZ, TFRecord or images by class.\n \
+          \       encoding: The encoding of text files of data, such as `shift_jis`.\
+          \ By default UTF-8, UTF-16 or Windows-1252, as found.\n        label: The\
+          \ column to predict. By default the live model's, or else the one named\
+          \ `label`.\n        label_columns: Several columns to predict, in place\
+          \ of `label`. The model's outputs are a dict by these names.\n        command:\
+          \ Your own training script, such as `python train.py`, to run in place of\
+          \ `build_model`. There is no shell.\n        ignore: Columns to leave out\
+          \ of the features.\n        weight: The column that holds each row's weight\
+          \ in the loss.\n        task: `classification`, `regression`, or `auto`\
+          \ to tell from the labels and the model's loss.\n        epochs: Passes\
+          \ over the training rows.\n        batch_size: Rows in each training step.\n\
+          \        seed: Seeds the weights and the order of the rows. It has no say\
+          \ in which rows are held out.\n        params: Your own settings, which\
+          \ reach `build_model` and `fit` as a dict. It is the text of a JSON object.\n\
+          \        holdout: The share of rows kept back for evaluation. A live model's\
+          \ share carries over instead.\n        split: Which rows are held out: `time:COLUMN`\
+          \ the latest, `group:COLUMN` whole groups, `rows` any, by their content.\
+          \ By default the live model's rule, or else `rows`.\n        max_drift:\
+          \ Stop before training if a column has moved further than this, from 0 to\
+          \ 1, from the live model's data.\n        checkpoint_root: A folder that\
+          \ outlives the task, where a retried `train` finds its last checkpoint.\
+          \ opship's commands choose one.\n        train_workers: How many machines\
+          \ train together. `opship run` starts as many processes.\n        checkpoint_seconds:\
+          \ The most training that a kill may lose within an epoch, in seconds.\n\
+          \        train_machine_type: Train in a CustomJob on Vertex AI, on this\
+          \ machine. A job that needs one gets `n1-standard-4`.\n        train_accelerator:\
+          \ The GPU of each such machine, such as `NVIDIA_TESLA_T4`.\n        train_accelerator_count:\
+          \ How many of them each has.\n        train_disk_gb: Each machine's disk.\
+          \ 0 for Vertex AI's 100 GB.\n        train_spot: Use Spot machines. A job\
+          \ that loses one goes on from its checkpoint.\n        train_account: The\
+          \ service account that such a job runs as. `submit` gives it the steps'\
+          \ own.\n        labels: Labels for the endpoint and for new versions. It\
+          \ is the text of a JSON object.\n        encryption_key: A Cloud KMS key\
+          \ for the model and the endpoint. It cannot be changed later.\n    \"\"\"\
+          \n    from opship.components.runtime import run_task\n\n    return run_task('train',\
+          \ libraries=libraries, trainer_digest=trainer_digest, data_digest=data_digest,\
+          \ model=model, schema=schema, warm_start_bundle=warm_start_bundle, warm_start_digest=warm_start_digest,\
+          \ dataset=dataset, image=image, project=project, region=region, trainer=trainer,\
           \ data=data, eval_data=eval_data, encoding=encoding, label=label, label_columns=label_columns,\
           \ command=command, ignore=ignore, weight=weight, task=task, epochs=epochs,\
           \ batch_size=batch_size, seed=seed, params=params, holdout=holdout, split=split,\
-          \ max_drift=max_drift, checkpoint_root=checkpoint_root)\n\n"
+          \ max_drift=max_drift, checkpoint_root=checkpoint_root, train_workers=train_workers,\
+          \ checkpoint_seconds=checkpoint_seconds, train_machine_type=train_machine_type,\
+          \ train_accelerator=train_accelerator, train_accelerator_count=train_accelerator_count,\
+          \ train_disk_gb=train_disk_gb, train_spot=train_spot, train_account=train_account,\
+          \ labels=labels, encryption_key=encryption_key)\n\n"
         image: opship-tasks:0.2.0
     exec-validate-model:
       container:
@@ -2709,6 +2898,8 @@ root:
               componentInputParameter: canary_percent
             pipelinechannel--checkpoint_root:
               componentInputParameter: checkpoint_root
+            pipelinechannel--checkpoint_seconds:
+              componentInputParameter: checkpoint_seconds
             pipelinechannel--command:
               componentInputParameter: command
             pipelinechannel--data:
@@ -2843,6 +3034,20 @@ root:
               componentInputParameter: thresholds
             pipelinechannel--tolerance:
               componentInputParameter: tolerance
+            pipelinechannel--train_accelerator:
+              componentInputParameter: train_accelerator
+            pipelinechannel--train_accelerator_count:
+              componentInputParameter: train_accelerator_count
+            pipelinechannel--train_account:
+              componentInputParameter: train_account
+            pipelinechannel--train_disk_gb:
+              componentInputParameter: train_disk_gb
+            pipelinechannel--train_machine_type:
+              componentInputParameter: train_machine_type
+            pipelinechannel--train_spot:
+              componentInputParameter: train_spot
+            pipelinechannel--train_workers:
+              componentInputParameter: train_workers
             pipelinechannel--trainer:
               componentInputParameter: trainer
             pipelinechannel--weight:
@@ -2898,6 +3103,8 @@ root:
               componentInputParameter: split
             task:
               componentInputParameter: task
+            train_workers:
+              componentInputParameter: train_workers
             trainer:
               componentInputParameter: trainer
             weight:
@@ -2971,6 +3178,11 @@ root:
           its last checkpoint. opship's commands choose one.
         isOptional: true
         parameterType: STRING
+      checkpoint_seconds:
+        defaultValue: 600.0
+        description: The most training that a kill may lose within an epoch, in seconds.
+        isOptional: true
+        parameterType: NUMBER_INTEGER
       command:
         defaultValue: ''
         description: Your own training script, such as `python train.py`, to run in
@@ -3215,6 +3427,44 @@ root:
           units.
         isOptional: true
         parameterType: NUMBER_DOUBLE
+      train_accelerator:
+        defaultValue: ''
+        description: The GPU of each such machine, such as `NVIDIA_TESLA_T4`.
+        isOptional: true
+        parameterType: STRING
+      train_accelerator_count:
+        defaultValue: 1.0
+        description: How many of them each has.
+        isOptional: true
+        parameterType: NUMBER_INTEGER
+      train_account:
+        defaultValue: ''
+        description: The service account that such a job runs as. `submit` gives it
+          the steps' own.
+        isOptional: true
+        parameterType: STRING
+      train_disk_gb:
+        defaultValue: 0.0
+        description: Each machine's disk. 0 for Vertex AI's 100 GB.
+        isOptional: true
+        parameterType: NUMBER_INTEGER
+      train_machine_type:
+        defaultValue: ''
+        description: Train in a CustomJob on Vertex AI, on this machine. A job that
+          needs one gets `n1-standard-4`.
+        isOptional: true
+        parameterType: STRING
+      train_spot:
+        defaultValue: false
+        description: Use Spot machines. A job that loses one goes on from its checkpoint.
+        isOptional: true
+        parameterType: BOOLEAN
+      train_workers:
+        defaultValue: 1.0
+        description: How many machines train together. `opship run` starts as many
+          processes.
+        isOptional: true
+        parameterType: NUMBER_INTEGER
       trainer:
         defaultValue: builtin:digits
         description: The .py file that defines `build_model`, a folder with a model.py,

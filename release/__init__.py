@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from opship.release.deployment import DeployReport as DeployReport, deploy as deploy
     from opship.release.destination import open_target as open_target
     from opship.release.live import LiveVersion as LiveVersion, resolve_live as resolve_live
+    from opship.release.machines import check_machines as check_machines, needs_custom_job as needs_custom_job
     from opship.release.request_bodies import parse_request as parse_request, recorded_request as recorded_request
     from opship.release.settings import (
         DeploymentSettings as DeploymentSettings,
@@ -21,5 +22,11 @@ if TYPE_CHECKING:
     )
     from opship.release.target import Target as Target
     from opship.release.versions import Overview as Overview, Version as Version
+    from opship.release.vertex.jobs import (
+        BatchOutcome as BatchOutcome,
+        JobSettings as JobSettings,
+        run_batch_job as run_batch_job,
+        run_training_job as run_training_job,
+    )
 else:
     __getattr__ = lazy_imports(__name__)

@@ -12,10 +12,17 @@ from typing import TYPE_CHECKING
 from opship.lazy import lazy_imports
 
 if TYPE_CHECKING:
-    from opship.serving.client import largest_message as largest_message, replay as replay, request_body as request_body
+    from opship.serving.client import (
+        largest_message as largest_message,
+        parse_reply as parse_reply,
+        replay as replay,
+        request_body as request_body,
+    )
+    from opship.serving.codecs.tensors import tensor_to_json as tensor_to_json
     from opship.serving.logs import event as event, log_as_json as log_as_json
     from opship.serving.process import running_server as running_server
     from opship.serving.server import serve as serve
     from opship.serving.settings import LOOPBACK as LOOPBACK, ServerSettings as ServerSettings
+    from opship.serving.workers.answer_checks import refusing_nan_scores as refusing_nan_scores
 else:
     __getattr__ = lazy_imports(__name__)

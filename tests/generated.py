@@ -75,7 +75,7 @@ def _component_reference(files):
 def _parameter_reference():
     shared = [group for group in PIPELINES["train-and-deploy"] if group in PIPELINES["import-and-deploy"]]
     own = {name: [group for group in groups if group not in shared] for name, groups in PIPELINES.items()}
-    sections = {"Both pipelines": shared, **own, "Fixed when compiling": [Resources]}
+    sections = {"Both pipelines that release": shared, **own, "Fixed when compiling": [Resources]}
     lines = [
         _NOTICE,
         "# Parameters",

@@ -25,7 +25,12 @@ if TYPE_CHECKING:
     )
     from opship.training.job import TrainingJob as TrainingJob
     from opship.training.launcher import train_in_child as train_in_child
-    from opship.training.trainer import may_define_score as may_define_score
+    from opship.training.replica import fetch_outcome as fetch_outcome, leave_job as leave_job
+    from opship.training.trainer import (
+        may_define_load_data as may_define_load_data,
+        may_define_score as may_define_score,
+    )
     from opship.training.trainer_contents import IGNORE_FILE as IGNORE_FILE
+    from opship.training.unlabelled import UnlabelledRows as UnlabelledRows, read_unlabelled as read_unlabelled
 else:
     __getattr__ = lazy_imports(__name__)

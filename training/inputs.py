@@ -10,6 +10,7 @@ from typing import NamedTuple
 from opship import storage
 from opship.digests import content_of, pin, value_digest
 from opship.errors import OpshipError, UsageError
+from opship.locations import TABLE_SCHEME
 from opship.parameters import SAMPLE
 from opship.training.trainer_contents import IGNORE_FILE, MOST_BYTES, MOST_FILES, Contents, choose_contents
 
@@ -90,6 +91,10 @@ def fetch_trainer(files: TrainerFiles, into: Path, *, digest: str = "") -> Path:
 
 
 def data_digest(location: str) -> str:
+    if location.startswith(TABLE_SCHEME):
+        from opship.training.data.bigquery import table_digest
+
+        return table_digest(location)
     return value_digest([SAMPLE, version("scikit-learn")]) if _is_sample(location) else storage.digest(location)
 
 

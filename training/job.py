@@ -50,10 +50,15 @@ class TrainingJob(DataParameters, TrainingParameters):
         """All that it reads and writes, but for the trainer."""
         return [self.data, self.eval_data, self.libraries, self.warm_start_bundle, self.checkpoint_root]
 
+    @property
+    def last_file(self) -> str:
+        """The one whose presence says that the trained model is whole."""
+        return "saved_model.pb" if self.command else Training.FILE
+
     def key(self, *contents: str) -> str:
         """The same for every attempt at this job, given the digests of what it reads, wherever those lie."""
         places = {"libraries", "trainer", "data", "eval_data", "warm_start_bundle", "checkpoint_root"}
-        fields = _without_later_defaults(self, places)
+        fields = _without_later_defaults(self, {*places, "checkpoint_seconds"})
         if self.live:
             fields["live"] = _without_later_defaults(self.live, {"profile"})
         return value_digest([fields, contents])

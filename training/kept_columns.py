@@ -37,6 +37,10 @@ class KeptColumns:
                 )
         return self._offered
 
+    def as_offered(self) -> dict[str, Any]:
+        """As JSON, with the vocabularies that were asked for."""
+        return {name: vars(one) | {"_words": self._vocabularies.get(name, [])} for name, one in self._offered.items()}
+
     def write(self, folder: Path, taken: Collection[str]) -> None:
         kept: dict[str, Any] = {
             name: {"mean": column.mean, "std": column.std, "shape": column.shape}

@@ -1,16 +1,74 @@
-"""Run a training job in a process that holds only that job's ops."""
+"""Run a training job in processes that hold only that job's ops."""
 
+import logging
+from collections.abc import Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextlib import ExitStack
 from pathlib import Path
+from typing import Any
 
-from opship.child import Child
+from opship.child import Child, call_in_child
+from opship.errors import OpshipError
+from opship.training.distributed.cluster import LOST_PEER, Worker, on_loopback
 from opship.training.job import KERAS_ON_TENSORFLOW, TrainingJob
 from opship.training.script import run_script
+
+log = logging.getLogger(__name__)
+_SECONDS_FOR_THE_CAUSE = 5
 
 
 def train_in_child(job: TrainingJob, scratch: Path) -> Path:
     """Return the folder of the trained SavedModel."""
-    if job.command:
+    if job.command and job.train_workers == 1:
         return run_script(job, scratch)
-    with Child(environment=KERAS_ON_TENSORFLOW) as child:
-        arguments = {"job": job.model_dump(), "scratch": scratch}
-        return Path(child.call("opship.training.worker:run_in_this_process", arguments, doing="training"))
+    return run_workers(job, on_loopback(job.train_workers), scratch)
+
+
+def run_workers(job: TrainingJob, workers: Sequence[Worker], scratch: Path) -> Path:
+    """Those of this machine. When one fails, or the chief is done, the others are stopped."""
+    if gpus := sum(worker.gpus for worker in workers):
+        _require_gpus(gpus)
+    function = f"{__name__}:run_script_here" if job.command else "opship.training.worker:run_in_this_process"
+    with ThreadPoolExecutor(len(workers)) as pool, ExitStack() as stack:
+        calls = []
+        for worker in workers:
+            child = Child(environment=KERAS_ON_TENSORFLOW | worker.environment, own_group=bool(job.command))
+            stack.enter_context(child)
+            folder = scratch if worker is workers[0] else scratch / f"worker-{worker.rank}"
+            arguments = {"job": job.model_dump(), "scratch": folder, "rank": worker.rank, "size": worker.size}
+            doing = f"training, as worker {worker.rank}" if worker.size > 1 else "training"
+            calls.append(pool.submit(child.call, function, arguments, doing=doing))
+        waiting = set(calls)
+        while waiting and not (workers[0].is_chief and calls[0] not in waiting):
+            done, waiting = wait(waiting, return_when=FIRST_COMPLETED)
+            _raise_the_cause(done, waiting)
+        return Path(calls[0].result())
+
+
+def _raise_the_cause(done: set[Future[Any]], waiting: set[Future[Any]]) -> None:
+    """A worker may report that it has lost another before that one has said why it went."""
+    errors = [error for call in done if (error := call.exception())]
+    if errors and all(LOST_PEER in str(error) for error in errors):
+        errors += [error for call in wait(waiting, _SECONDS_FOR_THE_CAUSE).done if (error := call.exception())]
+    if errors:
+        raise min(errors, key=lambda error: LOST_PEER in str(error))
+
+
+def run_script_here(job: dict[str, Any], scratch: str, rank: int, size: int) -> Path:
+    Path(scratch).mkdir(parents=True, exist_ok=True)
+    log.debug("Running the script as worker %d of %d.", rank, size)
+    return run_script(TrainingJob(**job), Path(scratch), is_chief=rank == 0)
+
+
+def count_gpus() -> int:
+    import tensorflow as tf
+
+    return len(tf.config.list_physical_devices("GPU"))
+
+
+def _require_gpus(count: int) -> None:
+    if (found := call_in_child(f"{__name__}:count_gpus", {}, doing="looking for GPUs")) < count:
+        raise OpshipError(
+            f"The job pays for {count} GPU{'s' * (count > 1)} on each machine, and TensorFlow sees {found}.",
+            fix="Give the images CUDA with `opship images build --gpu --push`.",
+        )

@@ -2,8 +2,9 @@
 
 import logging
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import keras
@@ -12,7 +13,7 @@ import tensorflow as tf
 
 from opship.errors import OpshipError
 from opship.progress import Advance
-from opship.training.batches import Feed
+from opship.training.batches import Batch, Feed
 from opship.training.checkpoints import Checkpoints
 from opship.training.history import Logs
 
@@ -30,6 +31,17 @@ class FitRun:
     finished: list[Logs]
     advance: Advance
     """Takes shares of an epoch."""
+    step: int = 0
+    """How many steps of the epoch under way are done."""
+
+    def finish_steps(self, count: int, logs: Mapping[str, Any]) -> None:
+        self.check_loss(logs)
+        count = min(count, self.feed.steps - self.step)
+        self.step += count
+        self.advance(count / self.feed.steps)
+        if self.checkpoints and self.checkpoints.is_due and self.step < self.feed.steps:
+            self.check_weights()
+            self.checkpoints.save(self.finished, self.step)
 
     def check_loss(self, logs: Mapping[str, Any]) -> None:
         if not math.isfinite(loss := float(logs.get("loss", 0))):
@@ -44,6 +56,7 @@ class FitRun:
     def finish_epoch(self, logs: Mapping[str, Any]) -> None:
         self.check_loss(logs)
         self.check_weights()
+        self.step = 0
         self.finished.append({name: float(value) for name, value in logs.items() if np.ndim(value) == 0})
         if self.checkpoints:
             self.checkpoints.save(self.finished)
@@ -51,7 +64,21 @@ class FitRun:
         log.debug("Epoch %d of %d: %s", len(self.finished), self.epochs, summary)
 
 
+def run_epoch(run: FitRun, take_steps: Callable[[Iterable[Batch]], Iterator[Mapping[str, Any]]]) -> None:
+    """What is left of the epoch, where Keras's `fit` cannot be used. `take_steps` yields the logs of each step."""
+    logs: Mapping[str, Any] = {}
+    run.model.reset_metrics()
+    for logs in take_steps(run.feed.batches(lambda: len(run.finished)).skip(run.step)):
+        run.finish_steps(1, logs)
+    validation = run.feed.validation()
+    held_out = {} if validation is None else run.model.evaluate(validation, verbose=0, return_dict=True)
+    run.finish_epoch({**logs, **{f"val_{name}": value for name, value in held_out.items()}})
+
+
 def fit_with_keras(run: FitRun) -> None:
+    if run.step:
+        step = tf.function(run.model.train_step, input_signature=[run.feed.specs()], autograph=False)
+        run_epoch(run, partial(map, run.model.train_step if run.model.run_eagerly else step))
     if run.model.steps_per_execution == 1 and not run.model.run_eagerly:
         # The same steps in the same order, but without a trip through Python for each.
         run.model.steps_per_execution = STEPS_PER_CALL
@@ -70,13 +97,9 @@ class _EpochCallback(keras.callbacks.Callback):
     def __init__(self, run: FitRun) -> None:
         super().__init__()
         self._run = run
-        self._steps_done = 0
 
     def on_train_batch_end(self, batch: int, logs: Mapping[str, Any]) -> None:
-        self._run.check_loss(logs)
-        steps_done = min(batch + 1, self._run.feed.steps)
-        self._run.advance((steps_done - self._steps_done) / self._run.feed.steps)
-        self._steps_done = steps_done % self._run.feed.steps
+        self._run.finish_steps(self._run.model.steps_per_execution, logs)
 
     def on_epoch_end(self, epoch: int, logs: Mapping[str, Any]) -> None:
         self._run.finish_epoch(logs)

@@ -32,6 +32,7 @@ class BuiltModel:
     tasks: Tasks
     losses: Mapping[str, Loss]
     feed: Feed
+    spec: Spec
 
 
 @dataclass(frozen=True)
@@ -86,7 +87,7 @@ class ModelBuilder:
             )
             ranks[prefix] = 0 if is_free else max(len(shape) - 1, 0)
         feed = Feed(training, held_out, inputs, encoders, ranks, self.job.batch_size, self.job.seed)
-        return BuiltModel(model, settled, losses, feed)
+        return BuiltModel(model, settled, losses, feed, spec)
 
     def _describe(self, tasks: Tasks) -> Spec:
         labels = {

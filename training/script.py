@@ -16,8 +16,9 @@ from opship.answers import read_example
 from opship.bundle import EXAMPLES_FILE, METRICS_FILE, is_saved_model
 from opship.digests import content_of
 from opship.errors import OpshipError, UsageError
-from opship.locations import split_glob
+from opship.locations import TABLE_SCHEME, split_glob
 from opship.parameters import SAMPLE
+from opship.training.data.source import fetch_source
 from opship.training.evaluation.reported import read_metrics
 from opship.training.inputs import data_digest, fetch_trainer, trainer_digest, trainer_files
 from opship.training.job import TrainingJob
@@ -30,7 +31,7 @@ _BUCKETS = Path("/gcs")
 """Where Vertex AI mounts Cloud Storage."""
 
 
-def run_script(job: TrainingJob, scratch: Path) -> Path:
+def run_script(job: TrainingJob, scratch: Path, *, is_chief: bool = True) -> Path:
     """Return the folder, inside `scratch`, of the SavedModel that it wrote."""
     if job.warm_start_bundle:
         raise UsageError("A `command` cannot be warm-started.", fix="Set warm_start=false.")
@@ -50,6 +51,8 @@ def run_script(job: TrainingJob, scratch: Path) -> Path:
     environment |= {name: f"{path.absolute()}/" for name, path in folders.items()}
     environment |= {name: value for name, value in given.items() if value}
     _run(job.command, folder, environment)
+    if not is_chief:
+        return output
     model = _collect(output)
     shutil.rmtree(checkpoints, ignore_errors=True)
     return model
@@ -69,6 +72,8 @@ def _local_path(location: str, into: Path, digest: str = "") -> str:
     """A glob stays one."""
     if location in ("", SAMPLE):
         return ""
+    if location.startswith(TABLE_SCHEME):
+        return str(fetch_source(location, into, digest=content_of(digest)).root)
     root, files = storage.fetch_files(location, into, digest=content_of(digest))
     if not storage.is_remote(location):
         return str(Path(location).absolute())

@@ -38,9 +38,7 @@ def open_trainer(files: TrainerFiles, into: Path, digest: str, locations: Sequen
     """`locations` are the others that the step has yet to open."""
     path = fetch_trainer(files, into, digest=digest)
     # In a project, `open("config.json")` finds the file beside the trainer. So it should in a downloaded copy.
-    is_relative = [
-        not (storage.is_remote(one) or Path(one).is_absolute()) for one in locations if one and one != SAMPLE
-    ]
+    is_relative = [not ("://" in one or Path(one).is_absolute()) for one in locations if one and one != SAMPLE]
     if storage.is_remote(files.folder) and not any(is_relative):
         os.chdir(path.parent)
     return import_trainer(path)
@@ -62,16 +60,20 @@ def import_trainer(path: Path) -> Trainer:
 
 
 def may_define_score(location: str) -> bool:
+    return _may_define(b"score", location)
+
+
+def may_define_load_data(location: str) -> bool:
+    return _may_define(b"load_data", location)
+
+
+def _may_define(name: bytes, location: str) -> bool:
     """Whether it is worth importing a trainer, and with it TensorFlow, to find out."""
     entry = location if location.endswith(".py") else storage.join(location, DEFAULT_ENTRY)
     if location == SAMPLE or not storage.exists(entry):
         return False
-    return (
-        re.search(
-            rb"^\s*(def score\b|score\s*=|from .* import .*(\bscore\b|[*(]))", storage.read_bytes(entry), re.MULTILINE
-        )
-        is not None
-    )
+    pattern = rb"^\s*(def NAME\b|NAME\s*=|from .* import .*(\bNAME\b|[*(]))".replace(b"NAME", name)
+    return re.search(pattern, storage.read_bytes(entry), re.MULTILINE) is not None
 
 
 def _score(module: ModuleType) -> Score | None:

@@ -6,6 +6,8 @@ import logging
 import math
 import shutil
 import time
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -23,12 +25,16 @@ from opship.parameters import TrainingParameters
 from opship.training.checkpoints import Checkpoints
 from opship.training.data.options import ReadOptions
 from opship.training.data.source import fetch_source
+from opship.training.distributed.chief import dismiss, fit_together
+from opship.training.distributed.follower import follow
+from opship.training.distributed.peers import Peers, explaining_lost_peers
+from opship.training.distributed.writes import intercept_writes
 from opship.training.drift import refuse_drift
 from opship.training.evaluation.rows import Interface, read_rows
 from opship.training.file_watch import watching_reads
 from opship.training.history import History, Logs
 from opship.training.holdout import choose_split
-from opship.training.inputs import TrainerFiles, data_digest, modules_digest, trainer_files
+from opship.training.inputs import data_digest, modules_digest, trainer_files
 from opship.training.interface import refuse_breaking_change
 from opship.training.job import TrainingJob
 from opship.training.kept_columns import KeptColumns
@@ -42,30 +48,45 @@ from opship.training.training_data import Matrix, Roles, TrainingData
 
 log = logging.getLogger(__name__)
 _EXAMPLE_ROWS = 64
-_NOT_SHOWN = {"checkpoint_root", "command", "max_drift"}
+_NOT_SHOWN = {"checkpoint_root", "command", "max_drift", "checkpoint_seconds", "op_packages"}
 
 
-def run_in_this_process(job: dict[str, Any], scratch: str) -> Path:
+def run_in_this_process(job: dict[str, Any], scratch: str, rank: int = 0, size: int = 1) -> Path:
     """What `train_in_child` calls. The trainer's prints become lines of the task's log."""
-    with contextlib.redirect_stdout(_LoggedLines()):
-        return train(TrainingJob(**job), Path(scratch))
+    with contextlib.redirect_stdout(_LoggedLines(logging.DEBUG if rank else logging.INFO)):
+        if size == 1:
+            return train(TrainingJob(**job), Path(scratch))
+        with explaining_lost_peers():
+            return train(TrainingJob(**job), Path(scratch), Peers(rank, size))
 
 
-def train(job: TrainingJob, scratch: Path) -> Path:
+def train(job: TrainingJob, scratch: Path, peers: Peers | None = None) -> Path:
     """Return the folder, inside `scratch`, of the trained SavedModel."""
     files = trainer_files(job.trainer, [job.data, job.eval_data])
     with watching_reads(files, [str(scratch), *job.locations]):
-        return _train(job, files, scratch)
+        ops, library_digests = _load_ops(job)
+        if peers:
+            intercept_writes(ops)
+        tf.config.experimental.enable_op_determinism()  # With it, Keras also keeps XLA off, which custom ops need.
+        keras.utils.set_random_seed(job.seed)
+        trainer = open_trainer(files, scratch / "trainer", job.trainer_digest, job.locations)
+        if peers and trainer.fit:
+            raise UsageError(
+                f"{trainer.path} has a `fit` of its own, whose steps cannot be shared among workers.",
+                fix="Remove it, run it as a `command` with a strategy of your own, or set train_workers=1.",
+            )
+        if peers and peers.rank:
+            follow(job, trainer, ops, peers, scratch)
+            return scratch
+        return _train(job, trainer, ops, library_digests, peers, scratch)
 
 
-def _train(job: TrainingJob, files: TrainerFiles, scratch: Path) -> Path:
-    ops, library_digests = _load_ops(job)
+def _train(
+    job: TrainingJob, trainer: Trainer, ops: Ops, library_digests: list[str], peers: Peers | None, scratch: Path
+) -> Path:
     start = _fetch_start(job, scratch)
     # A warm start inherits the live model's columns and seen rows with its weights, whatever the baseline.
     live = job.live or (start.manifest.training if start else None)
-    tf.config.experimental.enable_op_determinism()  # With it, Keras also keeps XLA off, which custom ops need.
-    keras.utils.set_random_seed(job.seed)
-    trainer = open_trainer(files, scratch / "trainer", job.trainer_digest, job.locations)
     data = _read_data(job, trainer, live, scratch)
     _check_drift(job, data)
 
@@ -80,7 +101,13 @@ def _train(job: TrainingJob, files: TrainerFiles, scratch: Path) -> Path:
     if start and live:
         warm_start(built.model, start, has_new_classes=_class_count(training) > _class_count(live))
     checkpoints = _open_checkpoints(job, built.model, library_digests, scratch)
-    epochs = _fit(job, trainer, built, checkpoints)
+    if peers:
+        fit: Callable[[FitRun], None] = partial(
+            fit_together, built=built, columns=columns.as_offered(), peers=peers, scratch=scratch
+        )
+    else:
+        fit = partial(fit_with, trainer.fit, params=job.params) if trainer.fit else fit_with_keras
+    epochs = _fit(job, fit, built, checkpoints)
 
     folder, labels = scratch / "model", next(iter(data.labels.values()))
     are_images = labels.are_classes and FEATURES in examples and examples[FEATURES].ndim == 4
@@ -99,6 +126,8 @@ def _train(job: TrainingJob, files: TrainerFiles, scratch: Path) -> Path:
     training.write(folder)
     if checkpoints:
         checkpoints.discard()
+    if peers:
+        dismiss(peers)
     return folder
 
 
@@ -201,21 +230,19 @@ def _open_checkpoints(
         return None
     contents = job.trainer_digest or modules_digest(job.trainer), job.data_digest or data_digest(job.data)
     name = f"{job.key(*contents, *library_digests)[:32]}.zip"
-    return Checkpoints(model, storage.join(job.checkpoint_root, name), scratch)
+    return Checkpoints(model, storage.join(job.checkpoint_root, name), scratch, job.checkpoint_seconds)
 
 
-def _fit(job: TrainingJob, trainer: Trainer, built: BuiltModel, checkpoints: Checkpoints | None) -> list[Logs]:
-    finished = checkpoints.restore() if checkpoints else []
+def _fit(
+    job: TrainingJob, fit: Callable[[FitRun], None], built: BuiltModel, checkpoints: Checkpoints | None
+) -> list[Logs]:
+    finished, step = checkpoints.restore() if checkpoints else ([], 0)
     goal = " and ".join(map(_goal, built.tasks.values()))
     title = f"Training {goal} on {len(built.feed.training):,} rows, {len(built.feed.held_out):,} held out"
     started, earlier = time.perf_counter(), len(finished)
     with progress.task(title, job.epochs) as advance:
-        advance(earlier)
-        run = FitRun(built.model, built.feed, job.epochs, checkpoints, finished, advance)
-        if trainer.fit:
-            fit_with(trainer.fit, run, job.params)
-        else:
-            fit_with_keras(run)
+        advance(earlier + step / built.feed.steps)
+        fit(FitRun(built.model, built.feed, job.epochs, checkpoints, finished, advance, step))
     rate = (len(finished) - earlier) * len(built.feed.training) / (time.perf_counter() - started)
     log.info("Finished epoch %d, at %s examples a second.", len(finished), f"{rate:,.0f}")
     return finished
@@ -228,10 +255,14 @@ def _goal(task: Task) -> str:
 
 
 class _LoggedLines(io.StringIO):
+    def __init__(self, level: int) -> None:
+        super().__init__()
+        self._level = level
+
     def write(self, text: str) -> int:
         *lines, rest = (self.getvalue() + text).split("\n")
         for line in filter(str.strip, lines):
-            log.info("%s", line.rpartition("\r")[2])
+            log.log(self._level, "%s", line.rpartition("\r")[2])
         self.seek(0)
         self.truncate()
         super().write(rest.rpartition("\r")[2])

@@ -8,7 +8,7 @@ from opship.digests import file_digest, value_digest
 from opship.kernels.toolchain import compiler_identity
 
 _CODE_SUFFIXES = (".py", ".cc", ".h", ".html", ".jinja")
-_NO_SAY_IN_A_MODEL = {"cli", "images", "pipelines", "release", "serving"}
+_NO_SAY_IN_A_MODEL = {"batch", "cli", "images", "pipelines", "release", "serving"}
 """A new folder counts until it is named here, since a needless retraining is the smaller harm."""
 
 

@@ -3,9 +3,10 @@ from typing import Any
 
 from kfp.dsl import Artifact, Dataset, Input, Model, Output
 
-from opship import storage, training
-from opship.bundle import Training
+from opship import release, storage, training
 from opship.components.runtime import location
+from opship.parameters import MachineParameters
+from opship.validation import parse_object
 
 
 def train(
@@ -19,6 +20,7 @@ def train(
     warm_start_bundle: str = "",
     warm_start_digest: str = "",
     dataset: Input[Dataset] | None = None,
+    image: str = "",
     *,
     data: str,
     eval_data: str,
@@ -37,7 +39,10 @@ def train(
         warm_start_bundle: A bundle whose weights and resource state training begins from.
         warm_start_digest: That bundle's digest.
         dataset: An earlier step's output, to read instead of `data`.
+        image: The tasks image, for a CustomJob to train in.
     """
+    machines = MachineParameters.checked(**{name: parameters.pop(name) for name in MachineParameters.model_fields})
+    project, region, labels, key = map(parameters.pop, ("project", "region", "labels", "encryption_key"))
     job = training.TrainingJob.checked(
         libraries=location(libraries),
         trainer_digest=trainer_digest,
@@ -50,6 +55,13 @@ def train(
         warm_start_digest=warm_start_digest,
         **parameters,
     )
-    storage.publish(
-        training.train_in_child(job, scratch), location(model), last="saved_model.pb" if job.command else Training.FILE
-    )
+    if storage.is_remote(location(model)) and release.needs_custom_job(machines, job.train_workers):
+        settings = release.JobSettings(project, region, parse_object("labels", labels), key)
+        gpus = machines.train_accelerator_count if machines.train_accelerator else 0
+        # The run's folder, since a retry of the task has another of its own.
+        folder, command = training.leave_job(job, gpus, location(model).rsplit("/", 2)[0])
+        failure = release.run_training_job(settings, machines, job.train_workers, image, command)
+        trained = training.fetch_outcome(folder, failure, scratch)
+    else:
+        trained = training.train_in_child(job, scratch)
+    storage.publish(trained, location(model), last=job.last_file)

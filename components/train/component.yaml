@@ -4,24 +4,37 @@
 # Inputs:
 #    batch_size: int [Default: 32.0]
 #    checkpoint_root: str [Default: '']
+#    checkpoint_seconds: int [Default: 600.0]
 #    command: str [Default: '']
 #    data: str [Default: 'builtin:digits']
 #    data_digest: str
 #    dataset: system.Dataset
 #    encoding: str [Default: '']
+#    encryption_key: str [Default: '']
 #    epochs: int [Default: 20.0]
 #    eval_data: str [Default: '']
 #    holdout: float [Default: 0.2]
 #    ignore: list [Default: []]
+#    image: str [Default: '']
 #    label: str [Default: '']
 #    label_columns: list [Default: []]
+#    labels: str [Default: '{}']
 #    libraries: system.Artifact
 #    max_drift: str [Default: '']
 #    params: str [Default: '{}']
+#    project: str [Default: '']
+#    region: str [Default: '']
 #    schema: str [Default: '']
 #    seed: int [Default: 0.0]
 #    split: str [Default: '']
 #    task: str [Default: 'auto']
+#    train_accelerator: str [Default: '']
+#    train_accelerator_count: int [Default: 1.0]
+#    train_account: str [Default: '']
+#    train_disk_gb: int [Default: 0.0]
+#    train_machine_type: str [Default: '']
+#    train_spot: bool [Default: False]
+#    train_workers: int [Default: 1.0]
 #    trainer: str [Default: 'builtin:digits']
 #    trainer_digest: str
 #    warm_start_bundle: str [Default: '']
@@ -58,6 +71,12 @@ components:
             its last checkpoint. opship's commands choose one.
           isOptional: true
           parameterType: STRING
+        checkpoint_seconds:
+          defaultValue: 600.0
+          description: The most training that a kill may lose within an epoch, in
+            seconds.
+          isOptional: true
+          parameterType: NUMBER_INTEGER
         command:
           defaultValue: ''
           description: Your own training script, such as `python train.py`, to run
@@ -78,6 +97,12 @@ components:
           defaultValue: ''
           description: The encoding of text files of data, such as `shift_jis`. By
             default UTF-8, UTF-16 or Windows-1252, as found.
+          isOptional: true
+          parameterType: STRING
+        encryption_key:
+          defaultValue: ''
+          description: A Cloud KMS key for the model and the endpoint. It cannot be
+            changed later.
           isOptional: true
           parameterType: STRING
         epochs:
@@ -102,6 +127,11 @@ components:
           description: Columns to leave out of the features.
           isOptional: true
           parameterType: LIST
+        image:
+          defaultValue: ''
+          description: The tasks image, for a CustomJob to train in.
+          isOptional: true
+          parameterType: STRING
         label:
           defaultValue: ''
           description: The column to predict. By default the live model's, or else
@@ -114,6 +144,12 @@ components:
             outputs are a dict by these names.
           isOptional: true
           parameterType: LIST
+        labels:
+          defaultValue: '{}'
+          description: Labels for the endpoint and for new versions. It is the text
+            of a JSON object.
+          isOptional: true
+          parameterType: STRING
         max_drift:
           defaultValue: ''
           description: Stop before training if a column has moved further than this,
@@ -124,6 +160,18 @@ components:
           defaultValue: '{}'
           description: Your own settings, which reach `build_model` and `fit` as a
             dict. It is the text of a JSON object.
+          isOptional: true
+          parameterType: STRING
+        project:
+          defaultValue: ''
+          description: The Google Cloud project. opship's commands pass the one under
+            [vertex].
+          isOptional: true
+          parameterType: STRING
+        region:
+          defaultValue: ''
+          description: The Vertex AI region, such as us-central1. opship's commands
+            pass the one under [vertex].
           isOptional: true
           parameterType: STRING
         schema:
@@ -151,6 +199,44 @@ components:
             labels and the model''s loss.'
           isOptional: true
           parameterType: STRING
+        train_accelerator:
+          defaultValue: ''
+          description: The GPU of each such machine, such as `NVIDIA_TESLA_T4`.
+          isOptional: true
+          parameterType: STRING
+        train_accelerator_count:
+          defaultValue: 1.0
+          description: How many of them each has.
+          isOptional: true
+          parameterType: NUMBER_INTEGER
+        train_account:
+          defaultValue: ''
+          description: The service account that such a job runs as. `submit` gives
+            it the steps' own.
+          isOptional: true
+          parameterType: STRING
+        train_disk_gb:
+          defaultValue: 0.0
+          description: Each machine's disk. 0 for Vertex AI's 100 GB.
+          isOptional: true
+          parameterType: NUMBER_INTEGER
+        train_machine_type:
+          defaultValue: ''
+          description: Train in a CustomJob on Vertex AI, on this machine. A job that
+            needs one gets `n1-standard-4`.
+          isOptional: true
+          parameterType: STRING
+        train_spot:
+          defaultValue: false
+          description: Use Spot machines. A job that loses one goes on from its checkpoint.
+          isOptional: true
+          parameterType: BOOLEAN
+        train_workers:
+          defaultValue: 1.0
+          description: How many machines train together. `opship run` starts as many
+            processes.
+          isOptional: true
+          parameterType: NUMBER_INTEGER
         trainer:
           defaultValue: builtin:digits
           description: The .py file that defines `build_model`, a folder with a model.py,
@@ -211,55 +297,80 @@ deploymentSpec:
           \ int = 32,\n    seed: int = 0,\n    params: str = '{}',\n    holdout: float\
           \ = 0.2,\n    eval_data: str = '',\n    schema: str = '',\n    warm_start_bundle:\
           \ str = '',\n    warm_start_digest: str = '',\n    checkpoint_root: str\
-          \ = '',\n    dataset: Optional[Input[Dataset]] = None,\n    *,\n    encoding:\
+          \ = '',\n    dataset: Optional[Input[Dataset]] = None,\n    *,\n    image:\
+          \ str = '',\n    project: str = '',\n    region: str = '',\n    encoding:\
           \ str = '',\n    label_columns: list[str] = [],\n    command: str = '',\n\
           \    ignore: list[str] = [],\n    weight: str = '',\n    split: str = '',\n\
-          \    max_drift: str = '',\n) -> None:\n    \"\"\"Fit a Keras model that\
-          \ may use custom ops, and write it as a SavedModel.\n\n    Args:\n     \
-          \   libraries: The op libraries from `build_kernels`. Their wrappers reach\
-          \ `build_model` as `ops`.\n        trainer_digest: The trainer's digest\
-          \ from `fingerprint`.\n        data_digest: The data's digest from `fingerprint`.\
-          \ Pass an empty one with `dataset`.\n        model: The SavedModel, with\
-          \ its Keras weights, training history and example answers, for `export_model`.\n\
+          \    max_drift: str = '',\n    train_workers: int = 1,\n    checkpoint_seconds:\
+          \ int = 600,\n    train_machine_type: str = '',\n    train_accelerator:\
+          \ str = '',\n    train_accelerator_count: int = 1,\n    train_disk_gb: int\
+          \ = 0,\n    train_spot: bool = False,\n    train_account: str = '',\n  \
+          \  labels: str = '{}',\n    encryption_key: str = '',\n) -> None:\n    \"\
+          \"\"Fit a Keras model that may use custom ops, and write it as a SavedModel.\n\
+          \n    Args:\n        libraries: The op libraries from `build_kernels`. Their\
+          \ wrappers reach `build_model` as `ops`.\n        trainer_digest: The trainer's\
+          \ digest from `fingerprint`.\n        data_digest: The data's digest from\
+          \ `fingerprint`. Pass an empty one with `dataset`.\n        model: The SavedModel,\
+          \ with its Keras weights, training history and example answers, for `export_model`.\n\
           \        eval_data: The explicit evaluation set, if there is one. Then no\
           \ rows are held out. It is read only to check it.\n        schema: The live\
           \ model's features, classes and split rule from `resolve_live`, which the\
           \ new model keeps.\n        warm_start_bundle: A bundle whose weights and\
           \ resource state training begins from.\n        warm_start_digest: That\
           \ bundle's digest.\n        dataset: An earlier step's output, to read instead\
-          \ of `data`.\n        trainer: The .py file that defines `build_model`,\
-          \ a folder with a model.py, or the folder in which `command` runs.\n   \
-          \     data: A file, folder or glob of CSV, TSV, JSON Lines, .xlsx, Parquet,\
-          \ NPZ, TFRecord or images by class.\n        encoding: The encoding of text\
-          \ files of data, such as `shift_jis`. By default UTF-8, UTF-16 or Windows-1252,\
-          \ as found.\n        label: The column to predict. By default the live model's,\
-          \ or else the one named `label`.\n        label_columns: Several columns\
-          \ to predict, in place of `label`. The model's outputs are a dict by these\
-          \ names.\n        command: Your own training script, such as `python train.py`,\
-          \ to run in place of `build_model`. There is no shell.\n        ignore:\
-          \ Columns to leave out of the features.\n        weight: The column that\
-          \ holds each row's weight in the loss.\n        task: `classification`,\
-          \ `regression`, or `auto` to tell from the labels and the model's loss.\n\
-          \        epochs: Passes over the training rows.\n        batch_size: Rows\
-          \ in each training step.\n        seed: Seeds the weights and the order\
-          \ of the rows. It has no say in which rows are held out.\n        params:\
-          \ Your own settings, which reach `build_model` and `fit` as a dict. It is\
-          \ the text of a JSON object.\n        holdout: The share of rows kept back\
-          \ for evaluation. A live model's share carries over instead.\n        split:\
-          \ Which rows are held out: `time:COLUMN` the latest, `group:COLUMN` whole\
-          \ groups, `rows` any, by their content. By default the live model's rule,\
-          \ or else `rows`.\n        max_drift: Stop before training if a column has\
-          \ moved further than this, from 0 to 1, from the live model's data.\n  \
-          \      checkpoint_root: A folder that outlives the task, where a retried\
-          \ `train` finds its last checkpoint. opship's commands choose one.\n   \
-          \ \"\"\"\n    from opship.components.runtime import run_task\n\n    return\
-          \ run_task('train', libraries=libraries, trainer_digest=trainer_digest,\
-          \ data_digest=data_digest, model=model, schema=schema, warm_start_bundle=warm_start_bundle,\
-          \ warm_start_digest=warm_start_digest, dataset=dataset, trainer=trainer,\
+          \ of `data`.\n        image: The tasks image, for a CustomJob to train in.\n\
+          \        project: The Google Cloud project. opship's commands pass the one\
+          \ under [vertex].\n        region: The Vertex AI region, such as us-central1.\
+          \ opship's commands pass the one under [vertex].\n        trainer: The .py\
+          \ file that defines `build_model`, a folder with a model.py, or the folder\
+          \ in which `command` runs.\n        data: A file, folder or glob of CSV,\
+          \ TSV, JSON Lines, .xlsx, Parquet, NPZ, TFRecord or images by class.\n \
+          \       encoding: The encoding of text files of data, such as `shift_jis`.\
+          \ By default UTF-8, UTF-16 or Windows-1252, as found.\n        label: The\
+          \ column to predict. By default the live model's, or else the one named\
+          \ `label`.\n        label_columns: Several columns to predict, in place\
+          \ of `label`. The model's outputs are a dict by these names.\n        command:\
+          \ Your own training script, such as `python train.py`, to run in place of\
+          \ `build_model`. There is no shell.\n        ignore: Columns to leave out\
+          \ of the features.\n        weight: The column that holds each row's weight\
+          \ in the loss.\n        task: `classification`, `regression`, or `auto`\
+          \ to tell from the labels and the model's loss.\n        epochs: Passes\
+          \ over the training rows.\n        batch_size: Rows in each training step.\n\
+          \        seed: Seeds the weights and the order of the rows. It has no say\
+          \ in which rows are held out.\n        params: Your own settings, which\
+          \ reach `build_model` and `fit` as a dict. It is the text of a JSON object.\n\
+          \        holdout: The share of rows kept back for evaluation. A live model's\
+          \ share carries over instead.\n        split: Which rows are held out: `time:COLUMN`\
+          \ the latest, `group:COLUMN` whole groups, `rows` any, by their content.\
+          \ By default the live model's rule, or else `rows`.\n        max_drift:\
+          \ Stop before training if a column has moved further than this, from 0 to\
+          \ 1, from the live model's data.\n        checkpoint_root: A folder that\
+          \ outlives the task, where a retried `train` finds its last checkpoint.\
+          \ opship's commands choose one.\n        train_workers: How many machines\
+          \ train together. `opship run` starts as many processes.\n        checkpoint_seconds:\
+          \ The most training that a kill may lose within an epoch, in seconds.\n\
+          \        train_machine_type: Train in a CustomJob on Vertex AI, on this\
+          \ machine. A job that needs one gets `n1-standard-4`.\n        train_accelerator:\
+          \ The GPU of each such machine, such as `NVIDIA_TESLA_T4`.\n        train_accelerator_count:\
+          \ How many of them each has.\n        train_disk_gb: Each machine's disk.\
+          \ 0 for Vertex AI's 100 GB.\n        train_spot: Use Spot machines. A job\
+          \ that loses one goes on from its checkpoint.\n        train_account: The\
+          \ service account that such a job runs as. `submit` gives it the steps'\
+          \ own.\n        labels: Labels for the endpoint and for new versions. It\
+          \ is the text of a JSON object.\n        encryption_key: A Cloud KMS key\
+          \ for the model and the endpoint. It cannot be changed later.\n    \"\"\"\
+          \n    from opship.components.runtime import run_task\n\n    return run_task('train',\
+          \ libraries=libraries, trainer_digest=trainer_digest, data_digest=data_digest,\
+          \ model=model, schema=schema, warm_start_bundle=warm_start_bundle, warm_start_digest=warm_start_digest,\
+          \ dataset=dataset, image=image, project=project, region=region, trainer=trainer,\
           \ data=data, eval_data=eval_data, encoding=encoding, label=label, label_columns=label_columns,\
           \ command=command, ignore=ignore, weight=weight, task=task, epochs=epochs,\
           \ batch_size=batch_size, seed=seed, params=params, holdout=holdout, split=split,\
-          \ max_drift=max_drift, checkpoint_root=checkpoint_root)\n\n"
+          \ max_drift=max_drift, checkpoint_root=checkpoint_root, train_workers=train_workers,\
+          \ checkpoint_seconds=checkpoint_seconds, train_machine_type=train_machine_type,\
+          \ train_accelerator=train_accelerator, train_accelerator_count=train_accelerator_count,\
+          \ train_disk_gb=train_disk_gb, train_spot=train_spot, train_account=train_account,\
+          \ labels=labels, encryption_key=encryption_key)\n\n"
         image: opship-tasks:0.2.0
 pipelineInfo:
   name: train
@@ -288,6 +399,8 @@ root:
               componentInputParameter: batch_size
             checkpoint_root:
               componentInputParameter: checkpoint_root
+            checkpoint_seconds:
+              componentInputParameter: checkpoint_seconds
             command:
               componentInputParameter: command
             data:
@@ -296,6 +409,8 @@ root:
               componentInputParameter: data_digest
             encoding:
               componentInputParameter: encoding
+            encryption_key:
+              componentInputParameter: encryption_key
             epochs:
               componentInputParameter: epochs
             eval_data:
@@ -304,14 +419,22 @@ root:
               componentInputParameter: holdout
             ignore:
               componentInputParameter: ignore
+            image:
+              componentInputParameter: image
             label:
               componentInputParameter: label
             label_columns:
               componentInputParameter: label_columns
+            labels:
+              componentInputParameter: labels
             max_drift:
               componentInputParameter: max_drift
             params:
               componentInputParameter: params
+            project:
+              componentInputParameter: project
+            region:
+              componentInputParameter: region
             schema:
               componentInputParameter: schema
             seed:
@@ -320,6 +443,20 @@ root:
               componentInputParameter: split
             task:
               componentInputParameter: task
+            train_accelerator:
+              componentInputParameter: train_accelerator
+            train_accelerator_count:
+              componentInputParameter: train_accelerator_count
+            train_account:
+              componentInputParameter: train_account
+            train_disk_gb:
+              componentInputParameter: train_disk_gb
+            train_machine_type:
+              componentInputParameter: train_machine_type
+            train_spot:
+              componentInputParameter: train_spot
+            train_workers:
+              componentInputParameter: train_workers
             trainer:
               componentInputParameter: trainer
             trainer_digest:
@@ -358,6 +495,11 @@ root:
           its last checkpoint. opship's commands choose one.
         isOptional: true
         parameterType: STRING
+      checkpoint_seconds:
+        defaultValue: 600.0
+        description: The most training that a kill may lose within an epoch, in seconds.
+        isOptional: true
+        parameterType: NUMBER_INTEGER
       command:
         defaultValue: ''
         description: Your own training script, such as `python train.py`, to run in
@@ -378,6 +520,12 @@ root:
         defaultValue: ''
         description: The encoding of text files of data, such as `shift_jis`. By default
           UTF-8, UTF-16 or Windows-1252, as found.
+        isOptional: true
+        parameterType: STRING
+      encryption_key:
+        defaultValue: ''
+        description: A Cloud KMS key for the model and the endpoint. It cannot be
+          changed later.
         isOptional: true
         parameterType: STRING
       epochs:
@@ -402,6 +550,11 @@ root:
         description: Columns to leave out of the features.
         isOptional: true
         parameterType: LIST
+      image:
+        defaultValue: ''
+        description: The tasks image, for a CustomJob to train in.
+        isOptional: true
+        parameterType: STRING
       label:
         defaultValue: ''
         description: The column to predict. By default the live model's, or else the
@@ -414,6 +567,12 @@ root:
           outputs are a dict by these names.
         isOptional: true
         parameterType: LIST
+      labels:
+        defaultValue: '{}'
+        description: Labels for the endpoint and for new versions. It is the text
+          of a JSON object.
+        isOptional: true
+        parameterType: STRING
       max_drift:
         defaultValue: ''
         description: Stop before training if a column has moved further than this,
@@ -424,6 +583,18 @@ root:
         defaultValue: '{}'
         description: Your own settings, which reach `build_model` and `fit` as a dict.
           It is the text of a JSON object.
+        isOptional: true
+        parameterType: STRING
+      project:
+        defaultValue: ''
+        description: The Google Cloud project. opship's commands pass the one under
+          [vertex].
+        isOptional: true
+        parameterType: STRING
+      region:
+        defaultValue: ''
+        description: The Vertex AI region, such as us-central1. opship's commands
+          pass the one under [vertex].
         isOptional: true
         parameterType: STRING
       schema:
@@ -451,6 +622,44 @@ root:
           and the model''s loss.'
         isOptional: true
         parameterType: STRING
+      train_accelerator:
+        defaultValue: ''
+        description: The GPU of each such machine, such as `NVIDIA_TESLA_T4`.
+        isOptional: true
+        parameterType: STRING
+      train_accelerator_count:
+        defaultValue: 1.0
+        description: How many of them each has.
+        isOptional: true
+        parameterType: NUMBER_INTEGER
+      train_account:
+        defaultValue: ''
+        description: The service account that such a job runs as. `submit` gives it
+          the steps' own.
+        isOptional: true
+        parameterType: STRING
+      train_disk_gb:
+        defaultValue: 0.0
+        description: Each machine's disk. 0 for Vertex AI's 100 GB.
+        isOptional: true
+        parameterType: NUMBER_INTEGER
+      train_machine_type:
+        defaultValue: ''
+        description: Train in a CustomJob on Vertex AI, on this machine. A job that
+          needs one gets `n1-standard-4`.
+        isOptional: true
+        parameterType: STRING
+      train_spot:
+        defaultValue: false
+        description: Use Spot machines. A job that loses one goes on from its checkpoint.
+        isOptional: true
+        parameterType: BOOLEAN
+      train_workers:
+        defaultValue: 1.0
+        description: How many machines train together. `opship run` starts as many
+          processes.
+        isOptional: true
+        parameterType: NUMBER_INTEGER
       trainer:
         defaultValue: builtin:digits
         description: The .py file that defines `build_model`, a folder with a model.py,

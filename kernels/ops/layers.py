@@ -11,6 +11,7 @@ from opship.kernels.ops.buffer import Buffer
 from opship.kernels.ops.counter import Counter
 from opship.kernels.ops.embedding.layer import DynamicEmbedding
 from opship.kernels.ops.quantization import fake_quantize, quantize
+from opship.kernels.whole_batch import over_the_whole_batch
 
 __all__ = ["Centering", "DynamicEmbedding", "FakeQuantize", "Lookup", "Quantize"]
 
@@ -114,8 +115,8 @@ class Centering(_Elementwise):
         inputs = tf.cast(inputs, tf.float32)
         shape = tf.shape(inputs, tf.int64)
         if training and self.trainable:
-            total = self.total.accumulate(tf.reshape(tf.reduce_sum(inputs, axis=0), [1, -1]))
-            examples = self.examples.increment(shape[0])
+            sums, rows = over_the_whole_batch(tf.reshape(tf.reduce_sum(inputs, axis=0), [1, -1]), shape[0])
+            total, examples = self.total.accumulate(sums), self.examples.increment(rows)
         else:
             total, examples = self.total.value(), self.examples.value()
         # Before any training the total is empty, and padding makes it zero.

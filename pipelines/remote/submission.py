@@ -13,12 +13,14 @@ from opship import storage
 from opship.components import DEFAULT_IMAGE
 from opship.errors import OpshipError, UsageError, did_you_mean
 from opship.images import find_misplacement, find_staleness, is_pinned, recorded_images
+from opship.parameters import MachineParameters
 from opship.pipelines.compiler import compile_pipeline
-from opship.pipelines.parameters import Resources
+from opship.pipelines.parameters import BATCH, Resources
 from opship.pipelines.project import Project
 from opship.pipelines.remote.backend import PipelineJob
 from opship.pipelines.remote.cloud import vertex_settings
 from opship.pipelines.remote.uploads import LOCATION_PARAMETERS, Upload, files_of, is_local, plan_uploads
+from opship.release import needs_custom_job
 
 log = logging.getLogger(__name__)
 _MOST_CPUS, _MOST_GIGABYTES = 96, 624
@@ -40,7 +42,7 @@ class Submission:
         """The first gs:// input that is known not to exist."""
         for name in LOCATION_PARAMETERS:
             try:
-                if storage.is_remote(self.given.get(name, "")):
+                if self.given.get(name, "").startswith("gs://"):
                     files = files_of(name, self.given)
                     storage.digest(files.location, keep=files.keep)
             except storage.MissingError as missing:
@@ -54,7 +56,7 @@ class Submission:
         """For a schedule, whose data need not exist yet."""
         if missing := self.find_missing_input():
             log.warning("%s Runs will fail until it is there.", missing.message)
-        for name in ("data", "graph"):
+        for name in ("data", "graph", "batch_data"):
             if is_local(self.given.get(name, "")):
                 log.warning(
                     "%s is the local path %s. Its uploaded copy will never change, so runs after the first will find "
@@ -78,12 +80,20 @@ def prepare(
     """Its uploads can be sent until the block ends. A `dry_run` may come before the images are built."""
     vertex_settings(project)
     given = project.arguments(pipeline, remote=True)
-    _check_release_settings(given)
+    if pipeline != BATCH:
+        _check_release_settings(given)
+    if not on_vertex and needs_custom_job(
+        MachineParameters(**MachineParameters.among(given)), given.get("train_workers", 1)
+    ):
+        raise UsageError(
+            "Kubeflow Pipelines has no task on several machines, and no Vertex AI machines to choose from.",
+            fix="Unset train_workers and the other train_ settings but train_cpus and train_memory, or use Vertex AI.",
+        )
     if on_vertex and pipeline == "train-and-deploy":
         _check_resources(project.resources)
     image = image or _recorded_tasks_image(project)
     _check_gpus(project, given, image)
-    for kind, name in (("tasks", image), ("serving", given["serving_image"])):
+    for kind, name in [("tasks", image), *([] if pipeline == BATCH else [("serving", given["serving_image"])])]:
         if not name and not dry_run:
             raise UsageError(f"This project has no pushed {kind} image.", fix=_BUILD)
         if not name:
@@ -113,7 +123,7 @@ def _check_gpus(project: Project, arguments: Mapping[str, Any], tasks_image: str
 
     images = recorded_images(project.root)
     without_cuda = (images.tasks, images.serving) if images and not images.gpu else ()
-    for name, image in (("serving_accelerator", arguments["serving_image"]), ("train_accelerator", tasks_image)):
+    for name, image in (("serving_accelerator", arguments.get("serving_image")), ("train_accelerator", tasks_image)):
         if (gpu := arguments.get(name)) and gpu not in AcceleratorType.__members__:
             raise UsageError(f"Vertex AI has no GPU named {gpu}.", fix=did_you_mean(gpu, AcceleratorType.__members__))
         if gpu and image in without_cuda:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from opship import storage
 from opship.errors import OpshipError
 from opship.kernels import pack_kernels, parse_options
-from opship.locations import is_hidden
+from opship.locations import TABLE_SCHEME, is_hidden
 from opship.parameters import PARAMETERS
 from opship.tf1 import graph_files
 from opship.training import IGNORE_FILE, trainer_files
@@ -47,14 +47,16 @@ class Upload:
 
 
 def is_local(location: str) -> bool:
-    return bool(location) and not location.startswith("builtin:") and not storage.is_remote(location)
+    return bool(location) and not location.startswith(("builtin:", TABLE_SCHEME)) and not storage.is_remote(location)
 
 
 def files_of(parameter: str, arguments: Mapping[str, Any]) -> Files:
     location = arguments[parameter]
     if parameter == "trainer":
         trainer = trainer_files(
-            location, [arguments["data"], arguments["eval_data"]], for_script=bool(arguments.get("command"))
+            location,
+            [arguments.get(name, "") for name in ("data", "eval_data", "batch_data")],
+            for_script=bool(arguments.get("command")),
         )
         return Files(
             trainer.folder,
@@ -72,7 +74,7 @@ def plan_uploads(arguments: Mapping[str, Any], inputs_root: str, scratch: Path) 
         for name in LOCATION_PARAMETERS
         if name != "kernels" and is_local(arguments.get(name, ""))
     ]
-    kernels, options = arguments["kernels"], arguments["kernel_options"]
+    kernels, options = arguments.get("kernels", ""), arguments.get("kernel_options", "")
     if kernels and any(map(is_local, [kernels, *parse_options(options).include_dirs])):
         # The packed form holds the options, and the headers and libraries that they name, wherever those are.
         packed, digest = pack_kernels(kernels, options, scratch), storage.digest(scratch)

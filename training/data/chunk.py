@@ -1,7 +1,7 @@
 """What every reader yields: a run of rows small enough to hold in memory, and where each came from."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -27,6 +27,8 @@ class Chunk:
     """The format itself says that the labels are classes, as folders of images do."""
     table: Any = None
     """When columns are read by name, Arrow's RecordBatch of them all, in place of `x` and `y`."""
+    errors: Mapping[int, str] = field(default_factory=dict)
+    """For prediction: why the rows at these indices could not be read."""
 
     @classmethod
     def by_name(
@@ -44,8 +46,8 @@ class Chunk:
         return f"{self.place(index)}, column {self.label!r}" if self.label else self.place(index)
 
 
-def decimal_mark_of(field: Any) -> str:
-    mark: bytes = (field.metadata or {}).get(_DECIMAL_MARK, b"")
+def decimal_mark_of(column: Any) -> str:
+    mark: bytes = (column.metadata or {}).get(_DECIMAL_MARK, b"")
     return mark.decode()
 
 

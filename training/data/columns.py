@@ -54,7 +54,7 @@ def choose_columns(
         else:
             options.warn(f"The column {name!r} is pandas' index, and is left out. To use it, save it as a column.")
             del by_key[key]
-    if not by_key:
+    if not by_key and not options.for_prediction:
         raise OpshipError(f"{origin} has only the label column {label!r}: expected features beside it.")
     return list(by_key.values()), label
 

@@ -77,7 +77,8 @@ class Partitions:
         present = {*map(name_key, table.schema.names), *self._ignored}
         added = {name: pa.repeat(text, len(table)) for name, text in partition.items() if name_key(name) not in present}
         marks = {field.name: decimal_mark_of(field) for field in table.schema} | dict.fromkeys(added, ".")
-        return Chunk.by_name(dict(zip(table.schema.names, table.columns, strict=True)) | added, chunk.place, marks)
+        columns = dict(zip(table.schema.names, table.columns, strict=True)) | added
+        return replace(Chunk.by_name(columns, chunk.place, marks), errors=chunk.errors)
 
     def _is_feature(self, name: str, chunk: Chunk) -> bool:
         if name_key(name) in self._ignored:

@@ -36,4 +36,6 @@ class ReadOptions:
     """Give each column in its own type, the label's among them, instead of a matrix."""
     ignore: Sequence[str] = ()
     may_lack_ignored: bool = False
+    for_prediction: bool = False
+    """No label is needed, and a row that cannot be read is kept, with its error. `label` helps to find the header."""
     warn: Warn = log_warning

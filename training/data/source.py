@@ -17,6 +17,7 @@ import google_crc32c
 from opship import storage
 from opship.archives import unpack
 from opship.errors import OpshipError
+from opship.locations import TABLE_SCHEME
 from opship.parameters import SAMPLE
 from opship.training.data.chunk import Chunk
 from opship.training.data.files import Partitions, is_data, is_image, partition_of
@@ -41,6 +42,10 @@ class DataSource:
 
 
 def fetch_source(location: str, into: Path, *, digest: str = "") -> DataSource:
+    if location.startswith(TABLE_SCHEME):
+        from opship.training.data.bigquery import download
+
+        return DataSource(location, *download(location, into, digest=digest))
     return (
         DataSource(SAMPLE)
         if location == SAMPLE
@@ -60,6 +65,8 @@ def read_source(source: DataSource, options: ReadOptions) -> Iterator[Chunk]:
 
 
 def _is_folder(source: DataSource) -> bool:
+    if source.location.startswith(TABLE_SCHEME):
+        return True
     if not storage.is_remote(source.location):
         return Path(source.location).is_dir()
     is_file = [path.name for path in source.files] == [source.location.rpartition("/")[2]]
@@ -102,8 +109,9 @@ def _read_tables(root: Path, files: Sequence[Path], options: ReadOptions) -> Ite
     in_folders = [partition_of(path.relative_to(root)) for path in files]
     partitions = Partitions(in_folders, options)
     for path, partition in zip(files, in_folders, strict=True):
+        is_optional = options.for_prediction or bool(partitions.label_in(partition))
         with _reading(path):
-            for chunk in _read_file(path, replace(options, label_is_optional=bool(partitions.label_in(partition)))):
+            for chunk in _read_file(path, replace(options, label_is_optional=is_optional)):
                 yield partitions.complete(chunk, partition) if partition else chunk
 
 
@@ -128,7 +136,7 @@ def _read_zip(path: Path, options: ReadOptions) -> Iterator[Chunk]:
     with seekable_file(path) as plain, zipfile.ZipFile(plain) as archive:
         names = archive.namelist()
         if any(name.endswith(".npy") for name in names):
-            yield from read_npz(plain, path)
+            yield from read_npz(plain, path, needs_labels=not options.for_prediction)
         elif "xl/workbook.xml" in names:
             from opship.training.data.readers.workbook import read_workbook
 

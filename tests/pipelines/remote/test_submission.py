@@ -168,3 +168,22 @@ def test_a_missing_remote_input_is_found_and_one_that_may_not_be_read_is_let_thr
     bucket.put("gs://bucket/data/a.csv", b"1")
     made.warn_of_data_that_cannot_be_new()
     assert not caplog.messages
+
+
+def test_several_workers_are_refused_on_kubeflow_and_impossible_machines_anywhere(tmp_path):
+    (tmp_path / "opship.toml").write_text('[vertex]\nproject = "a-project"\nregion = "us-central1"\nbucket = "b"\n')
+    project = load_project(["train_workers=2"], start=tmp_path)
+    with pytest.raises(OpshipError, match="Kubeflow Pipelines has no task on several machines"):
+        prepare(project, "train-and-deploy", dry_run=True, on_vertex=False).__enter__()
+    project = load_project(["train_machine_type=e2-standard-4", "train_accelerator=NVIDIA_L4"], start=tmp_path)
+    with pytest.raises(OpshipError, match="no e2-standard-4 with 1 x NVIDIA_L4"):
+        prepare(project, "train-and-deploy", dry_run=True).__enter__()
+
+
+def test_a_batch_prediction_is_submitted_with_its_own_parameters_and_uploads_its_rows(tmp_path):
+    (tmp_path / "opship.toml").write_text('[vertex]\nproject = "a-project"\nregion = "us-central1"\nbucket = "b"\n')
+    (tmp_path / "rows.csv").write_text("a\n1\n")
+    project = load_project(["batch_data=rows.csv", "batch_output=gs://b/out.csv"], start=tmp_path)
+    with prepare(project, "batch-predict", dry_run=True) as prepared:
+        check_spec_and_arguments(prepared.job.spec, prepared.job.arguments)
+        assert [upload.parameter for upload in prepared.uploads] == ["batch_data"]

@@ -38,7 +38,7 @@ def read_delimited(
     first_lines = list(islice(lines, SEARCHED_LINES))
     header = find_header(first_lines, options, origin)
     thousands = ThousandsWatch(() if has_typed_cells else header.feature_positions)
-    table = _Table(origin, header, thousands)
+    table = _Table(origin, header, thousands, keeps_bad_rows=options.for_prediction)
     yield from (table.columns if options.by_name else table.chunks)(chain(first_lines[header.row :], lines))
     for column, marked, unmarked in islice(thousands.doubts(), 1):
         options.warn(
@@ -48,7 +48,9 @@ def read_delimited(
 
 
 class _Table:
-    def __init__(self, origin: object, header: TableHeader, thousands: ThousandsWatch) -> None:
+    def __init__(self, origin: object, header: TableHeader, thousands: ThousandsWatch, *, keeps_bad_rows: bool) -> None:
+        self._keeps_bad_rows = keeps_bad_rows
+        self._errors: dict[int, str] = {}
         self.header = header
         self._origin = origin
         self._thousands = thousands
@@ -69,11 +71,13 @@ class _Table:
         positions = sorted({*self._features, *([] if label is None else [label])})
         marks = {names[position]: self._mark.usual for position in positions}
         for block in blocks_of(lines):
+            self._errors = {}
             cells, rows = self._split_regular(block) or self._split_row_by_row(block, lines)
             for position in self._thousands.to_look_at(self._features):
                 self._thousands.observe(position, filter(None, cells[position].unique().to_pylist()))
             place = partial(_row_place, self._origin, rows)
-            yield Chunk.by_name({names[position]: cells[position] for position in positions}, place, marks)
+            chunk = Chunk.by_name({names[position]: cells[position] for position in positions}, place, marks)
+            yield replace(chunk, errors=self._errors)
 
     def _split_regular(self, block: list[str]) -> tuple[list[pa.Array], Sequence[int]] | None:
         text, header = "".join(block), self.header
@@ -92,8 +96,14 @@ class _Table:
 
     def _split_row_by_row(self, block: list[str], later_lines: Iterator[str]) -> tuple[list[pa.Array], Sequence[int]]:
         filled = self._filled_rows(block, later_lines)
-        for row, cells in filled.items():
-            self._check_width(cells, row)
+        for index, (row, cells) in enumerate(filled.items()):
+            try:
+                self._check_width(cells, row)
+            except OpshipError as error:
+                if not self._keeps_bad_rows:
+                    raise
+                self._errors[index] = error.message
+                cells.extend([""] * len(self.header.names))
         columns = [
             pa.array([cells[position] if name else "" for cells in filled.values()], pa.string())
             for position, name in enumerate(self.header.names)

@@ -21,6 +21,9 @@ _DEEP_MODES = ("I", "F")
 def read_images(root: Path, files: Sequence[Path], options: ReadOptions) -> Iterator[Chunk]:
     """Pixels as [height, width, channels]. The options may fix the first two, by resizing, or all three."""
     shape = options.image_shape
+    if options.for_prediction:
+        yield from _unlabelled(files, options)
+        return
     for file in files:
         if len(file.relative_to(root).parts) != 2:
             raise OpshipError(
@@ -32,6 +35,20 @@ def read_images(root: Path, files: Sequence[Path], options: ReadOptions) -> Iter
     step = rows_per_chunk(int(np.prod(expected)))
     for start in range(0, len(files), step):
         yield _chunk(files[start : start + step], is_grey, options, expected)
+
+
+def _unlabelled(files: Sequence[Path], options: ReadOptions) -> Iterator[Chunk]:
+    if len(shape := options.image_shape) != 3:
+        raise OpshipError(f"{files[0]} is an image, and the model does not take images of one size.")
+    step = rows_per_chunk(int(np.prod(shape)))
+    for part in (files[start : start + step] for start in range(0, len(files), step)):
+        x, errors = np.zeros((len(part), *shape), np.uint8), {}
+        for index, file in enumerate(part):
+            try:
+                x[index] = _pixels(file, shape[2] == 1, options)
+            except OpshipError as error:
+                errors[index] = error.message
+        yield Chunk(x, np.empty(len(x)), list(map(str, part)).__getitem__, errors=errors)
 
 
 def resizes_height_first(height: Any, width: Any, shape: Sequence[int]) -> Any:

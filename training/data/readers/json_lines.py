@@ -2,6 +2,7 @@
 
 from array import array
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -27,8 +28,41 @@ def read_json_lines(lines: Iterator[str], path: Path, options: ReadOptions) -> I
         lines_before += len(block)
         if numbered:
             place = partial(_line_place, path, array("q", numbered))
-            rows = [_parse(line, place(index)) for index, line in enumerate(numbered.values())]
-            yield _chunk(rows, place, path, options)
+            rows, errors = [], {}
+            for index, line in enumerate(numbered.values()):
+                try:
+                    rows.append(_parse(line, place(index)))
+                except OpshipError as error:
+                    if not options.for_prediction:
+                        raise
+                    rows.append({})
+                    errors[index] = error.message
+            yield from _apart(rows, errors, place, path, options)
+
+
+def _apart(
+    rows: Sequence[dict[str, Any]],
+    errors: dict[int, str],
+    place: Callable[[int], str],
+    path: Path,
+    options: ReadOptions,
+) -> Iterator[Chunk]:
+    """For prediction, one row with a list of another kind must not sink the rest, so the rows are halved."""
+    try:
+        chunk = _chunk(rows, place, path, options)
+    except OpshipError as error:
+        if not options.for_prediction:
+            raise
+        if len(rows) == 1:
+            plain = {name: cell for name, cell in rows[0].items() if not isinstance(cell, list | dict)}
+            yield replace(_chunk([plain], place, path, options), errors={0: error.message})
+            return
+        half = len(rows) // 2
+        later = {index - half: text for index, text in errors.items() if index >= half}
+        yield from _apart(rows[:half], {at: text for at, text in errors.items() if at < half}, place, path, options)
+        yield from _apart(rows[half:], later, lambda index: place(half + index), path, options)
+    else:
+        yield replace(chunk, errors=errors)
 
 
 def _parse(line: str, place: str) -> dict[str, Any]:
@@ -44,7 +78,7 @@ def _parse(line: str, place: str) -> dict[str, Any]:
 def _chunk(rows: Sequence[dict[str, Any]], place: Callable[[int], str], path: Path, options: ReadOptions) -> Chunk:
     features, label = choose_columns(list({name: None for row in rows for name in row}), options, path)
     if options.by_name:
-        names = filter(None, [*features, label])
+        names = list(filter(None, [*features, label])) or [options.label]
         return chunk_of_cells({name: [row.get(name) for row in rows] for name in names}, place)
 
     def column(name: str) -> Array:

@@ -49,6 +49,8 @@ def _as_arrays(pair: Any, origin: str, options: ReadOptions) -> tuple[Tensors, T
     ignored = set(map(name_key, options.ignore))
     named = x.items() if isinstance(x, Mapping) or hasattr(x, "columns") else [("", x)]
     columns = {str(name): _as_array(values, options) for name, values in named if name_key(str(name)) not in ignored}
+    if y is None and options.for_prediction:
+        y = np.zeros(min(map(len, columns.values()), default=0))
     has_names = isinstance(y, Mapping) or (hasattr(y, "columns") and options.by_name and options.label in y.columns)
     labels = {str(name): _as_array(values, options) for name, values in (y.items() if has_names else [("", y)])}
     if any(values.ndim == 0 for values in labels.values()):  # One example, as an unbatched tf.data.Dataset gives.

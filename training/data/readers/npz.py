@@ -13,11 +13,12 @@ from opship.errors import OpshipError
 from opship.training.data.chunk import Chunk, counting_from, rows_per_chunk
 
 
-def read_npz(plain: Path, path: Path) -> Iterator[Chunk]:
+def read_npz(plain: Path, path: Path, *, needs_labels: bool = True) -> Iterator[Chunk]:
     """`plain` is the file at `path`, decompressed."""
     with zipfile.ZipFile(plain) as archive, tempfile.TemporaryDirectory() as folder:
-        _check_members(archive.namelist(), path)
-        files = [archive.extract(name, folder) for name in ("x.npy", "y.npy")]
+        _check_members(archive.namelist(), ["x.npy", "y.npy"][: 1 + needs_labels], path)
+        files = [archive.extract("x.npy", folder)]
+        files.append(archive.extract("y.npy", folder) if needs_labels else files[0])
         x, y = (_map(file, path) for file in files)
         if not x.ndim or not y.ndim or len(x) != len(y):
             raise OpshipError(f"{path}: x and y should have as many rows, and have shapes {x.shape} and {y.shape}.")
@@ -28,8 +29,8 @@ def read_npz(plain: Path, path: Path) -> Iterator[Chunk]:
             yield Chunk(features, labels, counting_from(path, start))
 
 
-def _check_members(names: list[str], path: Path) -> None:
-    if not {"x.npy", "y.npy"} <= set(names):
+def _check_members(names: list[str], needed: list[str], path: Path) -> None:
+    if not set(needed) <= set(names):
         found = ", ".join(name.removesuffix(".npy") for name in names[:10]) or "nothing"
         raise OpshipError(
             f"{path} should hold arrays named x and y, and holds {found}.",

@@ -75,7 +75,7 @@ class Table:
     def parts(self) -> Iterator[Part]:
         for number, place in enumerate(self._places):
             with pa.OSFile(str(self.folder / f"{number}.arrow")) as file:
-                yield _part(number, pa.ipc.open_stream(file).read_next_batch(), place)
+                yield part_of(pa.ipc.open_stream(file).read_next_batch(), place, number)
 
     def times(self, name: str) -> list[Array]:
         """For each part."""
@@ -85,7 +85,7 @@ class Table:
         return times.by_chunk()
 
     def _add(self, batch: pa.RecordBatch, place: Callable[[int], str]) -> None:
-        part = _part(len(self._places), batch, place)
+        part = part_of(batch, place, len(self._places))
         for name in batch.schema.names:
             self.surveys.setdefault(name_key(name), ColumnSurvey(name)).add(part.cells(name), place)
         with pa.ipc.new_stream(str(self.folder / f"{part.number}.arrow"), batch.schema) as writer:
@@ -148,7 +148,7 @@ def _hashes(part: Part, rule: Split) -> Array:
     return hashes
 
 
-def _part(number: int, batch: pa.RecordBatch, place: Callable[[int], str]) -> Part:
+def part_of(batch: pa.RecordBatch, place: Callable[[int], str], number: int = 0) -> Part:
     positions = {name_key(name): position for position, name in enumerate(batch.schema.names)}
     by_key = cache(partial(_cells, batch, positions, place))
     return Part(number, len(batch), place, lambda name: by_key(name_key(name)))

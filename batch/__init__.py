@@ -1,0 +1,18 @@
+"""Batch prediction: the readers of `training`, a model here or on Vertex AI, and one file of answers.
+
+request > blocks > { local, vertex } > writers
+"""
+
+from typing import TYPE_CHECKING
+
+from opship.lazy import lazy_imports
+
+if TYPE_CHECKING:
+    from opship.batch.prediction import predict_batch as predict_batch
+    from opship.batch.request import (
+        BatchReport as BatchReport,
+        BatchRequest as BatchRequest,
+        check_output as check_output,
+    )
+else:
+    __getattr__ = lazy_imports(__name__)

@@ -1,0 +1,95 @@
+"""One batch prediction, from the request to the file."""
+
+import logging
+from collections.abc import Iterable, Iterator
+from functools import partial
+from itertools import chain
+from pathlib import Path
+
+from opship import progress, storage
+from opship.batch.blocks import Block, converted, unless_hopeless
+from opship.batch.local import answer_here
+from opship.batch.request import BatchReport, BatchRequest, check_output
+from opship.batch.writers import ERROR, write_answers
+from opship.bundle import Bundle, main_signature, open_bundle
+from opship.bundle_loader import load_bundled_libraries
+from opship.errors import OpshipError, UsageError
+from opship.release import open_target
+from opship.training import read_unlabelled
+
+log = logging.getLogger(__name__)
+_ERRORS_SHOWN = 10
+
+
+def predict_batch(request: BatchRequest, scratch: Path) -> BatchReport:
+    """Unless a job on Vertex AI answers, the bundle's ops are loaded into this process."""
+    draft = scratch / f"answers{check_output(request.batch_output)}"
+    _refuse_overwriting(request)
+    bundle, version = _choose_model(request, scratch)
+    signature = bundle.manifest.signatures[main_signature(bundle)]
+    if taken := {*signature.outputs, ERROR}.intersection(request.batch_keys):
+        raise UsageError(f"The key {min(taken)!r} has the name of a column of the answers.", fix="Rename it.")
+    on_vertex = request.target == "vertex" and bool(version)
+    if not on_vertex:
+        load_bundled_libraries(bundle, may_import_packages=bool(request.trainer))
+    options = {"encoding": request.encoding, "trainer": request.trainer}
+    blocks = converted(read_unlabelled(request.batch_data, bundle, scratch, keys=request.batch_keys, **options))
+    if (first := next(blocks, None)) is None:
+        raise OpshipError(f"{request.batch_data} has no rows.")
+    blocks = chain([first], blocks)
+    answers = _on_vertex(blocks, request, bundle, version, scratch) if on_vertex else answer_here(blocks, bundle)
+    rows = failed = 0
+
+    def counted(advance: progress.Advance) -> Iterator[Block]:
+        nonlocal rows, failed
+        for block in unless_hopeless(answers):
+            rows, failed = rows + block.count, failed + bool(block.error)
+            if block.error and failed <= _ERRORS_SHOWN:
+                log.warning("%s", block.error)
+            advance(block.count)
+            yield block
+
+    with progress.task(f"Predicting {request.batch_data}") as advance:
+        write_answers(counted(advance), signature.outputs, draft)
+    storage.publish(draft, request.batch_output)
+    return BatchReport(rows, failed, request.batch_output, version)
+
+
+def _refuse_overwriting(request: BatchRequest) -> None:
+    """Inside a folder of data, the answers would be read as rows the next time."""
+    data, output = (
+        one if "://" in one else str(Path(one).resolve()) for one in (request.batch_data, request.batch_output)
+    )
+    if f"{output}/".startswith(f"{data.rstrip('/')}/"):
+        raise UsageError(f"The output {request.batch_output} is the data, or lies in it.", fix="Choose another place.")
+    if not storage.is_remote(output) and Path(output).is_dir():
+        raise UsageError(f"The output {request.batch_output} is a folder.")
+
+
+def _choose_model(request: BatchRequest, scratch: Path) -> tuple[Bundle, str]:
+    if request.batch_bundle:
+        return open_bundle(storage.fetch(request.batch_bundle, scratch / "bundle")), ""
+    live = open_target(
+        request.target, request.endpoint, request.release_root, request.project, request.region
+    ).require_live()
+    return open_bundle(storage.fetch(live.bundle, scratch / "bundle"), digest=live.digest), live.id
+
+
+def _on_vertex(
+    blocks: Iterable[Block], request: BatchRequest, bundle: Bundle, version: str, scratch: Path
+) -> Iterator[Block]:
+    from opship.batch.vertex import ROW, answer_on_vertex
+    from opship.release import JobSettings, Machines, run_batch_job
+
+    gpus = request.serving_accelerator_count if bundle.manifest.gpu_only_ops and request.serving_accelerator else 0
+    replicas, gpu = request.batch_replicas, request.serving_accelerator if gpus else ""
+    launch = partial(
+        run_batch_job,
+        JobSettings(request.project, request.region, request.labels, request.encryption_key),
+        Machines(request.batch_machine_type, replicas, replicas, request.serving_account, gpu, gpus),
+        f"{request.endpoint}@{version}",
+        main_signature(bundle),
+        ROW,
+    )
+    staging = storage.join(request.release_root, "batches")
+    return answer_on_vertex(blocks, bundle.manifest.signatures[main_signature(bundle)], launch, staging, scratch)

@@ -1,0 +1,176 @@
+import csv
+import json
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from PIL import Image
+from pyarrow import parquet
+
+from opship import OpshipError
+from opship.batch import BatchRequest, predict_batch
+from opship.export.bundler import make_bundle
+from opship.session import GraphModel
+from tests.fakes.storage import FakeStorage
+from tests.fakes.vertex import FakeVertex
+from tests.fakes.vertex.jobs import Jobs
+from tests.release.toys import NAME, RELEASE_ROOT, release, vertex_target
+from tests.support import opship
+from tests.training.projects import IMPORTS, Workshop, flowers, trainer_source
+
+# Its scores are NaN for an age of 13, which only the model can know.
+NAMED = """
+def build_model(ops, spec, params):
+    inputs = spec.inputs()
+    plan = keras.layers.StringLookup(vocabulary=["pro", "free"], output_mode="one_hot")(inputs["plan"])
+    age = keras.ops.cast(inputs["Age (years)"], "float32")[:, None] - 13
+    joined = keras.layers.concatenate([plan, age / age * age / 50])
+    model = keras.Model(inputs, keras.layers.Dense(2, "softmax")(joined))
+    model.compile("sgd", "sparse_categorical_crossentropy")
+    return model
+"""
+ROWS = "Customers\n\nid;AGE (years);plan\n" + "".join(f"{n:03};{20 + n};{'pro' * (n % 2)}\n" for n in range(150))
+BAD = (
+    ROWS.replace("003;23", "003;many")
+    .replace("050;70;", "050")
+    .replace("060;80", "060;13")
+    .replace("070;90", "=070;yes")
+)
+
+
+@pytest.fixture(scope="module")
+def workshop(tmp_path_factory):
+    with Workshop(tmp_path_factory.mktemp("batch")) as opened:
+        yield opened
+
+
+def exported(trained):
+    return make_bundle(trained.folder, trained.folder.with_name("bundle"))
+
+
+@pytest.fixture(scope="module")
+def named(workshop):
+    columns = {"plan": ["pro", "free"] * 20, "Age (years)": range(20, 60), "label": ["stay", "go"] * 20}
+    return exported(workshop.train(IMPORTS + NAMED, columns, epochs=1))
+
+
+@pytest.fixture(scope="module")
+def matrix(workshop):
+    return workshop.bundle(workshop.train(trainer_source(), flowers()))
+
+
+def predict(folder, data, output="answers.jsonl", **settings):
+    request = {"target": "local", "batch_data": str(folder / data), "batch_output": str(folder / output)} | settings
+    report = predict_batch(BatchRequest.checked(**request), Path(tempfile.mkdtemp(dir=folder)))
+    return (
+        [json.loads(line) for line in Path(report.output).read_text().splitlines()] if output.endswith("l") else report
+    )
+
+
+def test_bad_rows_are_reported_with_their_places_and_the_others_get_the_models_answers(named, tmp_path):
+    (tmp_path / "rows.csv").write_text(BAD)
+    rows = predict(tmp_path, "rows.csv", batch_bundle=str(named.path), batch_keys=["id"])
+    errors = {n: row["error"].partition("rows.csv, ")[2] for n, row in enumerate(rows) if "error" in row}
+    assert list(errors) == [3, 50, 60, 70]
+    assert errors[3] == "row 7, column 'Age (years)': expected a number, found 'many'."
+    assert [errors[n][:6] for n in (50, 60, 70)] == ["row 54", "row 64", "row 74"]
+    assert [row["id"].lstrip("=") for row in rows] == [f"{n:03}" for n in range(150)]
+    good = np.array([n for n in range(150) if n not in errors])
+    with GraphModel(named.path) as model:
+        inputs = {"Age_years_": 20 + good, "plan": np.array([b"pro" * (n % 2) for n in good], object)}
+        np.testing.assert_allclose(
+            [rows[n]["scores"] for n in good], model.run("serving_default", inputs)["scores"], atol=1e-6
+        )
+
+
+def test_csv_and_parquet_hold_the_same_and_a_spreadsheet_runs_no_key(named, tmp_path):
+    (tmp_path / "rows.csv").write_text(BAD)
+    settings = {"batch_bundle": str(named.path), "batch_keys": ["id"]}
+    lines, *reports = (predict(tmp_path, "rows.csv", f"out.{kind}", **settings) for kind in ("jsonl", "csv", "parquet"))
+    assert [(report.rows, report.failed) for report in reports] == [(150, 4)] * 2
+    table, cells = (
+        parquet.read_table(tmp_path / "out.parquet"),
+        list(csv.DictReader((tmp_path / "out.csv").read_text().splitlines())),
+    )
+    assert table["label"].to_pylist() == [row.get("label") for row in lines] == [row["label"] or None for row in cells]
+    assert table["scores"][1].as_py() == pytest.approx([float(cells[1][f"scores[{n}]"]) for n in (0, 1)])
+    assert (cells[70]["id"], table["id"][70].as_py(), cells[70]["error"]) == ("'=070", "=070", lines[70]["error"])
+
+
+def test_a_model_on_a_matrix_reads_each_format_with_no_label(matrix, tmp_path):
+    (tmp_path / "rows.tsv").write_text("B\tnote\tA\n0\tx\t4\n4\ty\t0\n")
+    (tmp_path / "rows.jsonl").write_text('{"a": 4, "b": 0}\n{"a": 0, "b": 4.0}\n{"a": 1\n{"a": [1, 2], "b": 2}\n')
+    parquet.write_table(pa.table({"a": [4, 0], "b": [0, 4]}), tmp_path / "rows.parquet")
+    np.savez(tmp_path / "rows.npz", x=[[4, 0], [0, 4]])
+    found = {
+        kind: predict(tmp_path, f"rows.{kind}", batch_bundle=str(matrix.path))
+        for kind in ("tsv", "jsonl", "parquet", "npz")
+    }
+    assert {(rows[0]["label"], rows[1]["label"]) for rows in found.values()} == {("lily", "rose")}
+    assert ["line 3 is not valid JSON" in found["jsonl"][2]["error"], "line 4" in found["jsonl"][3]["error"]] == [
+        True
+    ] * 2
+
+
+def test_images_need_no_class_folders_and_are_known_by_their_files(workshop, tmp_path):
+    for name, shade in {"seen/dark/1": 0, "seen/dark/2": 9, "seen/light/1": 250, "new/a": 0, "new/c": 255}.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        Image.new("L", (4 + 3 * name.startswith("new"), 4), shade).save(tmp_path / f"{name}.png")
+    (tmp_path / "new/b.png").write_text("broken")
+    bundle = workshop.bundle(workshop.train(trainer_source("keras.layers.Flatten()"), tmp_path / "seen", holdout=0))
+    rows = predict(tmp_path, "new", batch_bundle=str(bundle.path))
+    assert [(row["file"], "error" in row) for row in rows] == [("a.png", False), ("b.png", True), ("c.png", False)]
+
+
+@pytest.mark.parametrize(
+    ("rows", "settings", "message"),
+    [
+        ("a,c\n1,2\n", {}, "has no column 'b', which the model needs"),
+        ("a,b\n1,2\n", {"batch_keys": ["id"]}, "has no column 'id', which is a key"),
+        ("a,b\n", {}, "has no rows"),
+        ("a,b\n" + "x,y\n" * 1200, {}, "Each of the first 1,000 rows failed"),
+        ("a,b\n1,2\n", {"output": "rows.csv"}, "is the data"),
+        ("a,b\n1,2\n", {"output": "answers.txt"}, "ends in"),
+    ],
+)
+def test_what_cannot_be_predicted_is_refused_and_loses_nothing(matrix, tmp_path, rows, settings, message):
+    (tmp_path / "rows.csv").write_text(rows)
+    (tmp_path / "answers.jsonl").write_text("earlier")
+    with pytest.raises(OpshipError, match=message):
+        predict(tmp_path, "rows.csv", batch_bundle=str(matrix.path), **settings)
+    assert ((tmp_path / "answers.jsonl").read_text(), (tmp_path / "rows.csv").read_text()) == ("earlier", rows)
+
+
+def test_the_commands_exit_status_says_that_rows_failed(named, tmp_path):
+    (tmp_path / "rows.csv").write_text(BAD)
+    done = opship(
+        "batch-predict", "rows.csv", "-o", "out.csv", "--bundle", named.path, "--json", cwd=tmp_path, status=1
+    )
+    assert json.loads(done.stdout) == {"rows": 150, "failed": 4, "output": str(tmp_path / "out.csv"), "version": ""}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("guide", [True, False])
+def test_a_job_on_vertex_gives_the_same_output_and_is_judged_by_its_counts(named, tmp_path, monkeypatch, guide):
+    (tmp_path / "rows.csv").write_text(BAD)
+    expected = predict(tmp_path, "rows.csv", batch_bundle=str(named.path), batch_keys=["id"])
+    with FakeStorage("a-bucket") as storage, FakeVertex(storage) as fake:
+        jobs = Jobs(fake, guide=guide)
+        for name, value in fake.environment.items():
+            monkeypatch.setenv(name, value)
+        release(vertex_target(fake), named)
+        settings = {"target": "vertex", "endpoint": NAME, "release_root": RELEASE_ROOT, "batch_keys": ["id"]}
+        settings |= {"project": fake.project, "region": fake.region}
+        found = predict(tmp_path, "rows.csv", **settings)
+        assert [job.manual_batch_tuning_parameters.batch_size for job in jobs.jobs.values()] == [64, 1]
+        for ours, theirs in zip(expected, found, strict=True):
+            assert ours.pop("scores", []) == pytest.approx(theirs.pop("scores", []), abs=1e-6)
+            assert ours.pop("error", "").split(": ")[0] == theirs.pop("error", "").split(": ")[0]
+            assert ours == theirs
+        if guide:
+            jobs.rows_to_lose = 1
+            (tmp_path / "rows.csv").write_text(ROWS)
+            with pytest.raises(OpshipError, match="counts 150 answers and 0 failures, and its files hold 149"):
+                predict(tmp_path, "rows.csv", **settings)

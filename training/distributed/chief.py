@@ -1,0 +1,57 @@
+"""The chief's part: it has the data, and sends each other worker that worker's rows of the next few batches."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from opship.training.batches import Batch
+from opship.training.distributed import messages
+from opship.training.distributed.peers import Peers
+from opship.training.distributed.step import SharedStep, share_of
+from opship.training.loop import FitRun, run_epoch
+from opship.training.model_builder import BuiltModel
+
+_MOST_STEPS_AT_ONCE = 32
+_MOST_VALUES_AT_ONCE = 1 << 21
+
+
+def fit_together(run: FitRun, built: BuiltModel, columns: Mapping[str, Any], peers: Peers, scratch: Path) -> None:
+    specs = built.feed.specs()
+    plan = {"spec": messages.describe_spec(built.spec, columns), "batch": messages.describe_batch(specs)}
+    for rank in range(1, peers.size):
+        peers.send(rank, plan)
+    step = SharedStep(run.model, peers, specs)
+    messages.send_state(peers, run.model, scratch / "first_state")
+    values = built.feed.batch_size * sum(spec.shape[1:].num_elements() for spec in tf.nest.flatten(specs))
+    steps_at_once = max(1, min(_MOST_STEPS_AT_ONCE, _MOST_VALUES_AT_ONCE // values))
+    while len(run.finished) < run.epochs:
+        run_epoch(run, lambda batches: _steps(batches, steps_at_once, step, peers))
+    run.model.optimizer.finalize_variable_values(run.model.trainable_weights)
+
+
+def dismiss(peers: Peers) -> None:
+    """Not before the model is saved: to TensorFlow, a worker that has gone is a failure of all."""
+    for rank in range(1, peers.size):
+        peers.send(rank, {})
+
+
+def _steps(batches: Iterable[Batch], at_once: int, step: SharedStep, peers: Peers) -> Iterator[dict[str, Any]]:
+    remaining = (tf.nest.map_structure(np.asarray, batch) for batch in batches)
+    while group := list(islice(remaining, at_once)):
+        counts = [len(tf.nest.flatten(batch)[0]) for batch in group]
+        for rank in range(1, peers.size):
+            shares = [
+                tf.nest.flatten(_share(batch, count, rank, peers)) for batch, count in zip(group, counts, strict=True)
+            ]
+            peers.send(rank, {"rows": counts}, [np.concatenate(parts) for parts in zip(*shares, strict=True)])
+        for batch, count in zip(group, counts, strict=True):
+            yield step(_share(batch, count, 0, peers), count)
+
+
+def _share(batch: Batch, count: int, rank: int, peers: Peers) -> Any:
+    rows = share_of(count, rank, peers.size)
+    return tf.nest.map_structure(lambda tensor: tensor[rows], batch)
