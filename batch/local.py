@@ -29,7 +29,7 @@ def rows_at_once(signature: Signature) -> int:
 
 
 def answer_here(blocks: Iterable[Block], bundle: Bundle) -> Iterator[Block]:
-    """Its op libraries must be loaded. TensorFlow runs without Python's lock, so threads share one copy of the model."""
+    """Its op libraries must be loaded. TensorFlow runs without Python's lock, so threads can share the model."""
     name = main_signature(bundle)
     signature = bundle.manifest.signatures[name]
     threads, step = 1 if signature.changes_state else usable_cores(), rows_at_once(signature)

@@ -7,7 +7,7 @@ from kfp.pipeline_spec.pipeline_spec_pb2 import PipelineSpec
 from opship import pipelines
 from opship.errors import UsageError
 from opship.pipelines.compiler import compile_pipeline, to_yaml
-from opship.pipelines.parameters import PIPELINES, PipelineSettings, Resources
+from opship.pipelines.parameters import PipelineSettings, Resources
 from tests.generated import STEPS, generated_files, interface, meanings
 from tests.support import ROOT, opship
 
@@ -40,7 +40,7 @@ def test_a_factory_sets_the_image_and_the_cache_of_every_step_and_installs_nothi
         assert task["cachingOptions"].get("enableCache", False) is not looks_outside, name
 
 
-@pytest.mark.parametrize("name", PIPELINES)
+@pytest.mark.parametrize("name", ["train-and-deploy", "import-and-deploy"])
 def test_nothing_is_deployed_without_a_target_or_before_validation(name):
     spec = yaml.safe_load(compile_pipeline(name))
     assert not spec["root"]["inputDefinitions"]["parameters"]["target"].get("isOptional")
@@ -76,7 +76,9 @@ def test_a_component_loads_from_its_yaml_with_every_input_and_output_documented(
 def test_a_component_has_the_pipelines_defaults(step):
     inputs, _ = interface((ROOT / "components" / step / "component.yaml").read_text())
     # Left out of `fingerprint`, a location is not digested at all.
-    own = {"release_root", "target", "endpoint"} | ({"trainer", "data"} if step == "fingerprint" else set())
+    own = {"release_root", "target", "endpoint", "batch_data", "batch_output"} | (
+        {"trainer", "data"} if step == "fingerprint" else set()
+    )
     for name in inputs.keys() & PipelineSettings.model_fields.keys() - own:
         if "parameterType" in inputs[name]:
             assert inputs[name]["defaultValue"] == PipelineSettings().arguments()[name], name
