@@ -51,7 +51,7 @@ def test_a_classifiers_report_is_complete_self_contained_and_escaped():
     headings = {"Rejected", "Training curves", "Results by class", "Confusion matrix", "Live F1"}
     assert headings | {"The model's accuracy 0.75 is worse than the live model's 1."} <= set(page.texts)
     assert page.texts.count(MARKUP) == 4
-    assert page.tags.count("polyline") == 3
+    assert page.tags.count("polyline") == 7  # Three of training, and the ROC and precision-recall of both.
     assert not {"script", "link", "img", "iframe"} & set(page.tags)
     assert not {"src", "href", "onload"} & page.attributes
 
