@@ -46,8 +46,9 @@ def take_fingerprints(
         "graph": graph and tf1.graph_digest(graph, examples),
         "model": model and storage.digest(model),
     }
+    eval_content = eval_data and training.data_digest(eval_data)
     if settings.get("command") and eval_data:  # A script is given them, and may stop early by them.
-        contents["trainer"] = pin(contents["trainer"], training.data_digest(eval_data))
+        contents["trainer"] = pin(contents["trainer"], eval_content)
     others = {name: storage.digest(location) for name, location in other_locations.items() if location}
     # New evaluation rows make no new model, but having any changes which rows are trained on.
     made_from = [contents, others, dict(settings), bool(eval_data), environment]
@@ -56,7 +57,7 @@ def take_fingerprints(
         kernels_digest=pin(contents["kernels"], key),
         trainer_digest=pin(contents["trainer"], key),
         data_digest=pin(contents["data"], key),
-        eval_data_digest=eval_data and pin(training.data_digest(eval_data), key),
+        eval_data_digest=eval_data and pin(eval_content, key),
         graph_digest=pin(contents["graph"], key),
         bundle_digest=bundle and bytes_digest(storage.read_bytes(storage.join(bundle, BundleManifest.FILE))),
         inputs_digest=value_digest(made_from),
