@@ -44,7 +44,7 @@ def write_answers(blocks: Iterable[Block], outputs: Outputs, path: Path) -> None
             try:
                 writer.write_table(table.cast(schema))
             except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
-                raise OpshipError(f"A key changes its type: {error}.", fix="Write .jsonl or .csv.") from error
+                raise _changed_type(error) from error
 
 
 def _as_lines(block: Block) -> bytes:
@@ -87,7 +87,11 @@ def _joined(tables: list[pa.Table]) -> pa.Table:
     try:
         return pa.concat_tables(tables, promote_options="permissive")
     except (pa.ArrowInvalid, pa.ArrowTypeError) as error:
-        raise OpshipError(f"A key changes its type: {error}.", fix="Write .jsonl or .csv.") from error
+        raise _changed_type(error) from error
+
+
+def _changed_type(error: Exception) -> OpshipError:
+    return OpshipError(f"A key changes its type: {error}.", fix="Write .jsonl or .csv.")
 
 
 def _columns(key: str, info: TensorInfo, block: Block, *, is_csv: bool) -> dict[str, pa.Array]:

@@ -9,8 +9,7 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import csv, parquet
 
-from benchmarks.embeddings import in_fresh_process
-from benchmarks.report import print_machine, print_table
+from benchmarks.report import in_fresh_process, print_machine, print_table
 from opship.answers import Array
 from opship.export import bundle_from
 from opship.training import TrainingJob, train_in_child

@@ -4,18 +4,16 @@ Each contender has a fresh process, so that its memory can be measured.
 """
 
 import gc
-import multiprocessing
 import statistics
 import tempfile
 import time
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from benchmarks.report import print_machine, print_table
+from benchmarks.report import in_fresh_process, print_machine, print_table
 
 KEYS, DIM = 5_000_000, 32
 BATCHES = (4096, 65_536)
@@ -145,11 +143,6 @@ def peaks() -> list[list[str]]:
         table.import_state(empty)
         record("Loading it as the server does", lambda: GraphModel(folder).close())
     return rows
-
-
-def in_fresh_process(function: Callable[..., Any], *arguments: object) -> Any:
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(function, *arguments).result()
 
 
 def main() -> None:

@@ -1,12 +1,17 @@
 """What the benchmarks share: fair timing, and Markdown tables."""
 
+import multiprocessing
 import os
 import platform
 import statistics
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from importlib.metadata import version
 from pathlib import Path
+from typing import TypeVar
+
+T = TypeVar("T")
 
 
 def median_seconds(calls: Mapping[str, Callable[[], object]], *, rounds: int, repeat: int = 1) -> dict[str, float]:
@@ -19,6 +24,11 @@ def median_seconds(calls: Mapping[str, Callable[[], object]], *, rounds: int, re
                 call()
             times[name].append((time.perf_counter() - started) / repeat)
     return {name: statistics.median(seconds) for name, seconds in times.items()}
+
+
+def in_fresh_process(function: Callable[..., T], *arguments: object) -> T:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
 
 
 def print_table(title: str, columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import csv, parquet
 
-from benchmarks.report import print_machine, print_table
-from benchmarks.train import ROUNDS, Case, Measured, clocks, in_fresh_process, run_train
+from benchmarks.report import in_fresh_process, print_machine, print_table
+from benchmarks.train import ROUNDS, Case, Measured, clocks, run_train
 
 TRAINER = """
 import keras

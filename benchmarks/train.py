@@ -3,19 +3,17 @@
 Every measurement has a fresh process: `train` changes TensorFlow's settings, and peak memory never falls.
 """
 
-import multiprocessing
 import resource
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from benchmarks.report import print_machine, print_table
+from benchmarks.report import in_fresh_process, print_machine, print_table
 from opship import progress
 from opship.answers import Array
 
@@ -110,11 +108,6 @@ def run_bare_fit(case: Case, folder: Path, steps_per_execution: int) -> Measured
     model.fit(x, y, batch_size=case.batch_size, epochs=case.epochs, verbose=0)
     seconds = clocks() - started
     return Measured(case.rows * case.epochs / seconds, seconds)
-
-
-def in_fresh_process(function: Callable[..., Measured], *arguments: object) -> Measured:
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(function, *arguments).result()
 
 
 def compare_speed(folder: Path) -> None:

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from opship.digests import file_digest, value_digest
-from opship.kernels.toolchain.prebuilt import is_shared_object
+from opship.kernels.toolchain.installed import is_shared_object
 from opship.kernels.toolchain.sources.cxx import Code
 from opship.kernels.toolchain.sources.locator import local_copy, pack_sources, read_local_sources
 from opship.kernels.toolchain.sources.settings import SETTINGS_FILE, BuildSettings

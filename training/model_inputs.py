@@ -11,7 +11,7 @@ import tensorflow as tf
 from opship.answers import Array, Tensors, numpy_dtype
 from opship.bundle import ColumnType, Training
 from opship.errors import OpshipError, did_you_mean
-from opship.training.data.columns import name_key
+from opship.training.data.columns import filled_shape, name_key
 from opship.training.spec import Spec, input_keys
 
 FEATURES = "features"
@@ -80,7 +80,7 @@ def named_inputs(
     for name in (name for name in spec.columns if name in by_name):
         tensor, found = by_name[name], spec.columns[name]
         sizes = found.shape if tensor is None else tensor.shape[1:]
-        shape = [size or (found.shape[at:] or (1,))[0] for at, size in enumerate(sizes)]
+        shape = filled_shape(sizes, found.shape)
         was_padded = bool(live and live.columns and name in live.columns and live.columns[name].padded)
         is_other_length = len(shape) == len(found.shape) > 0 and (sizes[0] != found.shape[0] or varies_in_length(name))
         columns[name] = ColumnType(

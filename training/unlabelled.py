@@ -15,7 +15,7 @@ from opship.answers import Array, Tensors, fits_shape, is_inexact, numpy_dtype
 from opship.bundle import Bundle, ColumnType, main_signature
 from opship.errors import OpshipError, UsageError, did_you_mean
 from opship.training.data.chunk import Chunk
-from opship.training.data.columns import DEFAULT_LABEL, name_key
+from opship.training.data.columns import DEFAULT_LABEL, filled_shape, name_key
 from opship.training.data.dataset import Layout, checked_features
 from opship.training.data.files import is_image
 from opship.training.data.options import LoadData, ReadOptions, log_warning
@@ -154,7 +154,7 @@ class _Reader:
     def _column_for(self, name: str, part: Part) -> ColumnType:
         info, found = self._inputs[name], _shape_of(name, part)
         sizes = found if info.shape is None else info.shape[1:]
-        return ColumnType(dtype=info.dtype, shape=[size or (found[at:] or [1])[0] for at, size in enumerate(sizes)])
+        return ColumnType(dtype=info.dtype, shape=filled_shape(sizes, found))
 
     def _words_among_numbers(self, part: Part) -> dict[int, str]:
         """By itself `yes` would pass for 1."""
@@ -165,7 +165,7 @@ class _Reader:
                 survey.add(cells, part.place)
             except OpshipError:  # Converting the rows names the one at fault.
                 continue
-            if survey.counts[Kind.TRUTH] and (survey.largest > 1 or not survey.are_whole):
+            if survey.has_stray_truths:
                 for index in np.flatnonzero(cells.kinds == Kind.TRUTH).tolist():
                     row = int(cells.rows[index])
                     errors[row] = f"{part.place_in(name)(row)}: expected a number, found {cells.shown(index)}."

@@ -18,8 +18,9 @@ if TYPE_CHECKING:
     from opship.kernels.toolchain.cache import clear_cache
     from opship.kernels.toolchain.compiler.gcc import compiler_identity, find_compiler as find_compiler
     from opship.kernels.toolchain.compiler.sanitizers import sanitizer_environment
+    from opship.kernels.toolchain.installed import is_shared_object as is_shared_object
     from opship.kernels.toolchain.old_sources.adapter import as_patch as as_patch
-    from opship.kernels.toolchain.prebuilt import adopt, is_shared_object as is_shared_object
+    from opship.kernels.toolchain.prebuilt import adopt
     from opship.kernels.toolchain.sources.locator import (
         local_copy as local_copy,
         read_local_sources as read_local_sources,

@@ -23,9 +23,9 @@ from opship.kernels.toolchain.compiler.gcc import find_compiler
 from opship.kernels.toolchain.compiler.objects import compile_and_link
 from opship.kernels.toolchain.compiler.sanitizers import sanitizer_environment
 from opship.kernels.toolchain.compiler.units import TREE, Unit, link_flags, plan_units
+from opship.kernels.toolchain.installed import is_shared_object
 from opship.kernels.toolchain.library_writer import deliver, pack
 from opship.kernels.toolchain.old_sources.adapter import Adaptation, Adapted, adapt
-from opship.kernels.toolchain.prebuilt import is_shared_object
 from opship.kernels.toolchain.sources import selection
 from opship.kernels.toolchain.sources.cxx import Code
 from opship.kernels.toolchain.sources.locator import read_sources

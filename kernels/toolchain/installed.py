@@ -8,11 +8,12 @@ from importlib import metadata
 from importlib.util import find_spec
 from pathlib import Path
 
+from packaging.utils import canonicalize_name
+
 from opship.compatibility import installed_tensorflow
 from opship.errors import OpshipError, UsageError
 from opship.kernels.toolchain.checks.elf import read_elf
 
-_SHARED_OBJECT = re.compile(r".*\.so[.\d]*")
 _LICENCE = re.compile(r"(LICEN[CS]E|COPYING|NOTICE)(?!.*\.pyc?$).*", re.IGNORECASE)
 _ON_EVERY_MACHINE = re.compile(r"ld-linux.*|lib(c|m|dl|rt|pthread|util|gcc_s|stdc\+\+)\.so.*")
 
@@ -27,7 +28,7 @@ class InstalledPackage:
 
     @property
     def shared_objects(self) -> list[Path]:
-        return [path for path in self.files if _SHARED_OBJECT.fullmatch(path.name) and path.is_file()]
+        return [path for path in self.files if is_shared_object(path)]
 
     @property
     def licences(self) -> list[Path]:
@@ -48,6 +49,10 @@ class Needs:
     from_the_system: list[str]
 
 
+def is_shared_object(path: Path) -> bool:
+    return bool(re.search(r"\.so[.\d]*$", path.name)) and path.is_file()
+
+
 def installed_packages() -> list[InstalledPackage]:
     """All but TensorFlow itself."""
     packages: dict[str, InstalledPackage] = {}
@@ -57,13 +62,13 @@ def installed_packages() -> list[InstalledPackage]:
         names = re.findall(r"^(?!\.\./)(.*(?:\.so[.\d]*|(?i:licen[cs]e|copying|notice).*)),[^,]*,\d*$", listed, re.M)
         package = InstalledPackage(found.name, found.version, root, [root / name for name in names])
         if installed_tensorflow().framework not in package.files:
-            packages.setdefault(_normal(package.name or ""), package)
+            packages.setdefault(canonicalize_name(package.name or ""), package)
     return list(packages.values())
 
 
 def named_package(name: str, installed: Sequence[InstalledPackage]) -> InstalledPackage:
     """By the name that pip knows or that Python imports. The files of an editable install are found by the second."""
-    listed = next((one for one in installed if _normal(one.name) == _normal(name)), None)
+    listed = next((one for one in installed if canonicalize_name(one.name) == canonicalize_name(name)), None)
     if listed and listed.shared_objects:
         return listed
     module = name.replace("-", "_")
@@ -113,7 +118,3 @@ def _needed(path: Path) -> list[str]:
         return read_elf(path, with_symbols=False).needed
     except OpshipError:  # Such as a linker script.
         return []
-
-
-def _normal(name: str) -> str:
-    return re.sub(r"[-_.]+", "-", name).lower()

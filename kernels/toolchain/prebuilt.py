@@ -22,10 +22,6 @@ log = logging.getLogger(__name__)
 _FROM_SOURCES = "Build it from its sources for this TensorFlow: `opship build SRC -o DIR`."
 
 
-def is_shared_object(path: Path) -> bool:
-    return bool(re.search(r"\.so[.\d]*$", path.name)) and path.is_file()
-
-
 def adopt(so_file: str | os.PathLike[str], destination: str | os.PathLike[str] | None = None) -> Library:
     """Check a bare .so as a built one is checked. It carries no sources, so it cannot be rebuilt."""
     binary = Path(so_file)

@@ -55,6 +55,10 @@ def counting_from(origin: object, rows_before: int, unit: str = "row") -> Callab
     return lambda index: f"{origin}, {unit} {rows_before + index + 1}"
 
 
+def numbered_as(origin: object, numbers: Sequence[int], unit: str = "row") -> Callable[[int], str]:
+    return lambda index: f"{origin}, {unit} {numbers[index]}"
+
+
 def rows_per_chunk(row_bytes: int) -> int:
     return max(1, min(CHUNK_BYTES // max(row_bytes, 1), 32_768))
 

@@ -103,3 +103,8 @@ def join_columns(columns: Mapping[str, Array], y: Array, place: Callable[[int], 
 
 def _some(names: Sequence[str]) -> str:
     return ", ".join(map(repr, names[:8])) + (f" and {len(names) - 8} more" if len(names) > 8 else "")
+
+
+def filled_shape(sizes: Sequence[int | None], found: Sequence[int]) -> list[int]:
+    """A size that a model's input leaves open is the one found in the data, or else 1."""
+    return [size or (found[at:] or [1])[0] for at, size in enumerate(sizes)]

@@ -22,8 +22,7 @@ _MOST_VALUES_AT_ONCE = 1 << 21
 def fit_together(run: FitRun, built: BuiltModel, columns: Mapping[str, Any], peers: Peers, scratch: Path) -> None:
     specs = built.feed.specs()
     plan = {"spec": messages.describe_spec(built.spec, columns), "batch": messages.describe_batch(specs)}
-    for rank in range(1, peers.size):
-        peers.send(rank, plan)
+    peers.send_to_all(plan)
     step = SharedStep(run.model, peers, specs)
     messages.send_state(peers, run.model, scratch / "first_state")
     values = built.feed.batch_size * sum(spec.shape[1:].num_elements() for spec in tf.nest.flatten(specs))
@@ -35,8 +34,7 @@ def fit_together(run: FitRun, built: BuiltModel, columns: Mapping[str, Any], pee
 
 def dismiss(peers: Peers) -> None:
     """Not before the model is saved: to TensorFlow, a worker that has gone is a failure of all."""
-    for rank in range(1, peers.size):
-        peers.send(rank, {})
+    peers.send_to_all({})
 
 
 def _steps(batches: Iterable[Batch], at_once: int, step: SharedStep, peers: Peers) -> Iterator[dict[str, Any]]:

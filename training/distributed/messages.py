@@ -56,11 +56,9 @@ def send_state(peers: Peers, model: keras.Model, folder: Path) -> None:
     for path in sorted(folder.iterdir()):
         with path.open("rb") as file:
             for content in iter(partial(file.read, _BYTES_AT_ONCE), b""):
-                for rank in range(1, peers.size):
-                    peers.send(rank, {"file": path.name}, [np.frombuffer(content, np.uint8)])
+                peers.send_to_all({"file": path.name}, [np.frombuffer(content, np.uint8)])
         path.unlink()
-    for rank in range(1, peers.size):
-        peers.send(rank, {})
+    peers.send_to_all({})
 
 
 def receive_state(peers: Peers, model: keras.Model, folder: Path) -> None:

@@ -55,6 +55,10 @@ class Peers:
             with tf.device("CPU"):
                 tf.raw_ops.CollectiveBcastSendV2(input=tensor, **self._next_keys(rank))
 
+    def send_to_all(self, header: dict[str, Any], arrays: Sequence[Any] = ()) -> None:
+        for rank in range(1, self.size):
+            self.send(rank, header, arrays)
+
     def receive(self) -> tuple[dict[str, Any], list[Any]]:
         with tf.device("CPU"):
             size = tf.raw_ops.CollectiveBcastRecvV2(shape=[1], T=tf.int64, **self._next_keys(self.rank))

@@ -8,7 +8,7 @@ from pathlib import Path
 from opship.bundle import ColumnType, Label, TensorInfo, Training
 from opship.errors import OpshipError
 from opship.training.data import split as splits
-from opship.training.data.columns import DEFAULT_LABEL, name_key
+from opship.training.data.columns import DEFAULT_LABEL, filled_shape, name_key
 from opship.training.data.dataset import Layout, prepare
 from opship.training.data.labels import MAX_CLASSES, LabelSummary
 from opship.training.data.options import ReadOptions
@@ -179,7 +179,7 @@ def _columns_of(inputs: Mapping[str, TensorInfo], table: Table) -> dict[str, Col
     for name, info in inputs.items():
         survey = table.survey(name, fix="Name each of the model's inputs after a column.")
         sizes = (info.shape or [])[1:] if info.shape is not None else survey.shape
-        shape = [size or (survey.shape[at:] or (1,))[0] for at, size in enumerate(sizes)]
+        shape = filled_shape(sizes, survey.shape)
         columns[name] = ColumnType(dtype=info.dtype, shape=shape, padded=bool(shape) and survey.varies_in_length)
     return columns
 

@@ -8,7 +8,6 @@ import re
 from array import array
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import partial
 from itertools import chain, islice
 
 import numpy as np
@@ -16,7 +15,7 @@ import pyarrow as pa
 
 from opship.answers import Array
 from opship.errors import OpshipError
-from opship.training.data.chunk import Chunk, blocks_of
+from opship.training.data.chunk import Chunk, blocks_of, numbered_as
 from opship.training.data.columns import BY_NAME_FIX
 from opship.training.data.options import ReadOptions
 from opship.training.data.precision import EXACT_IN_FLOAT64, are_whole
@@ -75,7 +74,7 @@ class _Table:
             cells, rows = self._split_regular(block) or self._split_row_by_row(block, lines)
             for position in self._thousands.to_look_at(self._features):
                 self._thousands.observe(position, filter(None, cells[position].unique().to_pylist()))
-            place = partial(_row_place, self._origin, rows)
+            place = numbered_as(self._origin, rows)
             chunk = Chunk.by_name({names[position]: cells[position] for position in positions}, place, marks)
             yield replace(chunk, errors=self._errors)
 
@@ -119,7 +118,7 @@ class _Table:
         chunk = Chunk(
             x,
             np.empty(len(x)),
-            partial(_row_place, self._origin, rows),
+            numbered_as(self._origin, rows),
             [names[feature] for feature in self._features],
         )
         if position is None:
@@ -240,7 +239,3 @@ class _Table:
 
     def _place(self, row: int, position: int) -> str:
         return f"{self._origin}, row {row}, column {self.header.names[position]!r}"
-
-
-def _row_place(origin: object, rows: Sequence[int], index: int) -> str:
-    return f"{origin}, row {rows[index]}"

@@ -3,7 +3,6 @@
 from array import array
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +12,7 @@ import pyarrow as pa
 
 from opship.answers import Array
 from opship.errors import OpshipError
-from opship.training.data.chunk import Chunk, blocks_of
+from opship.training.data.chunk import Chunk, blocks_of, numbered_as
 from opship.training.data.columns import choose_columns, join_columns
 from opship.training.data.options import ReadOptions
 from opship.training.data.readers.arrow_columns import chunk_of_cells, to_array
@@ -27,7 +26,7 @@ def read_json_lines(lines: Iterator[str], path: Path, options: ReadOptions) -> I
         numbered = {number: line for number, line in enumerate(block, lines_before + 1) if not line.isspace()}
         lines_before += len(block)
         if numbered:
-            place = partial(_line_place, path, array("q", numbered))
+            place = numbered_as(path, array("q", numbered), "line")
             rows, errors = [], {}
             for index, line in enumerate(numbered.values()):
                 try:
@@ -104,7 +103,3 @@ def _chunk(rows: Sequence[dict[str, Any]], place: Callable[[int], str], path: Pa
 
 def _kind(cell: object) -> type:
     return float if type(cell) is int else type(cell)
-
-
-def _line_place(path: Path, numbers: Sequence[int], index: int) -> str:
-    return f"{path}, line {numbers[index]}"

@@ -70,6 +70,11 @@ class ColumnSurvey:
         """Among lists, a single value counts as a list of one."""
         return len(self.lengths) + self.has_single_values > 1
 
+    @property
+    def has_stray_truths(self) -> bool:
+        """A cell such as `yes` stands among numbers other than 0 and 1."""
+        return bool(self.counts[Kind.TRUTH]) and (self.largest > 1 or not self.are_whole)
+
     def infer_dtype(self, rows: int, warn: Warn) -> str:
         """`rows` counts the whole table's. Where a column is absent, as a key of JSON may be, it has gaps."""
         fractions, gaps = self._count(*_FRACTIONS), self._count(Kind.EMPTY, Kind.MARK) + rows - self.rows
@@ -91,7 +96,7 @@ class ColumnSurvey:
 
     def check_numbers(self) -> None:
         """Refuse the cells that would pass for numbers one by one, and do not in this column."""
-        if self.counts[Kind.TRUTH] and (self.largest > 1 or not self.are_whole):
+        if self.has_stray_truths:
             raise OpshipError(f"{self.first[Kind.TRUTH]} is not a number, as the others are.", fix="Correct the cell.")
         if self.counts[Kind.DOUBTFUL] and (self.counts[Kind.FRACTION] or not self.counts[Kind.OTHER_MARK]):
             raise OpshipError(
