@@ -27,6 +27,11 @@ def predict_batch(request: BatchRequest, scratch: Path) -> BatchReport:
     _refuse_overwriting(request)
     bundle, version = _choose_model(request, scratch)
     signature = bundle.manifest.signatures[main_signature(bundle)]
+    if composites := [*signature.composite_inputs, *signature.composite_outputs]:
+        raise OpshipError(
+            f"A batch is a table, and the model's {composites[0]!r} is sparse or ragged.",
+            fix="Export a signature that pads it, as .to_tensor() and tf.sparse.to_dense do.",
+        )
     if taken := {*signature.outputs, ERROR}.intersection(request.batch_keys):
         raise UsageError(f"The key {min(taken)!r} has the name of a column of the answers.", fix="Rename it.")
     on_vertex = request.target == "vertex" and bool(version)

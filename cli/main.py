@@ -43,11 +43,12 @@ def application(arguments: Sequence[str]) -> typer.Typer:
     app = typer.Typer(callback=_root, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
     panels = {name: panel for panel, names in _PANELS.items() for name in names}
     for name in [arguments[0]] if arguments and arguments[0] in panels else panels:
-        command = import_module(f"opship.cli.{'import_' if name == 'import' else name.replace('-', '_')}").command
+        module = import_module(f"opship.cli.{'import_' if name == 'import' else name.replace('-', '_')}")
+        command = module.command
         if isinstance(command, typer.Typer):
             app.add_typer(command, name=name, rich_help_panel=panels[name])
         else:
-            app.command(name, rich_help_panel=panels[name])(command)
+            app.command(name, rich_help_panel=panels[name], context_settings=getattr(module, "CONTEXT", None))(command)
     return app
 
 

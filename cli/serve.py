@@ -1,7 +1,8 @@
 """`opship serve`."""
 
 import os
-from typing import Annotated
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -9,47 +10,64 @@ from opship.cli import output
 from opship.cli.options import MergeRequests, Overrides
 from opship.errors import OpshipError
 
+if TYPE_CHECKING:
+    from opship.serving import Source
+
+CONTEXT = {"allow_extra_args": True, "ignore_unknown_options": True}
+"""TF Serving's flags are read by the parser that the serving image uses."""
+
 
 def command(
+    context: typer.Context,
     bundle: Annotated[
         str | None,
-        typer.Argument(help="A bundle or a SavedModel, local or gs://. Default: the local endpoint's live version."),
+        typer.Argument(
+            help="A bundle, a SavedModel or a folder of numbered versions, local or gs://. "
+            "Default: the local endpoint, through its releases and rollbacks."
+        ),
     ] = None,
-    port: Annotated[int | None, typer.Option(help="0 for any free one. Default: AIP_HTTP_PORT, or 8080.")] = None,
+    port: Annotated[
+        int | None,
+        typer.Option(help="For HTTP, unlike TF Serving's. 0 for any free one. Default: AIP_HTTP_PORT, or 8080."),
+    ] = None,
+    grpc_port: Annotated[int | None, typer.Option(help="Serve TF Serving's gRPC API too. 0 for any free port.")] = None,
     host: Annotated[str | None, typer.Option(help="The address to listen on. Default: loopback.")] = None,
     overrides: Overrides = None,
     merge_requests: MergeRequests = True,
 ) -> None:
-    """Serve a model over HTTP as the serving image does, until Ctrl-C."""
-    from opship.serving import ServerSettings, serve
+    """Serve a model as the serving image does, until Ctrl-C.
 
-    digest = None
-    if not bundle and not os.environ.get("AIP_STORAGE_URI"):
-        bundle, digest = _live_bundle(overrides or [])
-    settings = ServerSettings.read(
-        os.environ,
-        location=bundle,
-        digest=digest,
-        host=host,
-        port=port,
-        merge_requests=None if merge_requests else False,
-    )
+    It also takes TF Serving's --model_base_path, --model_name, --model_config_file and --rest_api_port, among others.
+    """
+    from opship.serving import ServerSettings, flag_parser, names_a_model, read_flags, serve
 
-    def announce(url: str) -> None:
+    ours = {"--port": port, "--grpc-port": grpc_port, "--host": host}
+    words = [*filter(None, [bundle]), *context.args, *(f"{k}={v}" for k, v in ours.items() if v is not None)]
+    chosen = read_flags(flag_parser("opship serve"), words) | ({} if merge_requests else {"merge_requests": False})
+    live = None
+    if not names_a_model(os.environ, chosen):
+        live = _follow_endpoint(overrides or [])
+        if (source := live()) is None:
+            raise OpshipError(
+                "The local endpoint has no live version to serve.",
+                fix="Release one with `opship run`, or name a bundle: `opship serve BUNDLE`.",
+            )
+        chosen |= {"location": source.location, "digest": source.digest}
+    settings = ServerSettings.read(os.environ, **chosen)
+
+    def announce(url: str, grpc: str) -> None:
+        served = settings.location or settings.config_file or settings.base_path
         routes = {"predict": url + settings.predict_route, "health": url + settings.health_route}
-        facts = [("Serving", settings.location), *((name.capitalize(), route) for name, route in routes.items())]
-        output.result({"url": url, "bundle": settings.location, **routes}, output.facts(facts), "Ctrl-C stops it.")
+        facts = [("Serving", served), *((name.capitalize(), route) for name, route in routes.items())]
+        document = {"url": url, "bundle": served, **routes, "grpc": grpc or None}
+        output.result(document, output.facts([*facts, ("gRPC", grpc)] if grpc else facts), "Ctrl-C stops it.")
 
-    serve(settings, on_ready=announce)
+    serve(settings, on_ready=announce, live=live)
 
 
-def _live_bundle(overrides: list[str]) -> tuple[str, str]:
+def _follow_endpoint(overrides: list[str]) -> Callable[[], "Source | None"]:
     from opship.pipelines import load_project
+    from opship.serving import Source
 
-    live = load_project([*overrides, "target=local"]).target().live()
-    if live is None:
-        raise OpshipError(
-            "The local endpoint has no live version to serve.",
-            fix="Release one with `opship run`, or name a bundle: `opship serve BUNDLE`.",
-        )
-    return str(live.bundle), live.digest
+    target = load_project([*overrides, "target=local"]).target()
+    return lambda: Source(int(live.id), live.bundle, live.digest) if (live := target.live()) else None

@@ -35,6 +35,15 @@ class TensorInfo(Record):
     """An imported tensor's name in the original graph."""
 
 
+class Composite(Record):
+    """A sparse or ragged tensor, whose dense parts are among a signature's inputs or outputs."""
+
+    kind: Literal["sparse", "ragged"]
+    parts: list[str]
+    """The keys of its indices, values and dense shape; or of its values and then each row_splits, outermost first."""
+    shape: list[int | None] | None
+
+
 class Tolerance(Record):
     rtol: float = 0.0
     atol: float = 0.0
@@ -60,6 +69,13 @@ class Signature(Record):
     rows_independent: bool = False
     """Export showed that a row's answer does not depend on its neighbours, so requests may be merged."""
     recording: Recording | None = None
+    composite_inputs: dict[str, Composite] = Field(default_factory=dict)
+    composite_outputs: dict[str, Composite] = Field(default_factory=dict)
+
+    @property
+    def has_composites(self) -> bool:
+        """Their parts do not divide into rows, whatever their sizes happen to be."""
+        return bool(self.composite_inputs or self.composite_outputs)
 
     @property
     def answers_in_rows(self) -> bool:

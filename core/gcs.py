@@ -128,6 +128,14 @@ def under(uri: str, *, starting: str = "", deep: bool = True, limit: int | None 
     return {found.name[len(prefix) :]: found for found in whole}
 
 
+def subfolders(uri: str) -> list[str]:
+    bucket, name = split_uri(uri)
+    prefix = name.rstrip("/") + "/" if name else ""
+    with explained(uri):
+        pages = client().list_blobs(bucket, prefix=prefix, delimiter="/", retry=retry()).pages
+        return [folder[len(prefix) : -1] for page in pages for folder in page.prefixes]
+
+
 def _described(blob: Any) -> Object:
     return Object(
         bucket=blob.bucket.name,

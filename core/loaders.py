@@ -10,6 +10,7 @@ import numpy as np
 
 from opship.answers import Tensors
 from opship.bundle import Bundle, Loader
+from opship.composites import part_keys
 from opship.digests import folder_digests
 from opship.errors import OpshipError, tensorflow_cause
 from opship.locations import without_wildcards
@@ -43,7 +44,7 @@ class PythonModel:
             outputs = self._loaded.signatures[signature_name](**{k: tf.constant(v) for k, v in inputs.items()})
         except tf.errors.OpError as error:
             raise CallError(tensorflow_cause(error), kind=type(error).__name__) from error
-        return {key: _as_array(value) for key, value in outputs.items()}
+        return {name: _as_array(part) for key, value in outputs.items() for name, part in _parts(key, value).items()}
 
     def state(self) -> dict[str, str]:
         """Digests of all that a checkpoint of the model would hold."""
@@ -95,6 +96,15 @@ def read_meta_graph(path: Path, tags: Sequence[str] | None) -> Any:
             f"The SavedModel has no graph tagged {sorted(wanted)}; its graphs are tagged {[sorted(t) for t in graphs]}."
         )
     return graphs[wanted]
+
+
+def _parts(key: str, output: Any) -> dict[str, Any]:
+    import tensorflow as tf
+
+    if isinstance(output, tf.Tensor):
+        return {key: output}
+    parts = tf.nest.flatten(output, expand_composites=True)
+    return dict(zip(part_keys(key, sparse=isinstance(output, tf.SparseTensor), count=len(parts)), parts, strict=True))
 
 
 def _as_array(tensor: Any) -> Any:

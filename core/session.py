@@ -13,6 +13,7 @@ import numpy as np
 
 from opship.answers import Array, Tensors, fits_shape, numpy_dtype
 from opship.bundle import Signature, TensorInfo
+from opship.composites import declared_composites, dense_parts, flattened_inputs
 from opship.errors import OpshipError, did_you_mean, tensorflow_cause
 from opship.locations import without_wildcards
 from opship.tensorflow_private import make_callable
@@ -57,21 +58,24 @@ class GraphModel:
         )
         self._session = tf.compat.v1.Session(graph=tf.Graph(), config=config)
         try:
-            with _without_tensorflow_advice():
+            with without_tensorflow_advice():
                 meta_graph = tf.compat.v1.saved_model.load(self._session, list(tags), without_wildcards(path))
         except (tf.errors.OpError, OSError, RuntimeError, ValueError, KeyError) as error:
             self.close()
             raise OpshipError(f"TensorFlow cannot load the SavedModel at {path}: {tensorflow_cause(error)}") from error
         self.definitions = callable_definitions(meta_graph)
-        """The SignatureDef messages."""
+        """The SignatureDef messages, with sparse and ragged tensors as their parts."""
         self._calls = {name: _Call(self._session, found) for name, found in self.definitions.items()}
-        self.signatures = {name: call.signature for name, call in self._calls.items()}
+        self.signatures = {
+            name: call.signature.model_copy(update=_composites(meta_graph, meta_graph.signature_def[name]))
+            for name, call in self._calls.items()
+        }
         self.unsupported = {
-            name: _not_dense(found)
+            name: _not_arrays(_in_parts(found))
             for name, found in sorted(meta_graph.signature_def.items())
             if name not in (*_NOT_CALLS, *self._calls)
         }
-        """Signatures left out, each with its tensors that are sparse, ragged, quantized, resources or variants."""
+        """Signatures left out, each with its tensors that are quantized, resources or variants."""
         self._has_object_graph = meta_graph.HasField("object_graph_def")
 
     def __enter__(self) -> Self:
@@ -166,18 +170,30 @@ class _Call:
 
 def callable_definitions(meta_graph: Any) -> dict[str, Any]:
     """The SignatureDefs that take and give plain arrays, by name."""
-    definitions = sorted(meta_graph.signature_def.items())
-    return {name: found for name, found in definitions if name not in _NOT_CALLS and not _not_dense(found)}
+    definitions = {name: _in_parts(found) for name, found in sorted(meta_graph.signature_def.items())}
+    return {name: found for name, found in definitions.items() if name not in _NOT_CALLS and not _not_arrays(found)}
 
 
-def _not_dense(definition: Any) -> list[str]:
+def _in_parts(definition: Any) -> Any:
+    inputs, outputs = dense_parts(definition.inputs), dense_parts(definition.outputs)
+    return type(definition)(inputs=inputs, outputs=outputs, method_name=definition.method_name)
+
+
+def _composites(meta_graph: Any, definition: Any) -> dict[str, Any]:
+    return {
+        "composite_inputs": declared_composites(definition.inputs) or flattened_inputs(meta_graph, definition),
+        "composite_outputs": declared_composites(definition.outputs),
+    }
+
+
+def _not_arrays(definition: Any) -> list[str]:
     import tensorflow as tf
 
-    def is_dense(info: Any) -> bool:
+    def is_array(info: Any) -> bool:
         dtype = tf.as_dtype(info.dtype or tf.float32).base_dtype
         return bool(info.name and dtype.is_numpy_compatible and not dtype.is_quantized)
 
-    return sorted(key for key, info in (*definition.inputs.items(), *definition.outputs.items()) if not is_dense(info))
+    return sorted(key for key, info in (*definition.inputs.items(), *definition.outputs.items()) if not is_array(info))
 
 
 def _tensor_name(info: Any) -> str:
@@ -196,8 +212,8 @@ def _describe(graph: Any, info: Any) -> TensorInfo:
 
 
 @contextmanager
-def _without_tensorflow_advice() -> Iterator[None]:
-    """Hide the warning that the graph loader is deprecated, which is no concern of our users."""
+def without_tensorflow_advice() -> Iterator[None]:
+    """Hide the warning that a TensorFlow 1 function is deprecated, which is no concern of our users."""
     logger = logging.getLogger("tensorflow")
 
     def is_error(record: logging.LogRecord) -> bool:

@@ -76,6 +76,15 @@ def exists(location: Location) -> bool:
     return gcs.find(str(location)) is not None or bool(gcs.under(str(location), limit=100))
 
 
+def subfolders(location: Location) -> list[str]:
+    """The names of the folders directly inside one, of which a missing folder has none."""
+    if not is_remote(location):
+        return [path.name for path in Path(location).glob("*/")]
+    from opship import gcs
+
+    return gcs.subfolders(str(location))
+
+
 def digest(location: Location, *, keep: Keep = None) -> str:
     """A digest of the names and contents of a file, a folder or a glob's matches, without downloading.
 

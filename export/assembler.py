@@ -81,19 +81,15 @@ def assemble(**fields: Any) -> dict[str, Any]:
 
 def _check_signatures(model: GraphModel) -> None:
     causes = [
-        f"Signature {name!r} cannot be checked or served: {', '.join(map(repr, keys))} should be dense, and is "
-        "ragged, sparse, quantized or a handle."
+        f"Signature {name!r} cannot be checked or served: {', '.join(map(repr, keys))} should hold numbers or "
+        "text, and is quantized, a variant or a handle."
         for name, keys in model.unsupported.items()
     ]
     if model.signatures:
         for cause in causes:
             log.warning("%s", cause)
     elif causes:
-        raise OpshipError(
-            " ".join(causes),
-            fix="Take and give dense tensors: pad a ragged one with .to_tensor(), or give its .values and "
-            ".row_lengths() as two outputs; use tf.sparse.to_dense for a sparse one.",
-        )
+        raise OpshipError(" ".join(causes), fix="Dequantize it, or read it into a plain tensor, inside the signature.")
     else:
         raise OpshipError(
             "The SavedModel has no signature that can be served.",

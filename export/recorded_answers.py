@@ -35,6 +35,8 @@ class RecordedAnswers:
 
 def row_count(signature: Signature, example: Example) -> int | None:
     """The number of rows, when every input can take any number of them and every output has one for each."""
+    if signature.has_composites:
+        return None
     if not signature.inputs or any(not info.shape or info.shape[0] is not None for info in signature.inputs.values()):
         return None
     sizes = {value.shape[0] if value.ndim else 0 for value in (*example.inputs.values(), *example.outputs.values())}

@@ -84,7 +84,8 @@ def observe_behavior(
         except CallError:
             return None
 
-    first = _first_call(model, saved, [given.inputs] if given else generate_inputs(saved.signature.inputs), given)
+    generated = generate_inputs(saved.signature.inputs, saved.signature.composite_inputs)
+    first = _first_call(model, saved, [given.inputs] if given else generated, given)
     repeats = _REPEATS_WITH_RANDOM_OPS if saved.ops.may_be_random else _REPEATS
     steady = all(_agree(first.outputs, run(first.inputs)) for _ in range(repeats))
     if saved.may_change_state and (not given or not steady):
@@ -98,7 +99,7 @@ def observe_behavior(
     changes_state = saved.ops.always_writes or not (steady or random)
     shown = first
     if given and not keep_given:
-        shown = _first_call(model, saved, generate_inputs(saved.signature.inputs), None)
+        shown = _first_call(model, saved, generated, None)
     if random or changes_state:
         return SignatureBehavior(
             first,

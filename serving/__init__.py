@@ -1,8 +1,8 @@
 """The prediction server. It imports nothing of opship's but `core`.
 
-    front        server > protocols > workers.pool     HTTP, the queue, health; never loads TensorFlow
-    fork server  workers.fork_server                   imports TensorFlow once, and forks the workers
-    workers      workers.worker > codecs               one for each core; they run users' kernels
+    front        server > protocols > versions > workers.pool   HTTP, gRPC, queues, health; never loads TensorFlow
+    fork server  workers.fork_server                            imports TensorFlow once, and forks the workers
+    workers      workers.worker > codecs                        for each version, one a core; they run users' kernels
 
 It offers `serve`, and for programs that check a model, a server in a child process and a client that replays answers.
 """
@@ -19,10 +19,12 @@ if TYPE_CHECKING:
         request_body as request_body,
     )
     from opship.serving.codecs.tensors import tensor_to_json as tensor_to_json
+    from opship.serving.flags import flag_parser as flag_parser, read_flags as read_flags
     from opship.serving.logs import event as event, log_as_json as log_as_json
     from opship.serving.process import running_server as running_server
     from opship.serving.server import serve as serve
-    from opship.serving.settings import LOOPBACK as LOOPBACK, ServerSettings as ServerSettings
+    from opship.serving.settings import ServerSettings as ServerSettings, names_a_model as names_a_model
+    from opship.serving.versions.policy import Source as Source
     from opship.serving.workers.answer_checks import refusing_nan_scores as refusing_nan_scores
 else:
     __getattr__ = lazy_imports(__name__)

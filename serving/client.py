@@ -10,8 +10,9 @@ from opship.answers import Example, Tensors, find_mismatch, recorded_examples
 from opship.bundle import DEFAULT_SIGNATURE, Bundle, Signature
 from opship.errors import OpshipError
 from opship.serving.codecs.calls import Call
+from opship.serving.codecs.composites import tensors_from_json, whole_keys
 from opship.serving.codecs.encoder import encode
-from opship.serving.codecs.tensors import TensorSpec, tensor_from_json, tensor_to_json
+from opship.serving.codecs.tensors import TensorSpec, tensor_to_json
 from opship.serving.messages import RequestError
 
 Json = dict[str, Any]
@@ -36,16 +37,18 @@ def parse_reply(signature: Signature, reply: Mapping[str, Any]) -> Tensors:
     if "predictions" not in reply and "outputs" not in reply:
         raise OpshipError(f"The server gave no prediction: {reply.get('error') or f'its reply has {list(reply)}'}")
     content = reply.get("predictions", reply.get("outputs"))
+    keys = whole_keys(signature.outputs, signature.composite_outputs)
+    specs = {key: TensorSpec("Output", key, info) for key, info in signature.outputs.items()}
     try:
-        if len(signature.outputs) == 1:
-            values = dict.fromkeys(signature.outputs, content)
+        if len(keys) == 1:
+            values = dict.fromkeys(keys, content)
         elif "predictions" in reply:
-            values = {key: [row[key] for row in content] for key in signature.outputs}
+            values = {key: [row[key] for row in content] for key in keys}
         else:
-            values = {key: content[key] for key in signature.outputs}
-        return {key: tensor_from_json(values[key], TensorSpec("Output", key, signature.outputs[key])) for key in values}
+            values = {key: content[key] for key in keys}
+        return tensors_from_json(values, specs, signature.composite_outputs, in_rows="predictions" in reply)
     except (KeyError, TypeError) as error:
-        raise OpshipError(f"The server's reply should hold the outputs {list(signature.outputs)}.") from error
+        raise OpshipError(f"The server's reply should hold the outputs {keys}.") from error
     except RequestError as error:
         raise OpshipError(f"The server's reply does not fit the signature. {error}") from error
 
@@ -77,9 +80,8 @@ def largest_message(bundle: Bundle) -> int:
     for name, example in recorded_examples(bundle).items():
         if not (signature := bundle.manifest.signatures[name]).changes_state:
             body = request_body(signature, example.inputs, name=name)
-            *_, reply = encode(
-                Call(name, example.inputs, "rows" if "instances" in body else "columns"), example.outputs
-            )
+            call = Call(name, example.inputs, "rows" if "instances" in body else "columns")
+            *_, reply = encode(call, example.outputs, signature.composite_outputs)
             sizes += [len(json.dumps(body, separators=(",", ":"))), len(reply)]
     return max(sizes)
 
@@ -96,6 +98,8 @@ def _compare(signature: Signature, example: Example, reply: Json) -> str | None:
 
 
 def _fits_rows(signature: Signature, inputs: Tensors) -> bool:
+    if signature.has_composites:
+        return False
     leading = {np.shape(value)[:1] for value in inputs.values()}
     shapes = [info.shape for info in signature.outputs.values()]
     outputs_have_rows = signature.answers_in_rows or (len(shapes) == 1 and bool(shapes[0]))

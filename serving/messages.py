@@ -1,13 +1,16 @@
 """What the front and the workers both know about a request and its reply."""
 
-from typing import Protocol
+from typing import Literal, Protocol
 
 import orjson
 
 JSON = "application/json"
 NPY = "application/x-npy"
 NPZ = "application/x-npz"
+PROTOBUF = "application/x-protobuf"
 
+Method = Literal["predict", "classify", "regress", "Predict", "Classify", "Regress"]
+"""TF Serving's names: those of its REST API, and with a capital those of gRPC."""
 Reply = tuple[int, str, bytes]
 """Status, content type and body. A plain tuple, because it crosses between processes for every request."""
 
@@ -30,17 +33,19 @@ class Request(Protocol):
 class RequestError(Exception):
     """Why one request cannot be answered, in words for its sender. They may quote it, so they are never logged."""
 
-    def __init__(self, message: str, status: int = 400) -> None:
+    def __init__(self, message: str, status: int = 400, code: str = "") -> None:
         super().__init__(message)
         self.status = status
+        self.code = code
+        """gRPC's status code, where the HTTP status does not settle it."""
 
-    def reply(self) -> Reply:
-        return error_reply(self.status, str(self))
+    def reply(self, method: Method = "predict") -> Reply:
+        return error_reply(self.status, str(self), self.code if method.istitle() else "")
 
 
 def json_reply(document: object, status: int = 200) -> Reply:
     return status, JSON, orjson.dumps(document)
 
 
-def error_reply(status: int, message: str) -> Reply:
-    return json_reply({"error": message.encode(errors="replace").decode()}, status)
+def error_reply(status: int, message: str, code: str = "") -> Reply:
+    return json_reply({"error": message.encode(errors="replace").decode()} | ({"code": code} if code else {}), status)

@@ -7,7 +7,7 @@ import subprocess
 import sys
 import threading
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -26,7 +26,7 @@ _SECONDS_TO_ANSWER = 600
 class RunningServer:
     def __init__(self, process: subprocess.Popen[bytes]) -> None:
         self.process = process
-        self.url = ""
+        self.url = self.grpc_address = ""
         self.logs: deque[dict[str, Any]] = deque(maxlen=1000)
         """Its latest log entries."""
         self._events: set[str] = set()
@@ -78,6 +78,7 @@ class RunningServer:
                 with self._changed:
                     self.logs.append(entry)
                     self.url = self.url or entry.get("url", "")
+                    self.grpc_address = self.grpc_address or entry.get("grpc", "")
                     self._events.add(entry.get("event", ""))
                     self._changed.notify_all()
         with self._changed:
@@ -91,6 +92,7 @@ def running_server(
     *,
     digest: str = "",
     environment: Mapping[str, str] | None = None,
+    flags: Sequence[str] = (),
     until: str = "ready",
     timeout: float = 1800,
 ) -> Iterator[RunningServer]:
@@ -109,7 +111,7 @@ def running_server(
         "OPSHIP_WORKERS": "1",
     }
     process = subprocess.Popen(
-        [sys.executable, "-P", "-m", "opship.images.serving", "--host", LOOPBACK, "--parent", str(os.getpid())],
+        [sys.executable, "-P", "-m", "opship.images.serving", f"--host={LOOPBACK}", f"--parent={os.getpid()}", *flags],
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,

@@ -18,6 +18,11 @@ RUN pip install --requirement /opt/opship/requirements.txt
 COPY opship /opt/opship/source/opship
 RUN python -m compileall -q /opt/opship/source \
  && useradd --uid 10001 --create-home opship
+# For deployment files that name TF Serving's command. Under that name --port is the gRPC port, as it is there.
+RUN printf '%s\n' '#!/bin/bash' \
+      'exec /opt/opship/venv/bin/python -m opship.images.serving --host=0.0.0.0 "${@/#--port=/--grpc-port=}"' \
+      > /usr/bin/tensorflow_model_server \
+ && chmod +x /usr/bin/tensorflow_model_server
 USER 10001
-EXPOSE 8080
+EXPOSE 8080 8500 8501
 ENTRYPOINT ["python", "-m", "opship.images.serving", "--host", "0.0.0.0"]

@@ -1,6 +1,6 @@
 """A decoded request, and the checks of its names that every body format shares."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -9,9 +9,9 @@ from opship.bundle import DEFAULT_SIGNATURE, Signature, Training
 from opship.errors import did_you_mean
 from opship.serving.codecs.columns import columns_of
 from opship.serving.codecs.tensors import TensorSpec, brief
-from opship.serving.messages import RequestError
+from opship.serving.messages import Method, RequestError
 
-Form = Literal["rows", "columns", "npy", "npz"]
+Form = Literal["rows", "columns", "npy", "npz"] | Method
 Specs = dict[str, TensorSpec]
 
 _SEND_INPUTS = 'send "inputs" with one value for it, because "instances" gives it one for each row.'
@@ -24,12 +24,14 @@ class Call:
     """In the signature's order."""
     form: Form
     """Of the reply."""
+    output_filter: Sequence[str] = ()
 
 
 class Signatures:
     """The inputs of each signature that is served."""
 
     def __init__(self, signatures: Mapping[str, Signature], training: Training | None = None) -> None:
+        self.described = signatures
         self._specs = {
             name: {key: TensorSpec("Input", key, info) for key, info in signature.inputs.items()}
             for name, signature in signatures.items()
@@ -52,7 +54,8 @@ class Signatures:
         name = name or self._default
         if name not in self._specs:
             advice = did_you_mean(name[:100], self._specs)
-            raise RequestError(f"The model has no signature {name[:100]!r}. Set signature_name. {advice}")
+            problem = f"The model has no signature {name[:100]!r}. Set signature_name. {advice}"
+            raise RequestError(problem, code="FAILED_PRECONDITION")
         return name, self._specs[name]
 
     def advice_on_scalars(self, call: Call) -> str:

@@ -1,16 +1,16 @@
-"""From a request's body to checked arrays: TF Serving's row and column forms, and NumPy's files."""
+"""From a request's body to checked arrays: TF Serving's row and column forms, NumPy's files, and the rest."""
 
 import zlib
 from itertools import islice
 from typing import Any
 
 from opship.answers import Tensors
-from opship.serving.codecs import npy
+from opship.serving.codecs import composites, examples, npy, tensor_protos
 from opship.serving.codecs.calls import Call, Form, Signatures, Specs, check_keys, expected_inputs, only_input
 from opship.serving.codecs.columns import MatrixColumns, NamedColumns, by_column
 from opship.serving.codecs.json_readers import LISTS, OBJECTS, PlainReader, QuickReader, UnsureError, levels
 from opship.serving.codecs.tensors import MAX_NESTING, brief
-from opship.serving.messages import JSON, NPY, NPZ, RequestError
+from opship.serving.messages import JSON, NPY, NPZ, Method, RequestError
 
 Reader = PlainReader | QuickReader
 
@@ -21,10 +21,26 @@ _USAGE = 'The body should be a JSON object with either "instances" or "inputs".'
 _DOUBTS = (UnsureError, RequestError, ValueError, TypeError, KeyError, RuntimeError)
 
 
-def decode(body: bytes, signatures: Signatures, name: str, accept: bytes, max_bytes: int) -> Call:
+def decode(
+    body: bytes, signatures: Signatures, name: str, accept: bytes, max_bytes: int, method: Method = "predict"
+) -> Call:
+    if method == "Predict":
+        call = tensor_protos.decode(body, signatures, max_bytes)
+    elif method.istitle():
+        call = examples.decode_message(body, signatures, method, max_bytes)
+    else:
+        body = _decompress(body, max_bytes) if body[:2] == _GZIP else body
+        if method == "predict":
+            call = _decode_prediction(body, signatures, name, accept, max_bytes)
+        else:
+            call = examples.decode_json(body, signatures, name, method, max_bytes)
+    if declared := signatures.described[call.name].composite_inputs:
+        composites.check_parts(call.inputs, declared)
+    return call
+
+
+def _decode_prediction(body: bytes, signatures: Signatures, name: str, accept: bytes, max_bytes: int) -> Call:
     """The format is known by its first bytes, since Vertex AI's clients choose Content-Type for their users."""
-    if body[:2] == _GZIP:
-        body = _decompress(body, max_bytes)
     if body.startswith(npy.MAGIC):
         call = npy.decode(body, signatures, name, max_bytes)
         if accept == JSON.encode():
@@ -67,6 +83,9 @@ def _read_call(reader: Reader, signatures: Signatures, name: Any) -> Call:
         return Call(name, inputs, "rows" if in_rows else "columns")
     if in_rows:
         signatures.check_rows(name)
+    if declared := signatures.described[name].composite_inputs:
+        return Call(name, _read_composites(reader, content, specs, declared, in_rows), "rows" if in_rows else "columns")
+    if in_rows:
         return Call(name, _read_rows(reader, content, specs), "rows")
     return Call(name, _read_columns(reader, content, specs), "columns")
 
@@ -98,6 +117,27 @@ def _read_table(
     if len(lengths) != 1 or lengths == {0}:
         raise RequestError('"inputs" should hold a list for each column, all of the same length.')
     return table.tensors(columns, lengths.pop())
+
+
+def _read_composites(
+    reader: Reader, content: Any, specs: Specs, declared: composites.Composites, in_rows: bool
+) -> Tensors:
+    """Sparse and ragged inputs come whole, or as TF Serving takes them: each part under its own key."""
+    first = content[0] if in_rows and isinstance(content, LISTS) and len(content) else content
+    named = set(first) if isinstance(first, OBJECTS) else set()
+    keys = composites.whole_keys(specs, declared)
+    if named & (specs.keys() - set(keys)):
+        return (_read_rows if in_rows else _read_columns)(reader, content, specs)
+    given = reader.value(content)
+    if in_rows and (type(given) is not list or not given):
+        raise RequestError(f'"instances" should be a list of one or more rows and is {brief(given)}.')
+    if len(keys) == 1 and keys[0] not in named:
+        given = {keys[0]: given}
+    elif in_rows and named:
+        given = by_column(given)
+    if type(given) is not dict or given.keys() != set(keys):
+        raise RequestError(f"The request should name the inputs {keys}, or all their parts. {expected_inputs(specs)}")
+    return composites.tensors_from_json(given, specs, declared, in_rows=in_rows)
 
 
 def _read_rows(reader: Reader, instances: Any, specs: Specs) -> Tensors:

@@ -8,7 +8,7 @@ import numpy as np
 import orjson
 
 from opship.answers import Array, Tensors
-from opship.serving.codecs import npy
+from opship.serving.codecs import composites, examples, npy, tensor_protos
 from opship.serving.codecs.calls import Call
 from opship.serving.codecs.tensors import as_json_dtype, tensor_to_json
 from opship.serving.messages import JSON, Reply, RequestError
@@ -19,20 +19,37 @@ _NOT_FINITE = b"null"
 _MISREAD = b"7.038531e-26"
 
 
-def encode(call: Call, outputs: Tensors) -> Reply:
+def encode(call: Call, outputs: Tensors, declared: composites.Composites | None = None) -> Reply:
+    """`declared` are the signature's sparse and ragged outputs. Only JSON has a form for them whole."""
     try:
+        if call.form in ("rows", "columns"):
+            return _encode_composites(call, outputs, declared) if declared else _encode_json(call, outputs)
         if call.form in ("npy", "npz"):
             return npy.encode(outputs, prefer_npy=call.form == "npy")
-        if call.form == "rows":
-            _check_rows(outputs)
+        return tensor_protos.encode(call, outputs) if call.form == "Predict" else examples.encode(call, outputs)
     except RequestError as error:
         return error.reply()
+
+
+def _encode_composites(call: Call, outputs: Tensors, declared: composites.Composites) -> Reply:
+    values = composites.tensors_to_json(outputs, declared, in_rows=call.form == "rows")
+    if call.form == "rows":
+        _check_rows({key: np.empty(len(values[key])) if key in declared else outputs[key] for key in values})
+    return _encode_plainly(call, values)
+
+
+def _encode_json(call: Call, outputs: Tensors) -> Reply:
+    if call.form == "rows":
+        _check_rows(outputs)
     document = _document(call, {key: _for_orjson(key, value) for key, value in outputs.items()})
     body = orjson.dumps(document, option=orjson.OPT_SERIALIZE_NUMPY)
     if _NOT_FINITE in body or _MISREAD in body:
-        document = _document(call, {key: tensor_to_json(value, key) for key, value in outputs.items()})
-        body = json.dumps(document, separators=(",", ":")).encode()
+        return _encode_plainly(call, {key: tensor_to_json(value, key) for key, value in outputs.items()})
     return 200, JSON, body
+
+
+def _encode_plainly(call: Call, values: Mapping[str, Any]) -> Reply:
+    return 200, JSON, json.dumps(_document(call, values), separators=(",", ":")).encode()
 
 
 def _document(call: Call, values: Mapping[str, Any]) -> dict[str, Any]:

@@ -4,8 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from opship.bundle import Signature, TensorInfo
-
-_DTYPE_NAMES = {"float16": "half", "float32": "float", "float64": "double"}
+from opship.serving.protos import DATA_TYPES
 
 
 def describe_signatures(signatures: Mapping[str, Signature], definitions: Mapping[str, Any]) -> dict[str, Any]:
@@ -22,7 +21,7 @@ def describe_signatures(signatures: Mapping[str, Signature], definitions: Mappin
 def _describe_tensors(infos: Mapping[str, TensorInfo], definitions: Any) -> dict[str, Any]:
     return {
         key: {
-            "dtype": f"DT_{_DTYPE_NAMES.get(info.dtype, info.dtype).upper()}",
+            "dtype": DATA_TYPES[info.dtype][0],
             "tensor_shape": {
                 "dim": [{"size": str(-1 if size is None else size), "name": ""} for size in info.shape or []],
                 "unknown_rank": info.shape is None,

@@ -4,6 +4,7 @@ It stands in place of uvicorn or granian because it carries 1.4 times as many sm
 """
 
 import asyncio
+import logging
 import socket
 from collections import deque
 from collections.abc import Callable
@@ -17,6 +18,8 @@ import httptools
 from opship.serving import metrics
 from opship.serving.messages import Reply, RequestError
 from opship.serving.settings import ServerSettings
+
+log = logging.getLogger(__name__)
 
 MAX_CONNECTIONS = 4096
 _MAX_HEAD_BYTES = 64 * 2**10
@@ -239,6 +242,8 @@ class Connection(asyncio.BufferedProtocol):
         except httptools.HttpParserError as error:
             if isinstance(error.__context__, RequestError):
                 raise RequestError(str(error.__context__), error.__context__.status) from None
+            if data[:14] == b"PRI * HTTP/2.0":
+                _warn_of_grpc()
             raise RequestError(f"The request is not valid HTTP/1.1: {error}.") from None
 
     def _check_size(self, size: int) -> None:
@@ -321,6 +326,12 @@ class Connection(asyncio.BufferedProtocol):
                 self._transport.write_eof()
             else:
                 self._transport.close()
+
+
+@cache
+def _warn_of_grpc() -> None:
+    """Once. Its client sees only a broken connection."""
+    log.warning("A gRPC or HTTP/2 client came to the HTTP port. Unlike TF Serving's, --port is HTTP: use --grpc-port.")
 
 
 @cache

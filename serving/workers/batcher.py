@@ -1,6 +1,7 @@
 """Answer several requests with as few calls of the model as give each the answer that it would get alone."""
 
 import logging
+import re
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from itertools import accumulate, pairwise, starmap
 
@@ -11,7 +12,7 @@ from opship.bundle import Signature, Training
 from opship.serving.codecs.calls import Call, Signatures
 from opship.serving.codecs.decoder import decode
 from opship.serving.codecs.encoder import encode
-from opship.serving.messages import Reply, RequestError, error_reply
+from opship.serving.messages import Method, Reply, RequestError, error_reply
 from opship.serving.workers.answer_checks import SpotCheck
 from opship.session import CallError
 
@@ -20,6 +21,8 @@ log = logging.getLogger(__name__)
 MOST_MERGED_ROWS = 256
 _SENDERS_FAULTS = ("InvalidArgumentError", "OutOfRangeError")
 
+Submitted = tuple[bytes, str, bytes] | tuple[bytes, str, bytes, Method]
+"""A request's body, the signature name in its URL, its Accept header, and its method unless that is `predict`."""
 Answers = list[tuple[int, Reply]]
 """Replies, each with its request's place among those given."""
 _Member = tuple[int, Call, int]
@@ -28,7 +31,8 @@ _Member = tuple[int, Call, int]
 
 def may_merge(signature: Signature) -> bool:
     batched = all(info.shape is None or info.shape[:1] == [None] for info in signature.inputs.values())
-    return signature.rows_independent and not signature.changes_state and bool(signature.inputs) and batched
+    steady = not signature.changes_state and not signature.has_composites
+    return signature.rows_independent and steady and bool(signature.inputs) and batched
 
 
 class Batcher:
@@ -49,16 +53,16 @@ class Batcher:
         self._max_body_bytes = max_body_bytes
         self._note = note
 
-    def answer(self, requests: Iterable[tuple[bytes, str, bytes]]) -> Iterator[tuple[Answers, int]]:
-        """Take each request's body, signature name and Accept header. Yield after every call, with its size."""
+    def answer(self, requests: Iterable[Submitted]) -> Iterator[tuple[Answers, int]]:
+        """Yield after every call of the model, with the number of requests in it."""
         self._note("decoding a request")
         refused: Answers = []
         groups: dict[Hashable, list[_Member]] = {}
-        for place, (body, name, accept) in enumerate(requests):
+        for place, (body, name, accept, *method) in enumerate(requests):
             try:
-                call = decode(body, self._signatures, name, accept, self._max_body_bytes)
+                call = decode(body, self._signatures, name, accept, self._max_body_bytes, *method)
             except RequestError as error:
-                refused.append((place, error.reply()))
+                refused.append((place, error.reply(*method)))
                 continue
             rows = _count_rows(call.inputs) if call.name in self._mergeable else 0
             kind = (call.name, *[value.shape[1:] for value in call.inputs.values()]) if rows else place
@@ -94,14 +98,17 @@ class Batcher:
 
     def _answer_alone(self, call: Call) -> Reply:
         try:
-            return encode(call, self._run(call.name, call.inputs))
+            outputs = self._run(call.name, call.inputs)
         except CallError as error:
+            # TensorFlow's errors are named after gRPC's codes.
+            code = re.sub(r"\B(?=[A-Z])", "_", error.kind.removesuffix("Error")).upper() if call.form.istitle() else ""
             if error.kind in _SENDERS_FAULTS:
                 refusal = f"The model refused inputs {list(call.inputs)}: {error.message}"
-                return error_reply(400, refusal + self._signatures.advice_on_scalars(call))
+                return error_reply(400, refusal + self._signatures.advice_on_scalars(call), code)
             # An op's message may quote its input, so it goes to the sender and not to the log.
             log.error("Signature %r failed with %s. The reply has the op's message.", call.name, error.kind)
-            return error_reply(500, f"The model failed with {error.kind}: {error.message}")
+            return error_reply(500, f"The model failed with {error.kind}: {error.message}", code)
+        return encode(call, outputs, self._signatures.described[call.name].composite_outputs)
 
 
 def _count_rows(tensors: Tensors) -> int:

@@ -6,10 +6,14 @@ import os
 import struct
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import IO, Any, Self
+from typing import IO, Any, Literal, Self
+
+from opship.serving.messages import Method
 
 _LENGTH = struct.Struct("Q")
 _NOTE_BYTES = 256
+
+Warmup = Literal["skip", "try", "require"]
 
 
 @dataclass(frozen=True)
@@ -25,6 +29,9 @@ class Assignment:
     """Check the signatures that are random or change state, in a process that will then be thrown away."""
     gpu: str = ""
     """As CUDA_VISIBLE_DEVICES names it. Empty for the CPU."""
+    warmup: Warmup = "try"
+    batching: bool = False
+    """Its user vouches, as TF Serving's --enable_batching does, that a plain SavedModel's requests may be merged."""
 
 
 def pack(message: Any) -> bytes:
@@ -63,11 +70,11 @@ class Mailbox:
         for chunk in chunks:
             self._memory.write(chunk)
 
-    def take(self, jobs: Iterable[tuple[int, str, bytes]]) -> Iterator[tuple[bytes, str, bytes]]:
+    def take(self, jobs: Iterable[tuple[int, str, bytes, Method]]) -> Iterator[tuple[bytes, str, bytes, Method]]:
         """Give each job its body, in place of the body's size."""
         self._memory.seek(_NOTE_BYTES)
-        for size, name, accept in jobs:
-            yield self._memory.read(size), name, accept
+        for size, name, accept, method in jobs:
+            yield self._memory.read(size), name, accept, method
 
     def write_note(self, doing: str) -> None:
         """Say what the worker is about to do. It cannot be asked once it has crashed or hung."""

@@ -2,15 +2,16 @@
 
 import logging
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from opship.answers import Example, find_mismatch, recorded_examples
-from opship.bundle import Bundle, Signature, Training, open_bundle
+from opship.bundle import Signature, Training, open_bundle
 from opship.bundle_loader import load_bundled_libraries
 from opship.errors import OpshipError
 from opship.loaders import Model, PythonModel, load_model, read_meta_graph
+from opship.serving.workers.batcher import may_merge
 from opship.serving.workers.channel import Assignment
 from opship.session import CallError, GraphModel
 
@@ -39,7 +40,8 @@ def load_checked(assignment: Assignment, note: Callable[[str], None], before_che
     bundle = open_bundle(Path(assignment.path), digest=assignment.digest)
     note("loading the op libraries")
     load_bundled_libraries(bundle)
-    signatures = _with_rows_checked(bundle)
+    custom_ops = {op for library in bundle.manifest.libraries for op in library.ops}
+    signatures = _with_rows_checked(bundle.manifest.signatures, bundle.path, bundle.manifest.tags, custom_ops)
 
     def load() -> Model:
         note("loading the SavedModel")
@@ -68,14 +70,15 @@ def _take_gpu(name: str) -> None:
         log.error("TensorFlow cannot use the GPU, so the CPU answers. Make the image with `opship images build --gpu`.")
 
 
-def _with_rows_checked(bundle: Bundle) -> dict[str, Signature]:
-    """The manifest of an older bundle says that rows are independent on the evidence of its examples alone."""
+def _with_rows_checked(
+    claims: Mapping[str, Signature], path: Path, tags: Sequence[str], custom_ops: Collection[str] = ()
+) -> dict[str, Signature]:
+    """An older bundle says that rows are independent on the evidence of its examples alone, and a user on none."""
     from opship.row_independence import follow_rows
 
-    signatures = dict(bundle.manifest.signatures)
+    signatures = dict(claims)
     if claimed := [name for name, signature in signatures.items() if signature.rows_independent]:
-        meta_graph = read_meta_graph(bundle.path, bundle.manifest.tags)
-        custom_ops = {op for library in bundle.manifest.libraries for op in library.ops}
+        meta_graph = read_meta_graph(path, tags)
         for name in claimed:
             if cause := follow_rows(meta_graph.graph_def, meta_graph.signature_def[name], custom_ops).mixed_by:
                 log.warning(
@@ -109,13 +112,21 @@ def _load_plain(assignment: Assignment) -> ServedModel:
             error.fix = "It needs a custom op. Make a bundle with `opship bundle SAVED_MODEL -o DIR --library DIR`."
         raise
     if model.unsupported:
-        log.warning("These signatures are not served, because their tensors are not dense: %s", model.unsupported)
+        log.warning(
+            "These signatures are not served, because they have quantized, variant or handle tensors: %s",
+            model.unsupported,
+        )
     if not model.signatures:
         raise OpshipError(
             f"The SavedModel at {assignment.path} has no signature to serve.",
             fix="Save it with tf.saved_model.save(..., signatures=...) or Keras's model.export().",
         )
+    signatures = model.signatures
+    if assignment.batching:
+        claims = {name: one.model_copy(update={"rows_independent": True}) for name, one in signatures.items()}
+        claims = {name: claim for name, claim in claims.items() if may_merge(claim)}
+        signatures = signatures | _with_rows_checked(claims, Path(assignment.path), ["serve"])
     if model.remade_resources():
         model.close()
-        return ServedModel(PythonModel(Path(assignment.path), threads=assignment.threads), model.signatures)
-    return ServedModel(model, model.signatures)
+        return ServedModel(PythonModel(Path(assignment.path), threads=assignment.threads), signatures)
+    return ServedModel(model, signatures)

@@ -1,4 +1,4 @@
-"""The one queue of requests, and the workers that it feeds and replaces."""
+"""One version's queue of requests, and the workers that it feeds and replaces."""
 
 import asyncio
 import logging
@@ -13,10 +13,10 @@ from opship.errors import OpshipError
 from opship.serving import metrics
 from opship.serving.local_model import LocalModel
 from opship.serving.logs import event
-from opship.serving.messages import Reply, Request, error_reply
+from opship.serving.messages import Method, Reply, Request, error_reply
 from opship.serving.settings import ServerSettings
 from opship.serving.workers.capacity import Capacity
-from opship.serving.workers.channel import Assignment
+from opship.serving.workers.channel import Assignment, Warmup
 from opship.serving.workers.fork_server import ForkServer
 from opship.serving.workers.worker_handle import Job, Worker
 
@@ -27,6 +27,7 @@ _MOST_BYTES_AT_ONCE = 4 * 2**20
 _FAILED_RESTARTS_ALLOWED = 2
 _LEAST_SECONDS_TO_STALL = 2.0
 _BUSY = error_reply(429, "Too many requests are waiting for the model. Try again.")
+_LOST = error_reply(503, "This version of the model can no longer be loaded.")
 
 
 class Pool:
@@ -34,7 +35,7 @@ class Pool:
     _capacity: Capacity
     _assignment: Assignment
 
-    def __init__(self, settings: ServerSettings, fork_server: ForkServer, on_ready: Callable[[int], None]) -> None:
+    def __init__(self, settings: ServerSettings, fork_server: ForkServer, on_ready: Callable[[], None]) -> None:
         self.description: dict[str, Any] | None = None
         """Set when the first worker has reproduced the recorded answers."""
         self._settings = settings
@@ -42,43 +43,61 @@ class Pool:
         self._on_ready = on_ready
         self._loop = asyncio.get_running_loop()
         self._tasks = asyncio.TaskGroup()
+        self._retiring = self._closed = False
+        self._failure = ""
         self._workers: set[Worker] = set()
         self._idle: list[Worker] = []
         self._queue: deque[Job] = deque()
         self._queued_bytes = 0
         self._dispatch_is_due = False
-        self._merges = False
+        self.merges = False
         self._failed_restarts = 0
         self._seconds_a_job = self._slowest_seconds = 0.0
-        metrics.queue_depth.set_function(lambda: len(self._queue))
-        metrics.merging.set_function(lambda: self._merges)
-        metrics.workers.set_function(self._loaded_workers)
 
     @property
     def healthy(self) -> bool:
-        return self.description is not None and self._loaded_workers() > 0
+        return self.description is not None and self.loaded_workers > 0
 
-    async def run(self, source: LocalModel, capacity: Capacity) -> None:
-        """Keep the planned workers until cancelled. Raises when the model cannot be loaded."""
-        self._source, self._capacity = source, capacity
-        self._assignment = Assignment(str(source.path), source.digest, capacity.threads, self._settings.max_body_bytes)
-        if source.needs_trial:
-            assignment = replace(self._assignment, trial=True, gpu=next(iter(capacity.gpus), ""))
-            trial = Worker(assignment, self._settings.call_timeout, Worker.end)
+    @property
+    def loaded_workers(self) -> int:
+        return sum(worker.description is not None and not worker.ending for worker in self._workers)
+
+    @property
+    def queue_depth(self) -> int:
+        return len(self._queue)
+
+    async def run(self, source: LocalModel, capacity: Capacity, warmup: Warmup) -> None:
+        """Keep the planned workers until retired. Raises when the model cannot be loaded."""
+        self._source, self._capacity, settings = source, capacity, self._settings
+        self._assignment = Assignment(
+            str(source.path), source.digest, capacity.threads, settings.max_body_bytes, batching=settings.batching
+        )
+        if source.needs_trial and not self._closed:
+            assignment = replace(self._assignment, trial=True, warmup="skip", gpu=next(iter(capacity.gpus), ""))
+            trial = Worker(assignment, settings.call_timeout, Worker.end)
             self._workers.add(trial)
             cause = await trial.live(self._fork_server)
             self._workers.remove(trial)
-            if trial.description is None:
+            if trial.description is None and not self._closed:
                 raise OpshipError(cause)
+        self._assignment = replace(self._assignment, warmup=warmup)
         async with self._tasks:
             self._replenish()
-            await asyncio.Future()
+        if self._failure:
+            raise OpshipError(self._failure)
 
-    def submit(self, request: Request, signature_name: str) -> Reply | None:
+    def retire(self) -> None:
+        """End the workers once they have answered all that was submitted."""
+        self._retiring = True
+        self.supervise()
+
+    def submit(self, request: Request, signature_name: str, method: Method = "predict") -> Reply | None:
+        if self._closed:
+            return _LOST
         too_large = self._queued_bytes + request.size > self._settings.max_held_bytes
         if too_large or len(self._queue) >= self._settings.max_queue:
             return _BUSY
-        self._queue.append(Job(request, signature_name))
+        self._queue.append(Job(request, signature_name, method))
         self._queued_bytes += request.size
         if self._idle:
             self._dispatch_soon()
@@ -91,6 +110,8 @@ class Pool:
             worker.end_if_hung(now)
         self._queue = deque(job for job in self._queue if not job.request.abandoned)
         self._queued_bytes = sum(job.request.size for job in self._queue)
+        if self._retiring and not self._queue and not any(worker.unanswered for worker in self._workers):
+            self._close()
         # A call that may be a hang gets its full time, but the queue does not wait for the verdict.
         stall = max(_LEAST_SECONDS_TO_STALL, 4 * self._slowest_seconds)
         stuck = [worker for worker in self._workers if worker.unanswered and now - worker.sent_at > stall]
@@ -109,7 +130,7 @@ class Pool:
         while self._queue and self._idle:
             if self._idle[-1].ending:
                 self._idle.pop()
-            elif jobs := self._take_jobs(self._fair_share() if self._merges else 1):
+            elif jobs := self._take_jobs(self._fair_share() if self.merges else 1):
                 self._idle.pop().send(jobs)
 
     def _fair_share(self) -> int:
@@ -131,8 +152,8 @@ class Pool:
         return jobs
 
     def _worker_is_idle(self, worker: Worker) -> None:
-        if worker.difference and self._merges:
-            self._merges = False
+        if worker.difference and self.merges:
+            self.merges = False
             log.error(
                 "%s was different for a request alone than merged with others, so this server has stopped merging. "
                 "Some earlier replies may have been wrong. Export the model again with merge_requests=false.",
@@ -151,17 +172,24 @@ class Pool:
             self._failed_restarts = 0
             if self.description is None:
                 self.description = worker.description
-                self._merges = worker.merges and self._settings.merge_requests
-                self._on_ready(self._capacity.workers)
+                self.merges = worker.merges and self._settings.merge_requests
+                self._on_ready()
         self._idle.append(worker)
         if self._queue:
             self._dispatch_soon()
 
-    def _loaded_workers(self) -> int:
-        return sum(worker.description is not None and not worker.ending for worker in self._workers)
+    def _close(self, failure: str = "") -> None:
+        self._closed, self._failure = True, self._failure or failure
+        jobs = [*self._queue, *(job for worker in self._workers for job in worker.unanswered.values())]
+        self._queue.clear()
+        for worker in self._workers:
+            worker.unanswered = {}
+            worker.end()
+        for job in jobs:
+            job.request.answer(_LOST)
 
     def _replenish(self) -> None:
-        while len(self._workers) < self._capacity.workers:
+        while len(self._workers) < self._capacity.workers and not self._closed:
             self._add_worker()
 
     def _add_worker(self) -> None:
@@ -172,7 +200,7 @@ class Pool:
 
     async def _watch(self, worker: Worker) -> None:
         cause = await worker.live(self._fork_server)
-        if worker not in self._workers:
+        if worker not in self._workers or self._closed:
             return
         self._workers.remove(worker)
         if worker in self._idle:
@@ -180,7 +208,8 @@ class Pool:
         if worker.description is None:
             self._failed_restarts += 1
             if self.description is None or self._failed_restarts > _FAILED_RESTARTS_ALLOWED:
-                raise OpshipError(cause)
+                self._close(cause)
+                return
         metrics.workers_lost.inc()
         jobs = list(worker.unanswered.values())
         lost = int(len(jobs) == 1)

@@ -11,6 +11,7 @@ from opship.serving.workers.answer_checks import refusing_nan_scores
 from opship.serving.workers.batcher import Batcher, may_merge
 from opship.serving.workers.channel import Assignment, Mailbox, pack, read_messages
 from opship.serving.workers.model_loader import load_checked
+from opship.serving.workers.warmup import warm_up
 
 
 def work(channel_descriptor: int, mailbox_descriptor: int) -> None:
@@ -25,20 +26,22 @@ def work(channel_descriptor: int, mailbox_descriptor: int) -> None:
     assignment = Assignment(**next(messages))
     try:
         served = load_checked(assignment, mailbox.write_note, lambda: send("checking"))
+        signatures = served.signatures
+        batcher = Batcher(
+            refusing_nan_scores(served.model.run) if served.is_classifier else served.model.run,
+            signatures,
+            assignment.max_body_bytes,
+            mailbox.write_note,
+            on_difference=lambda text: send("differs", text),
+            training=served.training,
+        )
+        warm_up(assignment, batcher, signatures, lambda: send("checking"))
     except Exception as error:
         send("failed", str(as_opship_error(error)))
         return
-    signatures = served.signatures
-    batcher = Batcher(
-        refusing_nan_scores(served.model.run) if served.is_classifier else served.model.run,
-        signatures,
-        assignment.max_body_bytes,
-        mailbox.write_note,
-        on_difference=lambda text: send("differs", text),
-        training=served.training,
-    )
     mailbox.write_note("idle")
-    send("ready", describe_signatures(signatures, served.model.definitions), any(map(may_merge, signatures.values())))
+    description = describe_signatures(signatures, served.model.definitions)
+    send("ready", description, any(map(may_merge, signatures.values())))
     keep_freed_memory(megabytes=8)
     for jobs in messages:
         for answers, merged in batcher.answer(mailbox.take(jobs)):

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, cast
 from opship.child import describe_exit
 from opship.serving import metrics
 from opship.serving.logs import NativeOutput, event
-from opship.serving.messages import Reply, Request
+from opship.serving.messages import Method, Reply, Request
 from opship.serving.workers.channel import Assignment, Mailbox, pack, take_messages
 from opship.serving.workers.fork_server import ForkServer
 
@@ -24,6 +24,7 @@ class Job(NamedTuple):
     request: Request
     signature_name: str
     """As the URL gives it, if it does."""
+    method: Method
     alone: bool = False
     """It was among several that a worker had when it was lost, so any of them may be the cause."""
 
@@ -43,7 +44,7 @@ class Worker(asyncio.Protocol):
         """The output in which a request was found to get another answer alone than merged."""
         self.unanswered: dict[int, Job] = {}
         self.sent_at, self.sent_jobs = 0.0, 0
-        self.ending = False
+        self.ending = self._connected = False
         self.gpu = assignment.gpu
         self._assignment = assignment
         self._call_timeout = call_timeout
@@ -73,13 +74,14 @@ class Worker(asyncio.Protocol):
         self._deadline = self.sent_at + self._call_timeout
         self._output.forget()
         self._mailbox.put([chunk for job in jobs for chunk in job.request.chunks])
-        self._transport.write(pack([(request.size, name, request.accept) for request, name, _ in jobs]))
+        self._transport.write(pack([(request.size, name, request.accept, method) for request, name, method, _ in jobs]))
         if len(jobs) == 1:  # Several are small, and are kept in case they have to be sent again.
             jobs[0].request.chunks.clear()
 
     def end(self) -> None:
         self.ending = True
-        self._transport.abort()
+        if self._connected:
+            self._transport.abort()
 
     def end_if_hung(self, now: float) -> None:
         if now > self._deadline and not self.ending:
@@ -91,7 +93,10 @@ class Worker(asyncio.Protocol):
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
+        self._connected = True
         self._transport.write(pack(asdict(self._assignment)))
+        if self.ending:
+            asyncio.get_running_loop().call_soon(self.end)
 
     def connection_lost(self, exc: Exception | None) -> None:
         self.ending = True
@@ -100,6 +105,8 @@ class Worker(asyncio.Protocol):
     def data_received(self, data: bytes) -> None:
         self._received += data
         for message in take_messages(self._received):
+            if self.ending:
+                return
             match message:
                 case "answers", answers, merged:
                     self._pass_on(answers, merged)

@@ -1,30 +1,67 @@
 """`opship serve` and `opship verify`."""
 
 import json
+import shutil
 import signal
 import subprocess
+from contextlib import contextmanager
 
+from opship.pipelines import load_project
 from tests.bundles import scaling_bundle
+from tests.release.toys import release
 from tests.serving.models import bundle, with_other_recording
-from tests.serving.support import TIMEOUT, post
+from tests.serving.support import TIMEOUT, eventually, get, post
 from tests.support import OPSHIP, opship, opship_json
 
 
-def test_serve_prints_its_address_answers_and_stops_on_ctrl_c(tmp_path):
-    command = [OPSHIP, "serve", scaling_bundle().path, "--port", "0", "--json"]
-    with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, text=True) as process:
+@contextmanager
+def serving(folder, *arguments):
+    with subprocess.Popen(
+        [OPSHIP, "serve", *arguments, "--json"], cwd=folder, stdout=subprocess.PIPE, text=True
+    ) as process:
         try:
             lines = []
             while lines[-1:] != ["}\n"]:
                 lines.append(process.stdout.readline())
                 assert lines[-1]
-            url = json.loads("".join(lines))["url"]
-            assert url.startswith("http://127.0.0.1:")
-            assert post(url, {"instances": [[1, 2]]}) == (200, {"predictions": [[2, 4]]})
+            yield json.loads("".join(lines))
         finally:
             process.send_signal(signal.SIGINT)
         assert process.wait(TIMEOUT) == 0
         assert process.stdout.read() == ""
+
+
+def test_serve_takes_tf_servings_flags_prints_its_addresses_and_stops_on_ctrl_c(tmp_path):
+    shutil.copytree(scaling_bundle().path, tmp_path / "base/5")
+    with serving(
+        tmp_path, "--model_name", "m", "--model_base_path=base", "--rest_api_port=0", "--grpc-port", "0"
+    ) as at:
+        assert at["url"].startswith("http://127.0.0.1:")
+        assert at["grpc"].startswith("127.0.0.1:")
+        assert post(at["url"], {"instances": [[1, 2]]}, "/v1/models/m/versions/5:predict")[1] == {
+            "predictions": [[2, 4]]
+        }
+    assert "--use_alts_credentials" in opship("serve", "base", "--use_alts_credentials", cwd=tmp_path, status=2).stderr
+
+
+def test_serve_follows_the_local_endpoint_through_a_release_a_rollback_and_an_undeploy(tmp_path):
+    (tmp_path / "opship.toml").write_text('[pipeline]\nendpoint = "scale"\n')
+    target = load_project(start=tmp_path).target()
+    release(target, scaling_bundle(2.0))
+    with serving(tmp_path, "--port", "0") as at:
+
+        def answer(version=""):
+            status, reply = post(at["url"], {"instances": [[1, 1]]}, f"/v1/models/model{version}:predict")
+            assert status == 200
+            return reply["predictions"][0][0]
+
+        release(target, scaling_bundle(3.0))
+        eventually(lambda: answer() == 3)
+        assert answer("/versions/2") == answer("/versions/1") == 3
+        target.rollback()
+        eventually(lambda: answer() == 2)
+        target.undeploy()
+        eventually(lambda: get(at["url"], "/health")[0] == 503)
 
 
 def test_serve_says_what_to_do_when_nothing_is_live(tmp_path):

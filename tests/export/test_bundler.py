@@ -196,6 +196,8 @@ def test_an_anonymous_table_is_recorded_as_needing_the_python_loader(bundle_of):
     assert set(recorded_examples(bundle)["serving_default"].outputs["y"]) == {7}
 
 
-def test_a_ragged_output_is_refused_by_name(bundle_of):
-    with pytest.raises(OpshipError, match=r"'pieces' should be dense[^$]*to_tensor"):
-        bundle_of(lambda x: {"pieces": tf.strings.split(x), "x": x}, spec=tf.TensorSpec([None], tf.string))
+def test_a_handle_as_an_output_is_refused_by_name(bundle_of):
+    with pytest.raises(OpshipError, match=r"'list' should hold numbers or text[^$]*plain tensor"):
+        bundle_of(
+            lambda x: {"list": tf.raw_ops.TensorListFromTensor(tensor=x, element_shape=[])}, spec=tf.TensorSpec([None])
+        )

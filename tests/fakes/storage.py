@@ -162,12 +162,15 @@ class FakeStorage:
 
     def _list(self, bucket, _name, query, _headers):
         prefix, after = query.get("prefix", ""), query.get("pageToken", "")
-        names = sorted(name for name in self.buckets[bucket] if name.startswith(prefix) and name > after)
-        if "delimiter" in query:
-            names = [name for name in names if query["delimiter"] not in name[len(prefix) :]]
-        page = names[: min(self.page_size, int(query.get("maxResults", 1000)))]
-        more = {"nextPageToken": page[-1]} if len(page) < len(names) else {}
-        items = [self._resource(bucket, name) for name in page]
+        names, folders = {name for name in self.buckets[bucket] if name.startswith(prefix)}, set()
+        if mark := query.get("delimiter"):
+            deeper = {name for name in names if mark in name[len(prefix) :]}
+            names, folders = names - deeper, {name[: name.index(mark, len(prefix)) + 1] for name in deeper}
+        listed = sorted(name for name in names | folders if name > after)
+        page = listed[: min(self.page_size, int(query.get("maxResults", 1000)))]
+        more = {"nextPageToken": page[-1]} if len(page) < len(listed) else {}
+        more |= {"prefixes": sorted(folders.intersection(page))}
+        items = [self._resource(bucket, name) for name in page if name in names]
         for item in items:
             if "kmsKeyName" in item:
                 del item["crc32c"], item["md5Hash"]

@@ -37,6 +37,33 @@ _SAVE = """
         "number": signature(lambda text: {"y": tf.strings.to_number(text)}, text=words),
         "noise": signature(lambda x: {"y": x + tf.random.normal(tf.shape(x))}, x=rows),
     })
+    features = {"x": tf.io.FixedLenFeature([], tf.float32), "n": tf.io.FixedLenFeature([], tf.int64, 0),
+                "word": tf.io.FixedLenFeature([], tf.string, "none")}
+
+    def classify(inputs):
+        row = tf.io.parse_example(inputs, features)
+        return {"classes": tf.stack([row["word"], row["word"] + "!"], 1), "scores": tf.stack([row["x"], -row["x"]], 1)}
+
+    def regress(inputs):
+        row = tf.io.parse_example(inputs, features)
+        return {"outputs": (row["x"] + tf.cast(row["n"], tf.float32))[:, None]}
+
+    @tf.function(input_signature=[
+        tf.RaggedTensorSpec([None, None, None, 2], tf.int32, 2), tf.SparseTensorSpec([None, 4]),
+        tf.TensorSpec([None], tf.string)])
+    def mixed(deep, cells, text):
+        return {"deep": deep * 2, "cells": cells * 2.0, "pieces": tf.strings.split(text),
+                "dense": tf.sparse.to_dense(cells)}
+
+    module = tf.Module()
+    module.mixed = mixed
+    module.total = tf.function(lambda x: tf.reduce_sum(x, 1), input_signature=[tf.RaggedTensorSpec([None, None])])
+    tf.saved_model.save(module, f"{folder}/structured", {
+        "serving_default": signature(classify, inputs=words),
+        "regress": signature(regress, inputs=words),
+        "mixed": mixed,
+        "total": module.total,
+    })
     module = tf.Module()
     module.count = tf.Variable(10, dtype=tf.int64)
     tf.saved_model.save(module, f"{folder}/stateful", {
@@ -48,7 +75,7 @@ _SAVE = """
 
 
 def bundle(name):
-    """The stateless or the stateful one. Do not alter it."""
+    """The stateless, the structured or the stateful one. Do not alter it."""
     sources = [Path(__file__), _KERNEL, ROOT / "core" / "bundle.py", ROOT / "core" / "library.py"]
     key = value_digest([version("tensorflow"), *map(file_digest, sources)])
     folder = cache_folder() / "test-bundles" / f"serving-{key[:16]}"
@@ -76,5 +103,7 @@ def _export(folder):
         library = kernels.build(sources, Path(scratch, "library"))
         fresh_python(_SAVE, library.path, scratch)
         numbers = Example({"text": np.array([b"%d" % number for number in range(8)], object)})
-        for name, examples in ("stateless", {"number": numbers}), ("stateful", None):
+        # The serialized tf.Example {"x": [1.0]}.
+        rows = Example({"inputs": np.array([b"\n\x0f\n\r\n\x01x\x12\x08\x12\x06\n\x04\0\0\x80?"] * 2, object)})
+        for name, examples in ("stateless", {"number": numbers}), ("structured", rows), ("stateful", None):
             make_bundle(Path(scratch, name), folder / name, libraries=[library], examples=examples)

@@ -6,6 +6,7 @@ from pathlib import Path, PureWindowsPath
 from typing import Any
 
 from opship.bundle import DEFAULT_SIGNATURE
+from opship.composites import dense_parts
 from opship.graph_defs import node_of
 from opship.tensorflow_private import message_class
 from opship.tf1.graph import graphs
@@ -93,17 +94,7 @@ def _variables(meta: Any, name: str) -> Iterator[Any]:
 
 
 def _dense(infos: Mapping[str, Any]) -> dict[str, str]:
-    """Sparse and ragged tensors become their parts, under the names that tf.saved_model.load gives those."""
-    tensors: dict[str, str] = {}
-    for key, info in sorted(infos.items()):
-        if info.HasField("coo_sparse"):
-            parts = ("indices", "values", "dense_shape")
-            tensors |= {f"{key}_{part}": getattr(info.coo_sparse, f"{part}_tensor_name") for part in parts}
-        elif info.HasField("composite_tensor"):
-            tensors |= {f"{key}_component_{i}": part.name for i, part in enumerate(info.composite_tensor.components)}
-        else:
-            tensors[key] = info.name
-    return {key: with_port(name) for key, name in tensors.items()}
+    return {key: with_port(info.name) for key, info in dense_parts(infos).items()}
 
 
 def _session_bundle_signatures(meta: Any) -> dict[str, StoredSignature]:

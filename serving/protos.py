@@ -1,0 +1,119 @@
+"""The protocol buffer messages of TF Serving and gRPC's health service, as far as the server reads or writes them.
+
+Their own package would import TensorFlow into the front process. A message that is only passed on is `bytes` here.
+"""
+
+from types import SimpleNamespace
+from typing import Any
+
+from google.protobuf import descriptor_pb2, descriptor_pool, message, message_factory
+
+from opship.serving.messages import RequestError
+
+_FIELDS = {
+    "Int64Value": "int64 value 1",
+    "Any": "string type_url 1, bytes value 2",
+    "ModelSpec": "string name 1, Int64Value version 2, string signature_name 3, string version_label 4",
+    "Dim": "int64 size 1, string name 2",
+    "TensorShape": "repeated Dim dim 2, bool unknown_rank 3",
+    "Tensor": """int32 dtype 1, TensorShape tensor_shape 2, bytes tensor_content 4, repeated float float_val 5,
+        repeated double double_val 6, repeated int32 int_val 7, repeated bytes string_val 8,
+        repeated float scomplex_val 9, repeated int64 int64_val 10, repeated bool bool_val 11,
+        repeated double dcomplex_val 12, repeated int32 half_val 13, repeated uint32 uint32_val 16,
+        repeated uint64 uint64_val 17""",
+    # A Tensor's packed floats are an array's bytes, so through this they move without a Python object each.
+    "PackedFloats": "bytes float_val 5, bytes double_val 6, bytes scomplex_val 9, bytes dcomplex_val 12",
+    # What all requests but MultiInference's begin with, and what all replies of a model hold.
+    "AnyRequest": "ModelSpec model_spec 1",
+    "AnyResponse": "bytes result 1, ModelSpec model_spec 2",
+    "PredictRequest": "ModelSpec model_spec 1, map Tensor inputs 2, repeated string output_filter 3",
+    "PredictResponse": "map Tensor outputs 1, ModelSpec model_spec 2",
+    "Examples": "repeated bytes examples 1, bytes context 2",
+    "Input": "Examples example_list 1, Examples example_list_with_context 2",
+    "ExamplesRequest": "ModelSpec model_spec 1, Input input 2",
+    "Class": "string label 1, float score 2",
+    "Classifications": "repeated Class classes 1",
+    "ClassificationResult": "repeated Classifications classifications 1",
+    "Regression": "float value 1",
+    "RegressionResult": "repeated Regression regressions 1",
+    "InferenceTask": "ModelSpec model_spec 1, string method_name 2",
+    "MultiInferenceRequest": "repeated InferenceTask tasks 1, Input input 2",
+    "InferenceResult": "ModelSpec model_spec 1, bytes classification_result 2, bytes regression_result 3",
+    "MultiInferenceResponse": "repeated InferenceResult results 1",
+    "MetadataRequest": "ModelSpec model_spec 1, repeated string metadata_field 2",
+    "MetadataResponse": "ModelSpec model_spec 1, map Any metadata 2",
+    "TensorInfo": "string name 1, DataType dtype 2, TensorShape tensor_shape 3",
+    "SignatureDef": "map TensorInfo inputs 1, map TensorInfo outputs 2, string method_name 3",
+    "SignatureDefMap": "map SignatureDef signature_def 1",
+    "Status": "int32 error_code 1, string error_message 2",
+    "VersionStatus": "int64 version 1, int32 state 2, Status status 3",
+    "StatusResponse": "repeated VersionStatus model_version_status 1",
+    "Log": "bytes request 1",
+    "PredictionLog": "Log classify_log 2, Log regress_log 3, Log multi_inference_log 4, Log predict_log 6",
+    "HealthRequest": "string service 1",
+    "HealthResponse": "int32 status 1",
+    "Latest": "uint32 num_versions 1",
+    "All": "",
+    "Specific": "repeated int64 versions 1",
+    "VersionPolicy": "Latest latest 100, All all 101, Specific specific 102",
+    "ModelConfig": """string name 1, string base_path 2, ModelType model_type 3, string model_platform 4,
+        VersionPolicy model_version_policy 7, map int64 version_labels 8""",
+    "ModelConfigList": "repeated ModelConfig config 1",
+    "ModelServerConfig": "ModelConfigList model_config_list 1",
+}
+DATA_TYPES = {
+    # By TensorFlow's name for a dtype: its name and number as a DataType, and the field of a Tensor that holds it.
+    "float32": ("DT_FLOAT", 1, "float_val"),
+    "float64": ("DT_DOUBLE", 2, "double_val"),
+    "int32": ("DT_INT32", 3, "int_val"),
+    "uint8": ("DT_UINT8", 4, "int_val"),
+    "int16": ("DT_INT16", 5, "int_val"),
+    "int8": ("DT_INT8", 6, "int_val"),
+    "string": ("DT_STRING", 7, "string_val"),
+    "complex64": ("DT_COMPLEX64", 8, "scomplex_val"),
+    "int64": ("DT_INT64", 9, "int64_val"),
+    "bool": ("DT_BOOL", 10, "bool_val"),
+    "bfloat16": ("DT_BFLOAT16", 14, "half_val"),
+    "uint16": ("DT_UINT16", 17, "int_val"),
+    "complex128": ("DT_COMPLEX128", 18, "dcomplex_val"),
+    "float16": ("DT_HALF", 19, "half_val"),
+    "uint32": ("DT_UINT32", 22, "uint32_val"),
+    "uint64": ("DT_UINT64", 23, "uint64_val"),
+}
+_ENUMS = {
+    "DataType": {"DT_INVALID": 0} | {name: number for name, number, _ in DATA_TYPES.values()},
+    "ModelType": {"MODEL_TYPE_UNSPECIFIED": 0, "TENSORFLOW": 1},
+}
+_Field = descriptor_pb2.FieldDescriptorProto
+
+
+def _add_field(owner: Any, declaration: str) -> None:
+    *modifier, kind, name, number = declaration.split()
+    if modifier == ["map"]:
+        entry = owner.nested_type.add(name=f"{name.title().replace('_', '')}Entry", options={"map_entry": True})
+        _add_field(entry, "string key 1")
+        _add_field(entry, f"{kind} value 2")
+        kind = entry.name
+    typed = {"type": f"TYPE_{kind.upper()}"} if kind.islower() else {"type_name": kind}
+    owner.field.add(name=name, number=int(number), label=_Field.LABEL_REPEATED if modifier else None, **typed)
+
+
+def _classes() -> SimpleNamespace:
+    file = descriptor_pb2.FileDescriptorProto(name="serving.proto", syntax="proto3")
+    for name, values in _ENUMS.items():
+        file.enum_type.add(name=name, value=[{"name": key, "number": number} for key, number in values.items()])
+    for name, fields in _FIELDS.items():
+        owner = file.message_type.add(name=name)
+        for declaration in filter(None, fields.split(",")):
+            _add_field(owner, declaration)
+    return SimpleNamespace(**message_factory.GetMessages([file], descriptor_pool.DescriptorPool()))
+
+
+protos = _classes()
+
+
+def parse(kind: Any, content: bytes) -> Any:
+    try:
+        return kind.FromString(content)
+    except message.DecodeError:
+        raise RequestError("The request is not a valid protocol buffer message of its kind.") from None
