@@ -3,7 +3,7 @@
 import subprocess
 import sys
 
-SERVING = ("serving", "serving --http-layers --model dense")
+SERVING = ("serving", "serving dense --peer uvicorn --peer granian")
 
 for name in ("ops", "builds", *SERVING, "train", "tables", "embeddings", "workers", "batch", "tf1_import", "pipeline"):
     print(f"\n## {name}", flush=True)

@@ -9,6 +9,7 @@ import typer.main
 
 from opship.cli.main import application
 from opship.pipelines.parameters import PipelineSettings
+from opship.serving import flag_parser
 from tests.support import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")), *sorted((ROOT / "examples").rglob("README.md"))]
@@ -46,6 +47,8 @@ def test_every_command_has_the_flags_and_keys_that_are_shown(page):
         while hasattr(command, "commands"):
             command = command.commands[words.pop(0)]
         flags = {flag for parameter in command.params for flag in (*parameter.opts, *parameter.secondary_opts)}
+        if command.name == "serve":
+            flags |= set(re.findall(r"--[\w-]+", flag_parser("").format_help()))
         assert {word.partition("=")[0] for word in words if re.match(r"--?[a-zA-Z]", word)} <= flags | {
             "--json",
             "--verbose",

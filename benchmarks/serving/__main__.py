@@ -1,117 +1,127 @@
-"""opship's server, KServe and the Vertex SDK's server: the same bundle, core and `wrk` load, with every answer checked.
+"""opship's server beside others that can load a custom op: the same bundle, core and load, with every answer checked.
 
-python -m benchmarks.serving [--seconds N] [--rounds N] [--model dense|convolutional] [--http-layers]
+python -m benchmarks.serving [--seconds N] [--rounds N] [--peer NAME]... [dense|table|grpc|npy|workers]...
 """
 
 import argparse
-import json
 import os
 import shutil
 import statistics
-import subprocess
 import sys
-import tempfile
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
-from pathlib import Path
+from functools import partial
 
-import numpy as np
-import requests
+from benchmarks.report import in_fresh_process, print_machine, print_table
+from benchmarks.serving.loads import GrpcLoad, HttpLoad
+from benchmarks.serving.models import bare_rates, bundle_of, example_of
+from benchmarks.serving.servers import BUILD, OURS, PEERS, Server, started
+from opship.bundle import Bundle
 
-from benchmarks.report import print_machine, print_table
-from benchmarks.serving.models import SHAPES, bundle_of
-from benchmarks.serving.servers import HTTP_LAYERS, OURS, PEERS, Server, started
-from opship.bundle import DEFAULT_SIGNATURE, Bundle
-from opship.session import GraphModel
-
-_ROOT = Path(__file__).parents[2]
 _LOADS = [(1, 32), (64, 8), (1, 1)]
 """Rows in a request, and connections."""
+_USUAL_PEERS = ["KServe", "mosec", "LitServe", "Triton"]
+_bundle = partial(bundle_of, folder=BUILD / "serving-models")
 
 
-@dataclass(frozen=True)
-class Speed:
-    requests_a_second: float
-    p99_ms: float
-
-    def __str__(self) -> str:
-        return f"{self.requests_a_second:,.0f} ({self.p99_ms:.1f})"
-
-
-def write_load(bundle: Bundle, shape: tuple[int, ...], folder: Path) -> list[Path]:
-    """A body as json.dumps(array.tolist()) writes it, at full precision, and the right answer to it."""
-    rows = np.random.default_rng(0).random(shape, np.float32)
-    with GraphModel(bundle.path) as model:
-        (scores,) = model.run(DEFAULT_SIGNATURE, {"x": rows}).values()
-    (folder / "body").write_text(json.dumps({"instances": rows.tolist()}))
-    np.savetxt(folder / "answer", scores.reshape(-1))
-    return [folder / "body", folder / "answer"]
-
-
-def run_wrk(server: Server, files: list[Path], connections: int, seconds: int, core: int) -> Speed:
-    options = ["-t1", f"-c{connections}", f"-d{seconds}s", "--timeout=30s", "-s", Path(__file__).with_name("load.lua")]
-    command = ["taskset", "--cpu-list", str(core), "wrk", *options, server.url, "--", *files]
-    printed = subprocess.run(command, check=True, capture_output=True, text=True).stdout
-    server.wait_until_idle()
-    rate, p99, failed = map(float, printed.splitlines()[-1].split())
-    if failed or not rate:
-        raise RuntimeError(f"{server.url} gave {failed:.0f} wrong answers:\n{printed}")
-    return Speed(rate, p99)
-
-
-def race(servers: dict[str, Server], files: list[Path], connections: int, given: argparse.Namespace) -> list[object]:
-    """The servers take turns, so that drift in the machine hits all alike."""
-    runs: dict[str, list[Speed]] = {name: [] for name in servers}
-    for server in servers.values():
-        headers = {"Content-Type": "application/json"}
-        requests.post(server.url, files[0].read_bytes(), headers=headers, timeout=60).raise_for_status()  # A warm-up.
-    for _ in range(given.rounds):
+def race(servers: Mapping[str, Server], measure: Callable[[Server], float], rounds: int) -> dict[str, float]:
+    """Medians. The servers take turns, so that drift in the machine hits all alike."""
+    runs: dict[str, list[float]] = {name: [] for name in servers}
+    for _ in range(rounds):
         for name, server in servers.items():
-            runs[name].append(run_wrk(server, files, connections, given.seconds, given.load_core))
-    medians = {
-        name: Speed(statistics.median(s.requests_a_second for s in speeds), statistics.median(s.p99_ms for s in speeds))
-        for name, speeds in runs.items()
-    }
-    ratio = medians[OURS].requests_a_second / max(medians[name].requests_a_second for name in medians if name != OURS)
-    return [*medians.values(), f"{ratio:.1f}x"]
+            with server.awake():
+                runs[name].append(measure(server))
+    return {name: statistics.median(figures) for name, figures in runs.items()}
 
 
-def compare(model: str, given: argparse.Namespace) -> None:
-    bundle = bundle_of(model, _ROOT / "build" / "serving-models")
+def start_all(
+    stack: ExitStack, names: Sequence[str], bundle: Bundle, load: HttpLoad | GrpcLoad, core: int
+) -> dict[str, list[Server]]:
+    start = partial(started, bundle=bundle.path, cores=str(core), ask=load.ask, grpc=isinstance(load, GrpcLoad))
+    return {name: [stack.enter_context(start(name, settings=one)) for one in PEERS.get(name, [()])] for name in names}
+
+
+def tuned(servers: dict[str, list[Server]], load: HttpLoad | GrpcLoad) -> dict[str, Server]:
+    """Each peer in the setting that is its fastest under this load."""
+
+    def trial(server: Server) -> float:
+        return race({"": server}, partial(load.rate, seconds=1), 2)[""]
+
+    return {name: max(variants, key=trial) for name, variants in servers.items()}
+
+
+def over_json(model: str, given: argparse.Namespace) -> None:
+    bundle, rates, latencies = _bundle(model), [], []
     with ExitStack() as stack:
-        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        servers = {
-            name: stack.enter_context(started(name, bundle.path, str(given.core), _ROOT / "build" / "serving-peers"))
-            for name in (OURS, *(HTTP_LAYERS if given.http_layers else PEERS))
-        }
-        table = []
+        variants = start_all(stack, [OURS, *given.peer], bundle, HttpLoad(example_of(bundle, 1), 1), given.core)
         for rows, connections in _LOADS:
-            files = write_load(bundle, (rows, *SHAPES[model]), scratch)
-            table.append([f"{rows} x {connections}", *race(servers, files, connections, given)])
-        table.append(["Memory after the loads, MB", *(f"{s.memory() / 1e6:.0f}" for s in servers.values()), ""])
-        table.append(["Seconds to healthy", *(f"{s.seconds_to_healthy:.1f}" for s in servers.values()), ""])
-    title = f"The {model} model: requests a second (p99 in ms)"
-    print_table(title, ["Rows x connections", *servers, "Against the faster peer"], table)
+            load = HttpLoad(example_of(bundle, rows), connections)
+            servers = tuned(variants, load)
+            peak = race(servers, partial(load.rate, seconds=given.seconds), given.rounds)
+            cells = (f"{peak[name]:,.0f} ({peak[OURS] / peak[name]:.1f}x)" for name in given.peer)
+            rates.append([f"{rows} x {connections}", f"{peak[OURS]:,.0f}", *cells])
+            p99 = race(
+                servers, lambda one, load=load, peak=peak: load.p99_ms(one, peak[one.name] / 2, given.seconds), 3
+            )
+            latencies.append([f"{rows} x {connections}", *(f"{ms:.1f}" for ms in p99.values())])
+        rates.append(["Memory after the loads, MB", *(f"{one.memory() / 1e6:.0f}" for one in servers.values())])
+    print_table(f"The {model} model: requests a second (and opship's ratio)", ["Rows x connections", *servers], rates)
+    print_table("Its p99 in ms, at half of each server's own peak", ["Rows x connections", *servers], latencies)
+
+
+def over_grpc(given: argparse.Namespace) -> None:
+    table = []
+    for model in "dense", "table":
+        load = GrpcLoad(example_of(bundle := _bundle(model), 64), 8)
+        with ExitStack() as stack:
+            servers = tuned(start_all(stack, [OURS, "grpcio"], bundle, load, given.core), load)
+            ours, plain = race(servers, partial(load.rate, seconds=given.seconds), given.rounds).values()
+        table.append([model, f"{ours:,.0f}", f"{plain:,.0f}", f"{ours / plain:.2f}x"])
+    print_table("64 rows over gRPC, 8 calls at once: requests a second", ["Model", OURS, "grpcio", "Ratio"], table)
+
+
+def as_npy(given: argparse.Namespace) -> None:
+    table = []
+    for model in "dense", "convolutional":
+        load = HttpLoad(example_of(bundle := _bundle(model), 64), 8, npy=True)
+        with started(OURS, bundle.path, str(given.core), load.ask) as server:
+            ours = race({OURS: server}, partial(load.rate, seconds=given.seconds), given.rounds)[OURS]
+        bare = in_fresh_process(bare_rates, bundle.path, given.core)
+        table.append([model, f"{ours:,.0f}", *(f"{rate:,.0f} ({ours / rate:.2f}x)" for rate in bare.values())])
+    columns = ["Model", OURS, "The loaded signature, in a loop", "A session's callable, in a loop"]
+    print_table("64 rows as .npy, 8 connections: requests a second", columns, table)
+
+
+def on_two_workers(given: argparse.Namespace) -> None:
+    load = HttpLoad(example_of(bundle := _bundle("convolutional"), 64), 8, npy=True)
+    with ExitStack() as stack:
+        start = partial(started, OURS, bundle.path, f"{given.core},{given.load_core}", load.ask)
+        servers = {n: stack.enter_context(start(variables={"OPSHIP_WORKERS": n, "OPSHIP_THREADS": "1"})) for n in "12"}
+        one, two = race(servers, partial(load.rate, seconds=given.seconds), given.rounds).values()
+    row = [f"{one:,.0f}", f"{two:,.0f}", f"{two / one:.2f}x"]
+    print_table("The convolutional model, a thread for each worker", ["1 worker", "2 workers", "Ratio"], [row])
 
 
 def main() -> None:
     cores = sorted(os.sched_getaffinity(0))
     if len(cores) < 2 or not shutil.which("wrk"):
         sys.exit("This benchmark needs two cores and wrk (apt-get install wrk).")
+    parts = {model: partial(over_json, model) for model in ("dense", "table")}
+    parts |= {"grpc": over_grpc, "npy": as_npy, "workers": on_two_workers}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seconds", type=int, default=2, help="for each run of wrk")
+    parser.add_argument("parts", nargs="*", default=list(parts))
+    parser.add_argument("--seconds", type=int, default=2, help="for each run")
     parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--model", choices=SHAPES)
-    parser.add_argument(
-        "--http-layers", action="store_true", help="the peers are our workers behind uvicorn and granian"
-    )
+    parser.add_argument("--peer", action="append", choices=[*_USUAL_PEERS, "uvicorn", "granian"])
     parser.set_defaults(core=cores[0], load_core=cores[-1])
     given = parser.parse_args()
-    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-    os.environ["PYTHONPATH"] = str(_ROOT)  # Child processes import this package too.
+    given.peer = given.peer or _USUAL_PEERS
+    os.environ["PYTHONPATH"] = str(BUILD.parent)  # Child processes import this package too.
     print_machine()
-    for model in [given.model] if given.model else SHAPES:
-        compare(model, given)
+    _bundle("table")
+    os.sched_setaffinity(0, [given.load_core])
+    for part in given.parts:
+        parts[part](given)
 
 
 if __name__ == "__main__":

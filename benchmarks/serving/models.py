@@ -1,16 +1,33 @@
-"""The two models that are served, with random weights: speed does not depend on training."""
+"""The models that are served, and rows for them."""
 
+import os
+import subprocess
+import sys
 from pathlib import Path
 
-from opship.bundle import Bundle, open_bundle
+import numpy as np
+
+from benchmarks.report import median_seconds
+from opship import load
+from opship.answers import Example, recorded_examples, take_rows
+from opship.bundle import DEFAULT_SIGNATURE, Bundle, open_bundle
+from opship.bundle_loader import load_bundled_libraries
 from opship.child import call_in_child
 from opship.export.bundler import make_bundle
+from opship.pipelines import load_project
+from opship.session import GraphModel
 
-SHAPES = {"dense": (784,), "convolutional": (28, 28, 1)}
+_SHAPES = {"dense": (784,), "convolutional": (28, 28, 1)}
 
 
 def bundle_of(name: str, folder: Path) -> Bundle:
-    """Made once and kept in `folder`."""
+    """Made once and kept in `folder`. The table model is what `opship init --template table` trains."""
+    if name == "table":
+        if not (folder / name).exists():
+            opship = [sys.executable, "-m", "opship.cli"]
+            subprocess.run([*opship, "init", folder / name, "--template", name], check=True, capture_output=True)
+            subprocess.run([*opship, "run"], cwd=folder / name, check=True, capture_output=True)
+        return open_bundle(Path(load_project(start=folder / name).target().require_live().bundle))
     if not (folder / name).exists():
         saved = folder / f"{name}-saved"
         call_in_child(f"{__name__}:save", {"name": name, "path": saved}, doing="saving the model")
@@ -18,7 +35,21 @@ def bundle_of(name: str, folder: Path) -> Bundle:
     return open_bundle(folder / name)
 
 
+def example_of(bundle: Bundle, rows: int) -> Example:
+    """Random floats at full precision, or for the table model rows of its data."""
+    inputs = recorded_examples(bundle)[DEFAULT_SIGNATURE].inputs
+    if list(inputs) == ["x"]:
+        inputs = {"x": np.random.default_rng(0).random((rows, *inputs["x"].shape[1:]), np.float32)}
+    else:
+        whole = np.flatnonzero(np.all([value == value for value in inputs.values()], axis=0))  # JSON has no NaN.
+        inputs = take_rows(inputs, np.resize(whole, rows))
+    load_bundled_libraries(bundle)
+    with GraphModel(bundle.path) as model:
+        return Example(inputs, model.run(DEFAULT_SIGNATURE, inputs))
+
+
 def save(name: str, path: str) -> None:
+    """With random weights: speed does not depend on training."""
     import keras
     from keras import layers
 
@@ -33,4 +64,20 @@ def save(name: str, path: str) -> None:
             layers.MaxPooling2D(),
             layers.Flatten(),
         ]
-    keras.Sequential([keras.Input(SHAPES[name], name="x"), *hidden, layers.Dense(10, "softmax")]).export(path)
+    keras.Sequential([keras.Input(_SHAPES[name], name="x"), *hidden, layers.Dense(10, "softmax")]).export(path)
+
+
+def bare_rates(path: Path, core: int) -> dict[str, float]:
+    """Calls a second on 64 rows, with no server."""
+    os.sched_setaffinity(0, [core])
+    import tensorflow as tf
+
+    inputs = example_of(bundle := open_bundle(path), 64).inputs
+    loaded, session = load(bundle.path), GraphModel(bundle.path)
+    calls = {
+        "signature": lambda: [
+            y.numpy() for y in loaded.signatures[DEFAULT_SIGNATURE](x=tf.constant(inputs["x"])).values()
+        ],
+        "session": lambda: session.run(DEFAULT_SIGNATURE, inputs),
+    }
+    return {name: 1 / seconds for name, seconds in median_seconds(calls, rounds=9, repeat=40).items()}

@@ -14,13 +14,12 @@ from typing import Any
 
 from opship.allocator import keep_freed_memory
 from opship.serving import metrics
-from opship.serving.local_model import fetch_source
 from opship.serving.messages import Reply
 from opship.serving.protocols.routes import Routes
 from opship.serving.settings import ServerSettings
-from opship.serving.workers.capacity import Capacity
+from opship.serving.versions.manager import Manager
+from opship.serving.versions.watcher import Watcher
 from opship.serving.workers.fork_server import ForkServer
-from opship.serving.workers.pool import Pool
 
 
 class Request:
@@ -41,10 +40,10 @@ class Application:
 
     async def _start(self) -> None:
         keep_freed_memory(megabytes=8)
-        pool = Pool(self._settings, await ForkServer.start(), lambda _: gc.freeze())
-        source = fetch_source(self._settings.location, "", Path(tempfile.gettempdir()))
-        self._handle: Any = Routes(self._settings, pool).handle
-        self._working = asyncio.create_task(pool.run(source, Capacity(workers=1, threads=1, spare=False)))
+        parts = Watcher(self._settings), await ForkServer.start(), Path(tempfile.gettempdir())
+        manager = Manager(self._settings, *parts, lambda _: gc.freeze())
+        self._handle: Any = Routes(self._settings, manager.models).handle
+        self._working = asyncio.create_task(manager.run())
 
     async def _answer(self, request: Request) -> Reply:
         started = monotonic()

@@ -7,22 +7,32 @@ import sys
 import sysconfig
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
 
 import psutil
-import requests
 
 OURS = "opship"
-PEERS = {"KServe": "kserve", "Vertex SDK": "vertex"}
-HTTP_LAYERS = {"uvicorn": "uvicorn", "granian": "granian"}
-# They need different versions of FastAPI, so each has an environment. The Vertex SDK itself is opship's own copy.
+BUILD = Path(__file__).parents[2] / "build"
+PEERS: dict[str, Sequence[tuple[int, ...]]] = {
+    # The settings that are tried: dynamic batching's wait in ms, or for grpcio its threads.
+    "KServe": [()],
+    "mosec": [(0,), (1,), (3,)],
+    "LitServe": [(0,), (1,), (5,)],
+    "Triton": [(0,), (1,)],
+    "grpcio": [(1,), (4,)],
+    "uvicorn": [()],
+    "granian": [()],
+}
+# Their requirements conflict, so each has an environment.
 _REQUIREMENTS = {
-    "kserve": ["kserve==0.21.0"],
-    "vertex": ["fastapi==0.124.4", "uvicorn[standard]==0.58.0", "httpx==0.28.1"],
+    "KServe": ["kserve==0.21.0"],
+    "mosec": ["mosec==0.9.8"],
+    "LitServe": ["litserve==0.2.19"],
+    "Triton": ["nvidia-pytriton==0.7.0"],
     "uvicorn": ["uvicorn[standard]==0.58.0"],
     "granian": ["granian==2.8.10"],
 }
@@ -31,18 +41,32 @@ _OFFLINE = {"NO_GCE_CHECK": "true", "GCE_METADATA_HOST": "127.0.0.1:1", "TF_CPP_
 
 @dataclass(frozen=True)
 class Server:
-    url: str
+    name: str
+    port: int
     pid: int
-    seconds_to_healthy: float
+
+    @property
+    def path(self) -> str:
+        return "/v2/models/model/infer" if self.name == "Triton" else "/v1/models/model:predict"
+
+    @property
+    def url(self) -> str:
+        return f"http://127.0.0.1:{self.port}{self.path}"
 
     def processes(self) -> list[psutil.Process]:
         return [psutil.Process(self.pid), *psutil.Process(self.pid).children(recursive=True)]
 
-    def wait_until_idle(self) -> None:
-        """wrk leaves requests behind, and working them off would take time from the next server on this core."""
-        processes, before = self.processes(), -1.0
-        while before != (before := sum(sum(process.cpu_times()[:2]) for process in processes)):
-            time.sleep(0.05)
+    @contextmanager
+    def awake(self) -> Iterator[None]:
+        """Between its turns a server is stopped: some poll while idle, and that would take time from the others."""
+        for process in self.processes():
+            process.resume()
+        try:
+            yield
+        finally:
+            with suppress(psutil.NoSuchProcess):
+                for process in self.processes():
+                    process.suspend()
 
     def memory(self) -> int:
         """Of all its processes, with pages that they share counted once."""
@@ -52,14 +76,17 @@ class Server:
         return 1024 * sum(int(line.split()[1]) for lines in rollups for line in lines if line.startswith(kinds))
 
 
-def peer_python(peer: str, folder: Path) -> Path:
+def peer_python(peer: str) -> Path:
     """An environment with the peer's packages in front of ours, so that all run the same TensorFlow."""
-    python = folder / peer / "bin" / "python"
-    link = Path(sysconfig.get_path("purelib", vars={"base": str(folder / peer)})) / "opship.pth"
+    if peer not in _REQUIREMENTS:
+        return Path(sys.executable)
+    folder = BUILD / "serving-peers" / peer.lower()
+    python = folder / "bin" / "python"
+    link = Path(sysconfig.get_path("purelib", vars={"base": str(folder)})) / "opship.pth"
     if not link.exists():
         uv = [sys.executable, "-m", "uv", "--quiet"]
-        shared = [f"{name}=={version(name)}" for name in ("numpy", "protobuf")]
-        subprocess.run([*uv, "venv", "--allow-existing", "--python", sys.executable, folder / peer], check=True)
+        shared = [f"{name}=={version(name)}" for name in ("protobuf", "numpy")[: 1 if peer == "Triton" else 2]]
+        subprocess.run([*uv, "venv", "--allow-existing", "--python", sys.executable, folder], check=True)
         install = ["pip", "install", "--compile-bytecode", "--python", python, *_REQUIREMENTS[peer], *shared]
         subprocess.run([*uv, *install], check=True)
         link.write_text(f"import site; site.addsitedir({sysconfig.get_path('purelib')!r})\n")
@@ -67,32 +94,50 @@ def peer_python(peer: str, folder: Path) -> Path:
 
 
 @contextmanager
-def started(name: str, bundle: Path, cores: str, peers_folder: Path) -> Iterator[Server]:
+def started(
+    name: str,
+    bundle: Path,
+    cores: str,
+    ask: Callable[[Server], object],
+    *,
+    settings: Sequence[int] = (),
+    grpc: bool = False,
+    variables: Mapping[str, str] | None = None,
+) -> Iterator[Server]:
+    """Yields once `ask` no longer raises an OSError."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     if name == OURS:
-        command = [sys.executable, "-m", "opship.images.serving", bundle, "--port", port]
+        ports = ["--port=0", f"--grpc-port={port}"] if grpc else [f"--port={port}"]
+        command = [sys.executable, "-m", "opship.images.serving", bundle, *ports]
     else:
-        peer, module = (PEERS[name], "peer") if name in PEERS else (HTTP_LAYERS[name], "other_http")
-        command = [peer_python(peer, peers_folder), "-m", f"benchmarks.serving.{module}", peer, bundle, port]
-    url, began = f"http://127.0.0.1:{port}/v1/models/model", time.monotonic()
+        module = "other_http" if name in ("uvicorn", "granian") else "peer"
+        command = [peer_python(name), "-m", f"benchmarks.serving.{module}", name.lower(), bundle, port, *settings]
+    if name == "Triton":
+        # Its backend is built for NumPy 1, and TensorFlow for NumPy 2. Only the first process puts ours in front.
+        paths = [str(BUILD.parent), sysconfig.get_path("purelib")]
+        variables = {"PYTHONPATH": os.pathsep.join(paths), "LD_LIBRARY_PATH": sysconfig.get_config_var("LIBDIR")}
     pinned = ["taskset", "--cpu-list", cores, *map(str, command)]
-    with (
-        tempfile.TemporaryFile("w+") as log,
-        subprocess.Popen(pinned, stdout=log, stderr=log, env=os.environ | _OFFLINE) as process,
-    ):
-        try:
-            while not _is_healthy(url):
-                if process.poll() is not None:
-                    log.seek(0)
-                    raise RuntimeError(f"{name} did not start:\n{log.read()}")
-                time.sleep(0.05)
-            yield Server(f"{url}:predict", process.pid, time.monotonic() - began)
-        finally:
-            process.terminate()
+    with tempfile.TemporaryDirectory() as scratch, Path(scratch, "log").open("w") as log:
+        folders = {"TMPDIR": scratch, "PYTRITON_HOME": scratch}
+        environment = os.environ | _OFFLINE | folders | dict(variables or {})
+        with subprocess.Popen(pinned, stdout=log, stderr=log, env=environment) as process:
+            server, deadline = Server(name, port, process.pid), time.monotonic() + 60
+            try:
+                with server.awake():
+                    while not _answers(ask, server):
+                        if process.poll() is not None or time.monotonic() > deadline:
+                            raise RuntimeError(f"{name} did not start:\n{Path(log.name).read_text()}")
+                        time.sleep(0.2)
+                yield server
+            finally:
+                with suppress(psutil.NoSuchProcess):
+                    for one in server.processes():
+                        one.kill()
 
 
-def _is_healthy(url: str) -> bool:
-    with suppress(requests.ConnectionError):
-        return requests.get(url, timeout=60).ok
+def _answers(ask: Callable[[Server], object], server: Server) -> bool:
+    with suppress(OSError):
+        ask(server)
+        return True
     return False

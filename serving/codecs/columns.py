@@ -3,6 +3,8 @@
 import math
 import re
 from collections.abc import Mapping, Sequence
+from itertools import chain
+from types import NoneType
 from typing import Any
 
 from opship.answers import Tensors
@@ -34,7 +36,8 @@ class NamedColumns:
         tensors = {}
         for name, column, spec in self._inputs:
             values = given.get(name) or given.get(spec.key) or [None] * rows
-            if column.shape or None in values or "" in values or spec.is_float:
+            types = set(map(type, values))
+            if column.shape or NoneType in types or (spec.dtype != object and types - {int, float}):
                 values = [_filled(value, column.shape, column.padded, spec, name) for value in values]
             tensors[spec.key] = tensor_from_json(values, spec)
         return tensors
@@ -82,7 +85,7 @@ def by_column(instances: Sequence[Any]) -> Columns:
     for index, instance in enumerate(instances):
         if type(instance) is not dict:
             raise RequestError(f"Instance {index} should be an object, as the first is, and is {brief(instance)}.")
-    names = {name: None for instance in instances for name in instance}
+    names = dict.fromkeys(chain.from_iterable(instances))
     _check_size(len(names) * len(instances))
     return {name: [instance.get(name) for instance in instances] for name in names}
 

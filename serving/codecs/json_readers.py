@@ -67,10 +67,15 @@ class QuickReader:
         self._body = body
         self.root = (_kept_parser if len(body) <= _LARGEST_FOR_THE_KEPT_PARSER else simdjson.Parser()).parse(body)
         self._lists = 0
+        self._values: list[Any] = []
+        """Those taken as Python objects. Their lists need counting only if some numbers were copied too."""
+        self._has_copied = False
 
     def finish(self) -> None:
-        if _has_more_brackets(self._body, self._lists):
-            raise UnsureError
+        if self._has_copied:
+            inside = sum(type(item) is list for value in self._values for level in levels(value) for item in level)
+            if _has_more_brackets(self._body, self._lists + inside):
+                raise UnsureError
 
     def fields(self, node: Any) -> dict[str, Any]:
         # Each look-up scans the object, and finds the first of a repeated key where Python keeps the last.
@@ -87,7 +92,7 @@ class QuickReader:
             node = node.as_list()
         elif type(node) is simdjson.Object:
             node = node.as_dict()
-        self._lists += sum(type(item) is list for level in levels(node) for item in level)
+        self._values.append(node)
         return node
 
     def tensor(self, node: Any, spec: TensorSpec) -> Array:
@@ -122,7 +127,7 @@ class QuickReader:
             first = first[0]
         if not shape:
             raise UnsureError
-        numbers = _copy_numbers(node, spec)
+        numbers, self._has_copied = _copy_numbers(node, spec), True
         if numbers.size != size or not self._is_regular(node, shape, lists):
             raise UnsureError
         self._lists += lists
@@ -131,7 +136,7 @@ class QuickReader:
     def _is_regular(self, node: Any, shape: list[int], lists: int) -> bool:
         if lists == len(shape):
             return True  # The lists that gave the shape are the only ones.
-        if shape[-1] < _SHORT_LIST and not self._lists:
+        if shape[-1] < _SHORT_LIST and not self._lists and not self._values:
             # An image has a list for each pixel, and comparing the punctuation is quicker than visiting them.
             body = bytes(self._body)
             text = body[body.find(b"[") : body.rfind(b"]") + 1]

@@ -5,6 +5,7 @@ import math
 import tokenize
 import zipfile
 import zlib
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from opship.serving.messages import NPY, NPZ, Reply, RequestError
 
 _NPY_MAGIC = b"\x93NUMPY"
 MAGIC = (_NPY_MAGIC, b"PK")
+_MOST_HEADER_BYTES = 2**14
 _HEADER_READERS: dict[tuple[int, int], Any] = {(1, 0): npy.read_array_header_1_0, (2, 0): npy.read_array_header_2_0}
 # NumPy reads a header as a Python literal, and zipfile has no one class for a damaged archive.
 _BAD_HEADER = (ValueError, KeyError, TypeError, SyntaxError, RecursionError, MemoryError, tokenize.TokenError)
@@ -40,16 +42,12 @@ def decode(body: bytes, signatures: Signatures, name: Any, max_bytes: int) -> Ca
 
 
 def encode(outputs: Tensors, *, prefer_npy: bool) -> Reply:
-    stream = io.BytesIO()
-    arrays = {key: _storable(key, value) for key, value in outputs.items()}
-    if prefer_npy and len(arrays) == 1:
-        np.save(stream, next(iter(arrays.values())), allow_pickle=False)
-        return 200, NPY, stream.getvalue()
-    # Not numpy.savez, whose own parameters would take an output named "file".
-    with zipfile.ZipFile(stream, "w") as archive:
-        for key, array in arrays.items():
-            with archive.open(f"{key}.npy", "w", force_zip64=True) as member:
-                np.save(member, array, allow_pickle=False)
+    files = {key: _file(_storable(key, value)) for key, value in outputs.items()}
+    if prefer_npy and len(files) == 1:
+        return 200, NPY, next(iter(files.values()))
+    with zipfile.ZipFile(stream := io.BytesIO(), "w") as archive:
+        for key, content in files.items():
+            archive.writestr(zipfile.ZipInfo(f"{key}.npy"), content)
     return 200, NPZ, stream.getvalue()
 
 
@@ -71,20 +69,43 @@ def _read_archive(body: bytes, max_bytes: int) -> dict[str, bytes]:
 
 def _read_array(content: bytes, subject: str, max_bytes: int) -> Array:
     """A view of `content`. numpy.load would first allocate whatever size the header claims."""
-    stream = io.BytesIO(content)
     try:
-        shape, fortran_order, dtype = _HEADER_READERS[npy.read_magic(stream)](stream)
+        shape, fortran_order, dtype, start = _read_header(content[: _header_size(content)])
         if dtype.kind not in "biufcSU" or not dtype.itemsize:
             raise ValueError(f"its dtype is {dtype}, and only numbers, bools, bytes and str are read, never pickles")
         if len(shape) > MAX_NESTING or math.prod(max(size, 1) for size in shape) > max_bytes:
             raise ValueError("its shape is beyond the limits")
-        data = memoryview(content)[stream.tell() :]
+        data = memoryview(content)[start:]
         if min(shape, default=0) < 0 or len(data) != math.prod(shape) * dtype.itemsize:
             raise ValueError(f"{len(data)} bytes of data do not make shape {list(shape)} of {dtype}")
         array: Array = np.frombuffer(data, dtype).reshape(shape, order="F" if fortran_order else "C")
     except _BAD_HEADER as error:
         raise RequestError(f"{subject} is not a valid .npy file: {str(error)[:200]}.") from None
     return array
+
+
+def _header_size(content: bytes) -> int:
+    width = 2 if content[6:7] == b"\1" else 4
+    return min(8 + width + int.from_bytes(content[8 : 8 + width], "little"), _MOST_HEADER_BYTES)
+
+
+@lru_cache(maxsize=256)
+def _read_header(header: bytes) -> tuple[tuple[int, ...], bool, np.dtype[Any], int]:
+    """NumPy compiles it as Python, which takes as long as a small model's call. Callers repeat their shapes."""
+    stream = io.BytesIO(header)
+    shape, fortran_order, dtype = _HEADER_READERS[npy.read_magic(stream)](stream)
+    return shape, fortran_order, dtype, len(header)
+
+
+@lru_cache(maxsize=256)
+def _written_header(shape: tuple[int, ...], dtype: np.dtype[Any]) -> bytes:
+    stream = io.BytesIO()
+    npy.write_array_header_1_0(stream, {"descr": npy.dtype_to_descr(dtype), "fortran_order": False, "shape": shape})
+    return stream.getvalue()
+
+
+def _file(array: Array) -> bytes:
+    return _written_header(array.shape, array.dtype) + array.tobytes()
 
 
 def _convert(array: Array, spec: TensorSpec) -> Array:
@@ -106,4 +127,5 @@ def _storable(key: str, tensor: Array) -> Array:
         if any(item.endswith(b"\0") for item in tensor.flat):
             raise RequestError(f"Output {key!r} has a string that ends in NUL, which NumPy would drop. Ask for JSON.")
         return tensor.astype(bytes)
-    return tensor.astype(np.float32) if tensor.dtype.name == "bfloat16" else tensor
+    # NumPy's files know no bfloat16.
+    return tensor.astype(np.float32) if tensor.dtype.type.__name__ == "bfloat16" else tensor

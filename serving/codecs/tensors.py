@@ -6,6 +6,7 @@ import math
 import re
 import reprlib
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from itertools import chain
 from typing import Any
 
@@ -143,6 +144,9 @@ def _convert(items: list[Any], spec: TensorSpec) -> Array:
     if list in types:
         raise spec.error("it is ragged: a list stands beside a single value")
     if spec.dtype.kind == "O":
+        if types == {str}:
+            with suppress(UnicodeError):
+                return np.array(list(map(str.encode, items)), dtype=object)
         return np.array([_bytes(item, spec) for item in items], dtype=object)
     if spec.dtype.kind == "b":
         if types - {bool}:

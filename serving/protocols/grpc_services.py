@@ -55,9 +55,6 @@ class GrpcServer:
             "grpc.so_reuseport": 0,
             "grpc.max_receive_message_length": settings.max_body_bytes,
             "grpc.max_send_message_length": -1,
-            # A message then arrives in one piece, where the default has the sender wait for room.
-            "grpc.http2.lookahead_bytes": 2**20,
-            "grpc.http2.max_frame_size": 2**22,
         }
         self._server = grpc.aio.server(handlers=self._services(), options=list(options.items()))
         self.address = address(settings.host, self._server.add_insecure_port(address(settings.host, port)))

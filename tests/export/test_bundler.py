@@ -199,5 +199,5 @@ def test_an_anonymous_table_is_recorded_as_needing_the_python_loader(bundle_of):
 def test_a_handle_as_an_output_is_refused_by_name(bundle_of):
     with pytest.raises(OpshipError, match=r"'list' should hold numbers or text[^$]*plain tensor"):
         bundle_of(
-            lambda x: {"list": tf.raw_ops.TensorListFromTensor(tensor=x, element_shape=[])}, spec=tf.TensorSpec([None])
+            lambda x: {"list": tf.raw_ops.TensorListFromTensor(tensor=x, element_shape=-1)}, spec=tf.TensorSpec([None])
         )

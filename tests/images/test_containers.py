@@ -5,8 +5,10 @@ import shutil
 from pathlib import Path
 from types import SimpleNamespace
 
+import grpc
 import pytest
 import requests
+from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 from opship.bundle import open_bundle
 from opship.errors import OpshipError
@@ -131,6 +133,28 @@ def test_a_model_trained_in_the_tasks_image_answers_from_the_serving_image(machi
             assert replay(bundle, send) is None
             assert [one["label"] for one in send({"instances": POINTS})["predictions"]] == ANSWERS
         assert server.returncode == 0
+
+
+def test_the_serving_image_runs_under_tf_servings_command(machine, images, bundle):
+    http, grpc_port = containers.free_port(), containers.free_port()
+    url = f"http://127.0.0.1:{http}/v1/models/points"
+    with FakeStorage() as storage:
+        storage.put_folder("gs://models/points/7", bundle.path)
+        command = ["podman", "run", "--rm", "--pull=never", "--entrypoint=/usr/bin/tensorflow_model_server"]
+        command += [*(f"--env={k}={v}" for k, v in storage.environment.items()), images.serving]
+        command += [
+            f"--port={grpc_port}",
+            f"--rest_api_port={http}",
+            "--model_name=points",
+            "--model_base_path=gs://models/points",
+        ]
+        with containers.background(
+            command, machine.environment, is_ready=lambda: containers.is_listening(http) and requests.get(url).ok
+        ):
+            assert requests.get(url).json()["model_version_status"][0]["version"] == "7"
+            with grpc.insecure_channel(f"127.0.0.1:{grpc_port}") as channel:
+                reply = health_pb2_grpc.HealthStub(channel).Check(health_pb2.HealthCheckRequest(), timeout=30)
+            assert reply.status == reply.SERVING
 
 
 @pytest.mark.parametrize("name", ["podman", "docker"])

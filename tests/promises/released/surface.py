@@ -145,7 +145,10 @@ def command_lines(entry_point):
     application = parser_of(pkgutil.resolve_name(entry_point), typer.Typer, "__call__")
     yield from commands("opship", typer.main.get_command(application))
     server = "opship.images.serving"
-    parser = parser_of(lambda: runpy.run_module(server, run_name="__main__"), argparse.ArgumentParser, "parse_args")
+    with mock.patch.object(sys, "stdout", sys.stderr):
+        parser = parser_of(
+            lambda: runpy.run_module(server, run_name="__main__"), argparse.ArgumentParser, "parse_known_args"
+        )
     actions = parser._actions
     arguments = [argument(flag, "flag", one.required, one.default) for one in actions for flag in one.option_strings]
     for number, one in enumerate((one for one in actions if not one.option_strings), 1):
