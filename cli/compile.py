@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from opship.cli import output
-from opship.cli.options import DEFAULT_PIPELINE, Overrides, PipelineName
+from opship.cli.options import DEFAULT_PIPELINE, Overrides, PipelineName, open_project
 
 
 def command(
@@ -16,9 +16,5 @@ def command(
     overrides: Overrides = None,
 ) -> None:
     """Compile a pipeline to YAML, with the project's settings as its parameters' defaults."""
-    from opship.files import write_atomically
-    from opship.pipelines import compile_project, load_project
-
-    compiled, image = compile_project(load_project(overrides or ()), pipeline, image)
-    write_atomically(file, compiled)
-    output.result({"pipeline": pipeline, "file": file, "image": image}, f"Compiled {pipeline} to {file}, for {image}.")
+    compiled = open_project(overrides).compile(file, pipeline, image=image)
+    output.result(compiled, f"Compiled {compiled.pipeline} to {file}, for {compiled.image}.")

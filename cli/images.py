@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from opship.cli import output
+from opship.errors import UsageError
 
 command = typer.Typer(help="Build the images that steps and predictions run in.", no_args_is_help=True)
 
@@ -12,6 +13,9 @@ command = typer.Typer(help="Build the images that steps and predictions run in."
 @command.command()
 def build(
     push: Annotated[bool, typer.Option("--push", help="Push both to the repository in opship.toml.")] = False,
+    cloud: Annotated[
+        bool, typer.Option("--cloud", help="Build and push them with Cloud Build, with no Docker.")
+    ] = False,
     base: Annotated[
         str, typer.Option(metavar="IMAGE", help="A Debian or Ubuntu image with Python. Default: python:X.Y-slim.")
     ] = "",
@@ -24,17 +28,19 @@ def build(
 ) -> None:
     """Build the tasks and serving images, and record them for `compile`, `submit` and `schedule`."""
     from opship.images import build_images
-    from opship.pipelines import load_project
-    from opship.pipelines.remote import repository_of
+    from opship.pipelines import load_project, remote
 
-    project = load_project()
+    if cloud and engine:
+        raise UsageError("Give --cloud or --engine, not both.")
+    project, push = load_project(), push or cloud
     images = build_images(
         project.root,
-        push_to=repository_of(project) if push else "",
+        push_to=remote.repository_of(project) if push else "",
         base=base,
         engine_name=engine,
         build_options=build_options or (),
         gpu=gpu,
+        elsewhere=remote.CloudBuild(project, build_options or ()) if cloud else None,
     )
     record = project.root / images.FILE
     output.result(

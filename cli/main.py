@@ -15,10 +15,11 @@ from opship.errors import UsageError, as_opship_error
 
 # Each command is `command`, a function or a typer.Typer, in the module of its name. Only the one asked for is imported.
 _PANELS = {
-    "Pipelines": ("init", "run", "compile", "submit", "schedule", "clean"),
-    "Kernels and bundles": ("build", "bundle", "import", "inspect", "verify", "rebuild"),
-    "Endpoints": ("serve", "predict", "batch-predict", "status", "rollback", "undeploy"),
-    "Setting up": ("images", "doctor"),
+    "Train and release": ("init", "run", "runs", "clean"),
+    "Ask a model": ("predict", "serve", "batch-predict"),
+    "Look after an endpoint": ("status", "diff", "approve", "reject", "promote", "rollback", "undeploy", "prune"),
+    "Run in the cloud": ("setup", "images", "doctor", "submit", "schedule", "compile"),
+    "Work with ops and bundles": ("build", "bundle", "import", "inspect", "verify", "rebuild"),
 }
 _SHARED_FLAGS = ("--json", "--verbose")
 

@@ -1,15 +1,21 @@
 """Arguments that several commands take."""
 
-from typing import Annotated
+import shlex
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from opship.errors import UsageError
+if TYPE_CHECKING:
+    from opship.pipelines import Project
 
 DEFAULT_PIPELINE = "train-and-deploy"
 
 PipelineName = Annotated[
-    str, typer.Argument(metavar="PIPELINE", help="train-and-deploy, import-and-deploy or batch-predict.")
+    str,
+    typer.Argument(
+        metavar="PIPELINE",
+        help="train-and-deploy, import-and-deploy, batch-predict, or your own as FILE.py or FILE.py:NAME.",
+    ),
 ]
 Overrides = Annotated[
     list[str] | None,
@@ -41,9 +47,17 @@ Notify = Annotated[
     list[str] | None,
     typer.Option(metavar="ADDRESS", help="Have Vertex AI mail each run's failure or success. Repeatable."),
 ]
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first. Only a terminal is ever asked.")]
+VersionId = Annotated[str, typer.Argument(metavar="VERSION", help="A pending version from `opship status`.")]
 
 
-def recipients(notify: list[str] | None, host: str) -> list[str]:
-    if notify and host:
-        raise UsageError("--notify uses Vertex AI's own e-mail step, which a Kubeflow cluster does not have.")
-    return notify or []
+def open_project(overrides: list[str] | None) -> "Project":
+    from opship.pipelines import Project
+
+    return Project(overrides=overrides or ())
+
+
+def addressing(overrides: list[str] | None) -> str:
+    """The user's settings that choose the endpoint. A suggested command without them could act on another."""
+    keys = ("target", "endpoint", "release_root", "project", "region")
+    return "".join(f" --set {shlex.quote(one)}" for one in overrides or () if one.partition("=")[0].strip() in keys)

@@ -9,9 +9,10 @@ import sys
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, is_dataclass
+from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, TextIO
+from typing import TYPE_CHECKING, Any, TextIO
 
 from rich.console import Console, RenderableType
 from rich.text import Text
@@ -58,10 +59,32 @@ def result(document: object, *for_people: RenderableType) -> None:
     if mode.json_stream:
         if not mode.json_stream.closed:
             with mode.json_stream:
-                print(json.dumps(document, indent=2, default=os.fspath), file=mode.json_stream)
+                print(json.dumps(document, indent=2, default=_plain), file=mode.json_stream)
         return
     for renderable in for_people:
         console.print(renderable, soft_wrap=isinstance(renderable, str | Text))
+
+
+def _plain(value: Any) -> object:
+    if is_dataclass(value):
+        return vars(value)
+    return value.isoformat() if isinstance(value, datetime) else os.fspath(value)
+
+
+def agreed(question: str, *, yes: bool) -> bool:
+    """A script that gave the command has decided already, so only a terminal is asked."""
+    if yes or not (sys.stdin and sys.stdin.isatty()):
+        return True
+    messages.print(f"{question} [y/N] ", end="")
+    return sys.stdin.readline().strip().lower() in ("y", "yes")
+
+
+def endpoint_of(result: Any) -> str:
+    return f"the {result.target} endpoint {result.endpoint!r}"
+
+
+def when(time: datetime | None) -> str:
+    return time.astimezone().strftime("%Y-%m-%d %H:%M") if time else ""
 
 
 def failure(error: OpshipError, **details: object) -> None:

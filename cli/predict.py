@@ -6,14 +6,13 @@ import os
 import select
 import stat
 import sys
-import textwrap
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from opship.cli import output
-from opship.cli.options import Overrides
+from opship.cli.options import Overrides, open_project
 from opship.errors import UsageError
 
 log = logging.getLogger(__name__)
@@ -39,18 +38,18 @@ def command(
         raise UsageError("Give --url or --port, not both.")
     server = f"http://127.0.0.1:{port}" if port else url
     given = _read(instances)
-    if given:
-        request = parse_request(*given) | ({"signature_name": signature} if signature else {})
-        reply = ask_server(server, request) if server else load_project(overrides or ()).target().predict(request)
+    request = parse_request(*given) | ({"signature_name": signature} if signature else {}) if given else None
+    if not server:
+        answered = open_project(overrides).predict(request, signature=signature)
+        reply = {key: value for key, value in vars(answered).items() if value is not None}
+    elif request:
+        reply = ask_server(server, request)
+    elif live := load_project(overrides or ()).target().live():
+        request = recorded_request(live, signature, may_change_state=False)
+        log.info("Sending an example recorded with version %s: %.600s", live.id, json.dumps(request))
+        reply = ask_server(server, request)
     else:
-        target = load_project(overrides or ()).target()
-        live = target.live() if server else target.require_live()
-        if not live:
-            raise UsageError("No version is live here to take an example from.", fix="Give the instances as JSON.")
-        request = recorded_request(live, signature, may_change_state=target.kind == "local" and not server)
-        shown = textwrap.shorten(json.dumps(request), 600, placeholder=" ...")
-        log.info("Sending an example recorded with version %s: %s", live.id, shown)
-        reply = ask_server(server, request) if server else target.predict(request)
+        raise UsageError("No version is live here to take an example from.", fix="Give the instances as JSON.")
     output.result(reply, _one_prediction_a_line(reply))
 
 

@@ -1,86 +1,48 @@
 """`opship run`."""
 
 import json
-import shlex
 import textwrap
-from collections.abc import Iterator, Sequence
-from dataclasses import asdict
-from typing import TYPE_CHECKING
+from collections.abc import Iterator
+from typing import Annotated
 
-from rich.text import Text
+import typer
 
 from opship.cli import output
-from opship.cli.options import DEFAULT_PIPELINE, Overrides, PipelineName
-from opship.errors import UsageError
-
-if TYPE_CHECKING:
-    from opship.pipelines import Project
-    from opship.pipelines.local import RunResult
-
-_HEADLINES = {
-    "released": ("Released", "bold green"),
-    "rejected": ("Rejected", "bold yellow"),
-    "unchanged": ("Unchanged", "bold"),
-}
+from opship.cli.describe_run import headline, next_commands, run_facts
+from opship.cli.options import DEFAULT_PIPELINE, Overrides, PipelineName, addressing, open_project
 
 
-def command(pipeline: PipelineName = DEFAULT_PIPELINE, overrides: Overrides = None) -> None:
+def command(
+    pipeline: PipelineName = DEFAULT_PIPELINE,
+    overrides: Overrides = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Say what has changed since the live version, and stop.")
+    ] = False,
+    until: Annotated[str, typer.Option(metavar="STEP", help="Stop after this step, such as train.")] = "",
+) -> None:
     """Run a pipeline on this machine. With no opship.toml, it runs the built-in sample."""
     from opship.cli.steps import StepDisplay
-    from opship.pipelines import load_project
-    from opship.pipelines.local import StepFailedError, run_pipeline
+    from opship.pipelines.local import StepFailedError
 
-    if pipeline == "batch-predict":
-        raise UsageError("On this machine that pipeline is a command.", fix="Run `opship batch-predict DATA -o OUT`.")
-    project = load_project(overrides or ())
-    arguments = project.arguments(pipeline, remote=False)
     try:
         with StepDisplay() as display:
-            result = run_pipeline(pipeline, arguments, project.state, resources=project.resources, observer=display)
+            run = open_project(overrides).run(pipeline, dry_run=dry_run, until=until, observer=display)
     except StepFailedError as error:
         if output.mode.verbose:
             output.messages.print(error.log.read_text(errors="replace"))
-        output.failure(error, steps=[asdict(step) for step in error.steps], log=error.log)
+        output.failure(error, steps=error.steps, log=error.log)
         raise SystemExit(1) from error
-    label, style = _HEADLINES[result.status]
-    output.result(
-        asdict(result),
-        Text.assemble("\n", (f"{label}. ", style), result.reason),
-        output.facts(_facts(result, project)),
-        *_next_commands(result, project, overrides or ()),
-    )
+    facts = [*run_facts(run)]
+    if (run.status, run.target) == ("released", "local"):
+        facts += _sample(run.endpoint, run.parameters.get("release_root", ""))
+    output.result(run, "", headline(run), output.facts(facts), *next_commands(run, addressing(overrides)))
 
 
-def _facts(result: "RunResult", project: "Project") -> Iterator[tuple[str, object]]:
-    yield from output.metric_facts(result.metrics)
-    if result.version:
-        yield "live version", result.version
-        yield "bundle", result.bundle
-    if result.report:
-        yield "report", result.report
-    if result.status == "released" and project.settings.target == "local":
-        target = project.target()
-        if sample := target.sample(target.require_live()):
-            yield "request", textwrap.shorten(json.dumps(sample["request"]), 100, placeholder=" ...")
-            yield "reply", textwrap.shorten(json.dumps(_rounded(sample["reply"])), 200, placeholder=" ...")
+def _sample(endpoint: str, release_root: str) -> Iterator[tuple[str, str]]:
+    from opship.release import open_target
 
-
-def _rounded(value: object) -> object:
-    return json.loads(json.dumps(value), parse_float=lambda text: float(f"{float(text):.3g}"))
-
-
-def _next_commands(result: "RunResult", project: "Project", overrides: Sequence[str]) -> list[str]:
-    if not result.version:
-        return []
-    addressing = ("target=", "endpoint=", "release_root=", "project=", "region=")
-    flags = "".join(f" --set {shlex.quote(override)}" for override in overrides if override.startswith(addressing))
-    commands = {"predict": "ask the live version", "status": "list the versions"}
-    if project.settings.target == "local":
-        commands = {"serve": "serve it on loopback", **commands}
-    return [
-        "\nNext:",
-        *(
-            f"  {output.command_name()} {f'{name}{flags}':{len(flags) + 10}}# {purpose}"
-            for name, purpose in commands.items()
-        ),
-    ]
+    target = open_target("local", endpoint, release_root) if endpoint and release_root else None
+    if target and (live := target.live()) and (sample := target.sample(live)):
+        rounded = json.loads(json.dumps(sample["reply"]), parse_float=lambda text: float(f"{float(text):.3g}"))
+        yield "request", textwrap.shorten(json.dumps(sample["request"]), 100, placeholder=" ...")
+        yield "reply", textwrap.shorten(json.dumps(rounded), 200, placeholder=" ...")

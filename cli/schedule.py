@@ -1,15 +1,16 @@
 """`opship schedule`"""
 
 from datetime import datetime
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from opship.cli import output
-from opship.cli.options import DEFAULT_PIPELINE, Host, Image, Namespace, Notify, Overrides, PipelineName, recipients
+from opship.cli.options import DEFAULT_PIPELINE, Host, Image, Namespace, Notify, Overrides, PipelineName, open_project
 
 if TYPE_CHECKING:
-    from opship.pipelines.remote import Backend, Schedule
+    from opship.pipelines import ScheduleInfo
+    from opship.pipelines.remote import Backend
 
 command = typer.Typer(help="Retrain on a schedule, on Vertex AI or Kubeflow.", no_args_is_help=True)
 Name = Annotated[str, typer.Argument(metavar="NAME", help="The schedule's name.")]
@@ -28,29 +29,24 @@ def set_(
     namespace: Namespace = "",
 ) -> None:
     """Create a schedule from the project as it is now, replacing any of that name."""
-    from opship.pipelines import load_project
-    from opship.pipelines.remote import check_schedule_name, open_backend, parse_cron, prepare, set_schedule
-
-    check_schedule_name(name)
-    cron = parse_cron(expression, timezone)
-    project = load_project(overrides or ())
-    backend = open_backend(project, host, namespace)
-    with prepare(project, pipeline, image=image, notify=recipients(notify, host), on_vertex=not host) as prepared:
-        prepared.warn_of_data_that_cannot_be_new()
-        prepared.upload()
-    _show(set_schedule(backend, name, cron, prepared.job))
+    schedule = open_project(overrides).schedule(
+        name, expression, pipeline, timezone=timezone, image=image, notify=notify or (), host=host, namespace=namespace
+    )
+    _show(schedule)
 
 
 @command.command("list")
 def list_(host: Host = "", namespace: Namespace = "") -> None:
     """Show opship's schedules, and when each runs next."""
+    from opship.pipelines import describe_schedule
+
     schedules = sorted(_backend(host, namespace).schedules(), key=lambda schedule: (schedule.name, schedule.created))
     rows = [
         (one.name, one.state, one.cron.expression, one.cron.timezone, "".join(map(_when, one.next_runs[:1])))
         for one in schedules
     ]
     output.result(
-        {"schedules": [_document(schedule) for schedule in schedules]},
+        {"schedules": [describe_schedule(schedule) for schedule in schedules]},
         output.table(("Name", "State", "Cron", "Time zone", "Next run"), rows)
         if rows
         else 'There are no schedules. Make one with `opship schedule set NAME --cron "0 3 * * MON"`.',
@@ -60,17 +56,19 @@ def list_(host: Host = "", namespace: Namespace = "") -> None:
 @command.command()
 def pause(name: Name, host: Host = "", namespace: Namespace = "") -> None:
     """Start no more runs until the schedule is resumed. A run in progress goes on."""
+    from opship.pipelines import describe_schedule
     from opship.pipelines.remote import set_paused
 
-    _show(set_paused(_backend(host, namespace), name, True))
+    _show(describe_schedule(set_paused(_backend(host, namespace), name, True)))
 
 
 @command.command()
 def resume(name: Name, host: Host = "", namespace: Namespace = "") -> None:
     """Start runs again."""
+    from opship.pipelines import describe_schedule
     from opship.pipelines.remote import set_paused
 
-    _show(set_paused(_backend(host, namespace), name, False))
+    _show(describe_schedule(set_paused(_backend(host, namespace), name, False)))
 
 
 @command.command()
@@ -89,23 +87,11 @@ def _backend(host: str, namespace: str) -> "Backend":
     return open_backend(load_project(), host, namespace)
 
 
-def _show(schedule: "Schedule") -> None:
+def _show(schedule: "ScheduleInfo") -> None:
     facts = [("schedule", f"{schedule.name} ({schedule.state})")]
-    facts += [("cron", f"{schedule.cron.expression} in {schedule.cron.timezone}")]
+    facts += [("cron", f"{schedule.cron} in {schedule.timezone}")]
     facts += [("" if index else "next runs", _when(run)) for index, run in enumerate(schedule.next_runs)]
-    output.result(_document(schedule), output.facts([*facts, ("link", schedule.link)]))
-
-
-def _document(schedule: "Schedule") -> dict[str, Any]:
-    return {
-        "name": schedule.name,
-        "state": schedule.state,
-        "cron": schedule.cron.expression,
-        "timezone": schedule.cron.timezone,
-        "next_runs": [run.isoformat() for run in schedule.next_runs],
-        "id": schedule.id,
-        "link": schedule.link,
-    }
+    output.result(schedule, output.facts([*facts, ("link", schedule.link)]))
 
 
 def _when(run: datetime) -> str:

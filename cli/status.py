@@ -1,63 +1,53 @@
 """`opship status`"""
 
-from dataclasses import asdict
 from typing import TYPE_CHECKING
 
 from rich.text import Text
 
 from opship.cli import output
-from opship.cli.options import Overrides
+from opship.cli.options import Overrides, open_project
 
 if TYPE_CHECKING:
-    from opship.release import Overview, Version
+    from opship.pipelines import VersionInfo
 
-_COLUMNS = ("Version", "State", "Created", "Metrics", "Digest")
-_STYLES = {"live": "bold green", "withdrawn": "yellow", "never live": "dim"}
+_COLUMNS = ("Version", "State", "Created", "Metrics", "Digest", "Commit")
+_STYLES = {"live": "bold green", "pending": "cyan", "withdrawn": "yellow", "rejected": "yellow", "never live": "dim"}
 
 
 def command(overrides: Overrides = None) -> None:
     """Show the endpoint's versions, and which one is live."""
-    from opship.pipelines import load_project
+    from opship.pipelines import ELSEWHERE, load_project
 
-    project = load_project(overrides or ())
-    target = project.target()
-    overview = target.overview()
-    live = overview.live
-    document = {
-        "target": target.kind,
-        "endpoint": target.endpoint,
-        "live": live.id if live else None,
-        "versions": [
-            asdict(version) | {"created": version.created.isoformat(), "state": _state(version, overview)}
-            for version in overview.versions
-        ],
-        "details": overview.details,
-    }
-    # `opship submit` releases to Vertex AI even when the project's target is local.
-    elsewhere = ["For Vertex AI, add --set target=vertex."] if project.vertex and target.kind == "local" else []
-    if not overview.versions and not overview.details:
-        first_step = f"{output.command_name()} {'run' if target.kind == 'local' else 'submit'}"
-        greeting = f"Nothing has been released to {target} yet. `{first_step}` makes the first version."
-        others = [name for name in target.endpoint_names() if name != target.endpoint]
+    status, config = open_project(overrides).status(), load_project(overrides or ())
+    elsewhere = [ELSEWHERE] if config.vertex and status.target == "local" else []
+    if not status.versions and not status.details:
+        first_step = f"{output.command_name()} {'run' if status.target == 'local' else 'submit'}"
+        greeting = (
+            f"Nothing has been released to {output.endpoint_of(status)} yet. `{first_step}` makes the first version."
+        )
+        others = [name for name in config.target().endpoint_names() if name != status.endpoint]
         listed = [f"These endpoints exist: {', '.join(others)}. Choose one with --set endpoint=NAME."] * bool(others)
-        output.result(document, greeting, *listed, *elsewhere)
+        output.result(status, greeting, *listed, *elsewhere)
         return
-    facts = [("endpoint", f"{target.endpoint} ({target.kind})"), ("live", f"version {live.id}" if live else "nothing")]
+    live = next((version for version in status.versions if version.id == status.live), None)
+    facts = [
+        ("endpoint", f"{status.endpoint} ({status.target})"),
+        ("live", f"version {live.id}" if live else "nothing"),
+    ]
     facts += [("bundle", live.bundle)] if live else []
     facts += [("image", live.serving_image)] if live and live.serving_image else []
-    rows = [_row(version, _state(version, overview)) for version in reversed(overview.versions)]
-    output.result(
-        document, output.facts([*facts, *overview.details.items()]), "", output.table(_COLUMNS, rows), *elsewhere
-    )
+    stale = [
+        f"Version {one.id} was not judged against what is live now, so it cannot be approved."
+        for one in status.versions
+        if one.state == "pending" and one.judged_against != (status.live or "")
+    ]
+    width = len(_COLUMNS) - (not any(version.commit for version in status.versions))
+    table = output.table(_COLUMNS[:width], [_row(version)[:width] for version in reversed(status.versions)])
+    output.result(status, output.facts([*facts, *status.details.items()]), "", table, *stale, *elsewhere)
 
 
-def _state(version: "Version", overview: "Overview") -> str:
-    if overview.live and version.id == overview.live.id:
-        return "live"
-    return "withdrawn" if version.withdrawn else "retired" if version.release else "never live"
-
-
-def _row(version: "Version", state: str) -> tuple[object, ...]:
-    created = version.created.astimezone().strftime("%Y-%m-%d %H:%M")
+def _row(version: "VersionInfo") -> tuple[object, ...]:
+    state = Text(version.state, _STYLES.get(version.state, ""))
     metrics = ", ".join(map(" ".join, output.metric_facts(version.metrics)))
-    return version.id, Text(state, _STYLES.get(state, "")), created, metrics, version.digest[:12]
+    commit, dash, dirty = version.commit.partition("-")
+    return version.id, state, output.when(version.created), metrics, version.digest[:12], commit[:7] + dash + dirty

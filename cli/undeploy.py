@@ -7,14 +7,19 @@ from opship.cli.rollback import way_back
 
 def command(overrides: Overrides = None) -> None:
     """Stop serving the live version. Every version is kept."""
-    from opship.pipelines import load_project
+    from opship.pipelines import ELSEWHERE, load_project
 
-    target = load_project(overrides or ()).target()
+    target = (project := load_project(overrides or ())).target()
+    named = {"target": target.kind, "endpoint": target.endpoint}
     if not (was_live := target.undeploy()):
-        output.result({"undeployed": None}, f"Nothing was live on {target}.")
+        output.result(
+            {**named, "undeployed": None},
+            f"Nothing was live on {target}.",
+            *[ELSEWHERE] * bool(project.vertex and target.kind == "local"),
+        )
         return
     output.result(
-        {"undeployed": was_live.id},
+        {**named, "undeployed": was_live.id},
         f"Version {was_live.id} is no longer live on {target}. {way_back(was_live.id, overrides)}",
         "The next run, a scheduled one too, will release a model again.",
     )

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from opship.components.definition import DEFAULT_IMAGE as DEFAULT_IMAGE
     from opship.components.failures import read_failure as read_failure
     from opship.components.journal import RUN_FOLDER_VARIABLE as RUN_FOLDER_VARIABLE, Event as Event, Journal as Journal
+    from opship.components.runtime import running_task as running_task, step_function as step_function
     from opship.tf1 import from_tf1 as from_tf1
 else:
     __getattr__ = lazy_imports(__name__)
@@ -31,6 +32,8 @@ STEPS = (
     "deploy_model",
     "batch_predict",
 )
+NEVER_CACHED = ("fingerprint", "resolve_live", "deploy_model", "batch_predict")
+"""They look at the world, or change it."""
 __all__ = sorted([*STEPS, "from_tf1"])
 
 

@@ -21,7 +21,7 @@ def {step}({inputs}) -> {outputs}:
     """
     from opship.components.runtime import run_task
 
-    return run_task({step!r}, {arguments})
+    return run_task({step!r}, {count}, {arguments})
 '''
 
 
@@ -62,10 +62,12 @@ def _source(step: str) -> str:
     summary, heading, returns = (inspect.getdoc(function) or "").partition("\n\nReturns:")
     explained = {name: one for name, one in inputs_of(step).items() if f"\n    {name}: " not in summary}
     summary += "".join(f"\n    {name}: {one.meaning}{_AS_TEXT * one.is_table}" for name, one in explained.items())
+    returned = inspect.signature(function).return_annotation
     return _SOURCE.format(
         step=step,
         inputs="".join(f"\n    {text}," for text in ordered) + "\n",
-        outputs=_outputs(inspect.signature(function).return_annotation),
+        outputs=_outputs(returned),
+        count=len(returned._fields) if returned else 0,
         docstring=(summary + heading + returns).replace("\n", "\n    "),
         arguments=", ".join(f"{name}={name}" for name in inputs),
     )

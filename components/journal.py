@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 RUN_FOLDER_VARIABLE = "OPSHIP_RUN_FOLDER"
-Kind = Literal["started", "message", "warning", "succeeded", "failed"]
+Kind = Literal["started", "message", "warning", "succeeded", "failed", "cached", "progress"]
 
 
 class Event(NamedTuple):
@@ -17,6 +17,8 @@ class Event(NamedTuple):
     kind: Kind
     text: str
     time: float
+    process: int = 0
+    """Tells apart the tasks of one step that a loop runs side by side."""
 
 
 class Journal:
@@ -36,7 +38,7 @@ class Journal:
 
     def write(self, step: str, kind: Kind, text: str = "") -> None:
         with self._file.open("a") as stream:
-            stream.write(json.dumps(Event(step, kind, text, time.time())._asdict()) + "\n")
+            stream.write(json.dumps(Event(step, kind, text, time.time(), os.getpid())._asdict()) + "\n")
 
     def read_new(self) -> Iterator[Event]:
         """The whole lines written since the last call."""

@@ -16,7 +16,7 @@ _MOVED = {
         "VertexModel": "opship.components.runtime:VertexModel",
     },
     "deploy_model.releasing": {
-        "deploy": "opship.release:deploy",
+        "deploy": "opship.components.legacy:deploy",
         "describe_artifacts": "opship.components.deploy_model.component:describe_artifacts",
     },
     "deploy_model.settings": {
@@ -39,13 +39,13 @@ _MOVED = {
         "bundle_from": "opship.export:bundle_from",
         "publish_bundle": "opship.export:publish_bundle",
     },
-    "fingerprint.fingerprinting": {"take_fingerprints": "opship.components.fingerprint.digests:take_fingerprints"},
+    "fingerprint.fingerprinting": {"take_fingerprints": "opship.components.legacy:take_fingerprints"},
     "import_graph.importing": {"import_model": "opship.tf1:import_model", "log_findings": "opship.tf1:log_findings"},
     "import_graph.request": {
         "Request": "opship.parameters:ImportParameters.checked",
         "feeds_from_json": "builtins:str",  # The request reads the text itself.
     },
-    "resolve_live.resolving": {"resolve": "opship.release:resolve_live"},
+    "resolve_live.resolving": {"resolve": "opship.components.legacy:resolve"},
     "step": {"location": "opship.components.runtime:location", "step": "opship.components.runtime:running_task"},
     "train.job": {"Job": "opship.training:TrainingJob"},
     "train.launching": {"train_in_child": "opship.training:train_in_child"},
@@ -81,6 +81,23 @@ POSITIONAL_INPUTS = {
     ),
     "validate_model": "bundle bundle_digest",
 }
+
+# kfp refuses a result with more outputs than the YAML declares. Later outputs go after these.
+FIRST_OUTPUTS = {"fingerprint": 7, "resolve_live": 7, "deploy_model": 5}
+
+
+def take_fingerprints(*arguments: Any, **keywords: Any) -> Any:
+    function = pkgutil.resolve_name("opship.components.fingerprint.digests:take_fingerprints")
+    return function(*arguments, **keywords)[: FIRST_OUTPUTS["fingerprint"]]
+
+
+def resolve(*arguments: Any, **keywords: Any) -> Any:
+    return pkgutil.resolve_name("opship.release:resolve_live")(*arguments, **keywords)[: FIRST_OUTPUTS["resolve_live"]]
+
+
+def deploy(*arguments: Any, **keywords: Any) -> Any:
+    report, resources = pkgutil.resolve_name("opship.release:deploy")(*arguments, **keywords)
+    return report[: FIRST_OUTPUTS["deploy_model"]], resources
 
 
 class LegacyFinder:

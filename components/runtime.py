@@ -18,6 +18,7 @@ from kfp import dsl
 
 from opship.components.failures import failure_file, record_failure
 from opship.components.journal import Journal, JournalHandler
+from opship.components.legacy import FIRST_OUTPUTS
 from opship.errors import as_opship_error
 from opship.files import writing
 from opship.parameters import inputs_of
@@ -35,17 +36,19 @@ class VertexEndpoint(dsl.Artifact):
     schema_version = "0.0.1"
 
 
-def run_task(step: str, /, **inputs: Any) -> Any:
+def run_task(step: str, outputs: int = 0, /, **inputs: Any) -> Any:
     """The one call in a component's body. Compiled YAML makes it, so it keeps its name and its arguments.
 
-    A parameter that the YAML is too old to know gets its default.
+    A parameter that the YAML is too old to know gets its default. `outputs` is how many output parameters it knows.
     """
     with running_task(step) as scratch:
         defaults = {name: one.default for name, one in inputs_of(step).items() if name not in own_inputs(step)}
         # KFP carries every number as a double, and a backend may hand 3 over as 3.0.
         integers = {name for name, one in inputs_of(step).items() if one.type is int}
         whole = {name: int(one) for name, one in inputs.items() if name in integers and one == int(one)}
-        return step_function(step)(scratch, **defaults | inputs | whole)
+        result = step_function(step)(scratch, **defaults | inputs | whole)
+        known = outputs or FIRST_OUTPUTS.get(step)
+        return result[:known] if known and known < len(result) else result
 
 
 def step_function(step: str) -> Callable[..., Any]:

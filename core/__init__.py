@@ -12,8 +12,9 @@ from opship.lazy import lazy_imports
 if TYPE_CHECKING:
     from opship.bundle_loader import load
     from opship.library_loader import load_library
+    from opship.pipelines import Project
 else:
     __getattr__ = lazy_imports(__name__, subpackages=("components", "kernels", "pipelines"))
 
 __version__ = "0.2.0"
-__all__ = ["OpshipError", "load", "load_library"]
+__all__ = ["OpshipError", "Project", "load", "load_library"]

@@ -8,6 +8,7 @@ from pydantic import Field, JsonValue
 
 from opship.digests import file_digest, find_damage
 from opship.errors import OpshipError
+from opship.made_from import MadeFrom
 from opship.manifest import Manifest, Record, RelativePath
 
 EXTRAS = "assets.extra/opship"
@@ -93,6 +94,8 @@ class Provenance(Record):
     inputs_digest: str = ""
     """What `fingerprint` gave for everything that the model was made from."""
     details: dict[str, JsonValue] = Field(default_factory=dict)
+    made_from: MadeFrom | None = None
+    """The items of that digest."""
 
 
 class ColumnType(Record):

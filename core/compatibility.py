@@ -49,14 +49,21 @@ class InstalledTensorFlow:
         return self.folder / "include"
 
 
+def tensorflow_folder() -> Path:
+    """Of a wheel for any system. Its headers are enough to gather sources for a build elsewhere."""
+    spec = importlib.util.find_spec("tensorflow")
+    if not (spec and spec.origin):
+        raise OpshipError("TensorFlow is not installed.", fix="Install it with `pip install tensorflow`.")
+    return Path(spec.origin).parent
+
+
 @functools.cache
 def installed_tensorflow() -> InstalledTensorFlow:
-    spec = importlib.util.find_spec("tensorflow")
-    folder = Path(spec.origin).parent if spec and spec.origin else None
-    if folder is None or not (folder / FRAMEWORK).is_file():
+    folder = tensorflow_folder()
+    if not (folder / FRAMEWORK).is_file():
         raise OpshipError(
             f"Op libraries need TensorFlow 2 for Linux, and this Python has no tensorflow/{FRAMEWORK}.",
-            fix="Install it with `pip install tensorflow`.",
+            fix="On Linux, run `pip install tensorflow`. From another system, run in the cloud with `opship submit`.",
         )
     return InstalledTensorFlow(folder, TensorFlowBuild(version=_version_at(folder), abi=_abi_of(folder / FRAMEWORK)))
 

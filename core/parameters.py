@@ -258,6 +258,12 @@ class TrainingParameters(Parameters):
         steps=["train"],
         digest=None,
     )
+    tensorboard_root: Folder = parameter(
+        "",
+        "Where each training gets a folder of TensorBoard logs. opship's commands choose one.",
+        steps=["train"],
+        digest=None,
+    )
     op_packages: list[str] = parameter(
         [],
         "Packages whose ops the model uses, where export cannot find them by itself, as with an editable install.",
@@ -503,6 +509,54 @@ class DeploymentParameters(Parameters):
     )
     serving_accelerator_count: int = parameter(
         1, "How many of them.", steps=["deploy_model", "batch_predict"], digest=None, ge=1
+    )
+    serving_spot: bool = parameter(
+        False, "Serve on Spot machines, which cost less and can be taken away.", steps=["deploy_model"], digest=None
+    )
+    autoscaling_metric: Literal["utilization", "requests"] = parameter(
+        "utilization",
+        "What replicas are added by: the `utilization` of their CPUs and GPUs, or their `requests`.",
+        steps=["deploy_model"],
+        digest=None,
+    )
+    autoscaling_target: int = parameter(
+        0,
+        "The percentage of utilization, or the requests a minute for each replica, to aim for. 0 for Vertex AI's 60%.",
+        steps=["deploy_model"],
+        digest=None,
+        ge=0,
+    )
+    request_logging: OptionalNumber = parameter(
+        "",
+        "The share of requests, from 0 to 1, to log to BigQuery with their replies. Empty changes nothing.",
+        steps=["deploy_model"],
+        digest=None,
+    )
+    request_logging_table: str = parameter(
+        "",
+        "Where they go, as `bq://PROJECT.DATASET.TABLE`. By default Vertex AI makes a dataset for them.",
+        steps=["deploy_model"],
+        digest=None,
+    )
+    canary_minutes: int = parameter(
+        0,
+        "How long a new version stays on its share of real traffic, while its errors and latency are compared.",
+        steps=["deploy_model"],
+        digest=None,
+        ge=0,
+        le=720,
+    )
+    approval: Literal["auto", "manual"] = parameter(
+        "auto",
+        "With `manual`, a model that passes waits for `opship approve`, and the live version stays.",
+        steps=["resolve_live", "deploy_model"],
+        digest=None,
+    )
+    git_commit: str = parameter(
+        "",
+        "The commit to record with a new version. opship's commands pass the project's.",
+        steps=["deploy_model"],
+        digest=None,
     )
 
 

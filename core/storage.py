@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 __all__ = [
     "Fetched",
     "MissingError",
+    "checksums",
     "digest",
     "exists",
     "fetch",
@@ -38,6 +39,7 @@ __all__ = [
     "publish",
     "read_bytes",
     "remove",
+    "remove_folder",
     "sizes",
     "write_bytes",
 ]
@@ -63,7 +65,10 @@ class _Listing:
         return {name: self.files[name] for name in sorted(self.files) if self.kind == "file" or not is_hidden(name)}
 
     def digest(self) -> str:
-        return value_digest({name: _checksum(file) for name, file in self.visible.items()})
+        return value_digest(self.checksums())
+
+    def checksums(self) -> dict[str, str]:
+        return {name: _checksum(file) for name, file in self.visible.items()}
 
 
 def exists(location: Location) -> bool:
@@ -92,6 +97,11 @@ def digest(location: Location, *, keep: Keep = None) -> str:
     has the same digest, unless its objects are composite or stored compressed.
     """
     return _list(location, keep).digest()
+
+
+def checksums(location: Location, *, keep: Keep = None) -> dict[str, str]:
+    """What `digest` is the `value_digest` of: the checksum of each file, by its relative path."""
+    return _list(location, keep).checksums()
 
 
 def sizes(location: Location) -> dict[str, int]:
@@ -166,6 +176,18 @@ def remove(location: Location) -> None:
 
     if found := gcs.find(str(location)):
         gcs.delete(found)
+
+
+def remove_folder(location: Location) -> None:
+    """Delete a folder with all that it holds, if it is there."""
+    if not is_remote(location):
+        if Path(location).exists():
+            shutil.rmtree(location)
+        return
+    from opship import gcs
+
+    found = gcs.under(str(location))
+    _transfer(lambda name, _: gcs.delete(found[name]), found, lambda _: None)
 
 
 def publish(source: Path, location: Location, *, last: str = "", names: Iterable[str] | None = None) -> None:

@@ -29,6 +29,7 @@ from opship.export.request import ANY_SIGNATURE, BundleRequest
 from opship.files import staged_folder
 from opship.kernels.toolchain import adopt
 from opship.library import Library, open_libraries, open_library
+from opship.made_from import MadeFrom
 
 _SAVED_MODEL_PARTS = ("saved_model.pb", "saved_model.pbtxt", "fingerprint.pb", "keras_metadata.pb")
 _SAVED_MODEL_FOLDERS = ("variables", "assets", "assets.extra")
@@ -151,6 +152,7 @@ def bundle_from(
     destination: Path,
     *,
     inputs_digest: str = "",
+    made_from: str = "",
     examples: str = "",
     op_packages: Sequence[str] = (),
     include_sources: bool = True,
@@ -167,7 +169,9 @@ def bundle_from(
             libraries=fetch_libraries(libraries, scratch / "libraries"),
             packages=op_packages,
             examples=read_example(storage.fetch(examples, scratch / "examples")) if examples else None,
-            provenance=Provenance.model_validate({"origin": origin, "inputs_digest": inputs_digest}),
+            provenance=Provenance.model_validate(
+                {"origin": origin, "inputs_digest": inputs_digest, "made_from": MadeFrom.parse(made_from)}
+            ),
             include_sources=include_sources,
             include_examples=include_examples,
             merge_requests=merge_requests,

@@ -10,6 +10,8 @@ from opship.lazy import lazy_imports
 
 if TYPE_CHECKING:
     from opship.images.builder import build_images as build_images, find_staleness as find_staleness
+    from opship.images.context import Context as Context
+    from opship.images.engine import ENGINES as ENGINES
     from opship.images.record import (
         find_misplacement as find_misplacement,
         is_pinned as is_pinned,

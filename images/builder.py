@@ -2,7 +2,7 @@
 
 import re
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from opship import progress
@@ -14,6 +14,8 @@ from opship.images.pins import installed_pins, tensorflow_wheel
 from opship.images.record import Images
 
 _REPOSITORY = re.compile(r"[a-z0-9][a-z0-9.-]*(:\d+)?(/[a-z0-9]+([._-]+[a-z0-9]+)*)+")
+Builder = Callable[[Mapping[str, Context], str], dict[str, str]]
+"""Takes each image's context by its name, and the base. Returns what each image is called now."""
 
 
 def build_images(
@@ -24,15 +26,22 @@ def build_images(
     engine_name: str = "",
     build_options: Sequence[str] = (),
     gpu: bool = False,
+    elsewhere: Builder | None = None,
 ) -> Images:
-    """The record changes only when both images are ready, so that it never names one from each of two builds."""
+    """The record changes only when both images are ready, so that it never names one from each of two builds.
+
+    `elsewhere` builds and pushes them in an engine's place.
+    """
     if push_to and not _REPOSITORY.fullmatch(push_to):
         raise UsageError(f"{push_to!r} is not a repository: expected HOST/PATH in lowercase, with no scheme or tag.")
     contexts, base = _contexts(project_root, gpu), base or DEFAULT_BASE
-    engine = find_engine(engine_name)
-    names = {name: _build(engine, name, context, base, build_options) for name, context in contexts.items()}
-    if push_to:
-        names = {name: _push(engine, image, push_to) for name, image in names.items()}
+    if elsewhere:
+        names = elsewhere(contexts, base)
+    else:
+        engine = find_engine(engine_name)
+        names = {name: _build(engine, name, context, base, build_options) for name, context in contexts.items()}
+        if push_to:
+            names = {name: _push(engine, image, push_to) for name, image in names.items()}
     images = Images(
         tasks=names["tasks"],
         serving=names["serving"],

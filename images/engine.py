@@ -93,7 +93,7 @@ def find_engine(wanted: str = "") -> Engine:
             return Engine(name)
     raise OpshipError(
         "No container engine works here. " + " ".join(f"{name} {problem}" for name, problem in problems.items()),
-        fix="Start Docker, or install Podman (`sudo apt-get install podman`).",
+        fix="Start Docker, install Podman (`sudo apt-get install podman`), or build on Cloud Build with --cloud.",
     )
 
 

@@ -11,6 +11,7 @@ from packaging.version import Version
 from opship.errors import OpshipError
 
 _TENSORFLOW_WHEELS = ("tensorflow", "tensorflow-cpu")
+_IMAGE_SYSTEM = {"sys_platform": "linux", "platform_system": "Linux", "platform_machine": "x86_64", "os_name": "posix"}
 
 
 def tensorflow_wheel() -> str:
@@ -28,7 +29,9 @@ def installed_pins(requirements: Iterable[str]) -> dict[str, str]:
     waiting = [(Requirement(text), "") for text in requirements]
     while waiting:
         requirement, wanted_by_extra = waiting.pop()
-        if requirement.marker and not requirement.marker.evaluate({"extra": wanted_by_extra}):
+        # What only this system needs stays out of the image, and what only the image's needs is left to pip.
+        systems = ({"extra": wanted_by_extra}, {"extra": wanted_by_extra, **_IMAGE_SYSTEM})
+        if requirement.marker and not all(map(requirement.marker.evaluate, systems)):
             continue
         name: str = canonicalize_name(requirement.name)
         name = tensorflow_wheel() if name in _TENSORFLOW_WHEELS else name

@@ -1,5 +1,7 @@
 """What `build_kernels` reads, and the digest that it is cached by."""
 
+import posixpath
+import re
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -36,10 +38,24 @@ def content_digest(kernels: Kernels) -> str:
 
 def kernels_digest(location: str, options: str = "{}") -> str:
     """Of the settings and of each file that the build reads, wherever they are kept. Empty for no location."""
+    return kernel_checksums(location, options)[0]
+
+
+def kernel_checksums(location: str, options: str = "{}") -> tuple[str, dict[str, str]]:
+    """That digest, and its parts by their names in a project."""
     if not location:
-        return ""
+        return "", {}
     with open_kernels(location, options) as kernels:
-        return content_digest(kernels)
+        digest = content_digest(kernels)
+        if isinstance(kernels, Path):
+            return digest, {"kernels": digest}
+        recipe = kernels.recipe
+    parts = {
+        posixpath.normpath(f"kernels/{posixpath.relpath(name, recipe.root)}"): checksum
+        for name, checksum in recipe.files.items()
+        if not re.match(r"_include/\d+/opship/", name)  # opship's own headers count as opship.
+    }
+    return digest, parts | {"kernel_options": value_digest(recipe.settings)}
 
 
 def pack_kernels(location: str, options: str, into: Path) -> Path:

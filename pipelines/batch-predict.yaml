@@ -196,7 +196,7 @@ deploymentSpec:
           \ How many of them have an error in place of an answer.\n        output:\
           \ The file that was written.\n        version: The version that answered.\
           \ Empty with `batch_bundle`.\n    \"\"\"\n    from opship.components.runtime\
-          \ import run_task\n\n    return run_task('batch_predict', batch_data=batch_data,\
+          \ import run_task\n\n    return run_task('batch_predict', 4, batch_data=batch_data,\
           \ batch_output=batch_output, target=target, endpoint=endpoint, release_root=release_root,\
           \ project=project, region=region, trainer=trainer, encoding=encoding, batch_keys=batch_keys,\
           \ batch_bundle=batch_bundle, batch_machine_type=batch_machine_type, batch_replicas=batch_replicas,\

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from kfp import dsl
 
 from opship import components
-from opship.components import DEFAULT_IMAGE
+from opship.components import DEFAULT_IMAGE, NEVER_CACHED
 from opship.parameters import (
     DataParameters,
     DeploymentParameters,
@@ -24,8 +24,6 @@ from opship.pipelines.interface import Arguments, declare
 from opship.pipelines.notification import notifying
 from opship.pipelines.parameters import BATCH, PIPELINES, Resources, parameter_names
 
-_NEVER_CACHED = ("fingerprint", "resolve_live", "deploy_model", "batch_predict")
-
 
 class ReleaseOutputs(NamedTuple):
     status: str
@@ -33,6 +31,8 @@ class ReleaseOutputs(NamedTuple):
     bundle: str
     reason: str
     metrics: str
+    candidate: str
+    changed: str
 
 
 class TrainingOutputs(NamedTuple):
@@ -55,7 +55,7 @@ class _Tasks:
         """The task also gets each of the pipeline's parameters that is declared for it."""
         declared = {name: self.given[one.name] for name, one in inputs_of(step).items() if one.name in self.given}
         task = getattr(components, step)(**declared, **from_steps)
-        return task.set_container_image(self.image).set_caching_options(step not in _NEVER_CACHED)
+        return task.set_container_image(self.image).set_caching_options(step not in NEVER_CACHED)
 
     def fingerprint(self, **artifacts: Any) -> Any:
         return self.add("fingerprint", pipeline_root=dsl.PIPELINE_ROOT_PLACEHOLDER, **artifacts).outputs
@@ -78,7 +78,7 @@ class _Tasks:
             "export_model",
             model=trained.outputs["model"],
             libraries=libraries,
-            inputs_digest=digests["inputs_digest"],
+            **_provenance(digests),
         ).outputs
 
     def validate(self, bundle: Any, digest: Any) -> dict[str, Any]:
@@ -90,12 +90,14 @@ class _Tasks:
         outputs = self.add("deploy_model", **candidate).outputs
         return ReleaseOutputs(*(outputs[name] for name in ReleaseOutputs._fields))
 
-    def release_if_new(self, live: Any, make_candidate: Callable[[], dict[str, Any]]) -> list[ReleaseOutputs]:
+    def release_if_new(
+        self, digests: Any, live: Any, make_candidate: Callable[[], dict[str, Any]]
+    ) -> list[ReleaseOutputs]:
         """Make and release a model, or, when the live one came from the same inputs, keep that one served."""
         with dsl.If(live["is_new"] == True, name="new-inputs"):  # noqa: E712 - builds KFP's condition
             new = self.deploy(**make_candidate())
         with dsl.Else(name="same-inputs"):
-            same = self.deploy()
+            same = self.deploy(inputs_digest=digests["inputs_digest"])
         return [new, same]
 
 
@@ -121,7 +123,7 @@ def train_and_deploy(
         """Builds custom ops, trains a model with them, and releases it if it is good enough."""
         tasks = _Tasks(given, image, resources)
         digests = tasks.fingerprint()
-        live = tasks.add("resolve_live", inputs_digest=digests["inputs_digest"]).outputs
+        live = tasks.add("resolve_live", **_provenance(digests)).outputs
 
         def make_candidate() -> dict[str, Any]:
             from_live = {name: live[name] for name in ("schema", "warm_start_bundle", "warm_start_digest")}
@@ -139,9 +141,10 @@ def train_and_deploy(
                 "reason": verdict["reason"],
                 "metrics": verdict["scores"],
                 "judged_against": live["version"],
+                "confusion_matrix": verdict["confusion_matrix"],
             }
 
-        return tasks.release_if_new(live, make_candidate)
+        return tasks.release_if_new(digests, live, make_candidate)
 
     return _whole("train-and-deploy", steps, notify)
 
@@ -164,18 +167,18 @@ def import_and_deploy(*, image: str = DEFAULT_IMAGE, notify: Sequence[str] = ())
         """Turns a TensorFlow 1 model into a bundle and releases it."""
         tasks = _Tasks(given, image)
         digests = tasks.fingerprint()
-        live = tasks.add("resolve_live", inputs_digest=digests["inputs_digest"]).outputs
+        live = tasks.add("resolve_live", **_provenance(digests)).outputs
 
         def make_candidate() -> dict[str, Any]:
             imported = tasks.add(
                 "import_graph",
                 libraries=tasks.build(digests),
                 graph_digest=digests["graph_digest"],
-                inputs_digest=digests["inputs_digest"],
+                **_provenance(digests),
             ).outputs
             return tasks.validate(imported["bundle"], imported["bundle_digest"])
 
-        return tasks.release_if_new(live, make_candidate)
+        return tasks.release_if_new(digests, live, make_candidate)
 
     return _whole("import-and-deploy", steps, notify)
 
@@ -267,6 +270,10 @@ def batch_prediction(*, image: str = DEFAULT_IMAGE, notify: Sequence[str] = ()) 
             _Tasks(given, image).add("batch_predict")
 
     return declare(BATCH, steps, PIPELINES[BATCH], others=parameter_names(BATCH))
+
+
+def _provenance(digests: Any) -> dict[str, Any]:
+    return {name: digests[name] for name in ("inputs_digest", "made_from")}
 
 
 def _whole(name: str, steps: Callable[[Arguments], list[ReleaseOutputs]], notify: Sequence[str]) -> Any:

@@ -3,7 +3,7 @@
 import secrets
 import subprocess
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from importlib import metadata
 from typing import Literal
@@ -17,12 +17,13 @@ from opship.errors import OpshipError
 from opship.images import find_misplacement, find_staleness, recorded_images
 from opship.kernels.toolchain import find_compiler
 from opship.locations import split_uri
-from opship.pipelines.project import Project
-from opship.pipelines.remote.cloud import repository_of, vertex_settings
+from opship.pipelines.project import ProjectConfig
+from opship.pipelines.remote.cloud import needs_cloud_build, repository_of, vertex_settings
+from opship.pipelines.remote.prerequisites import YOU, Grant, find_prerequisites
 
 _OLDEST_GCC = 9
 _SECONDS = 20
-_PUSH = "Run `opship images build --push`."
+_PUSH = "Run `opship images build --push`, or without Docker `opship images build --cloud`."
 
 
 @dataclass(frozen=True)
@@ -37,12 +38,15 @@ class _CautionError(OpshipError):
     """Worth knowing, though a run can succeed."""
 
 
-def examine_machine() -> Iterator[Finding]:
-    yield _finding("compiler", _compiler)
-    yield _finding("tensorflow", _tensorflow)
+def examine_machine(*, has_cloud: bool = False) -> Iterator[Finding]:
+    """With a cloud to run in, what this machine lacks stops local runs alone."""
+    for finding in (_finding("compiler", _compiler), _finding("tensorflow", _tensorflow)):
+        if has_cloud and finding.state == "failed":
+            finding = replace(finding, state="warning", detail=f"{finding.detail} Only local runs need it.")
+        yield finding
 
 
-def examine_cloud(project: Project) -> Iterator[Finding]:
+def examine_cloud(project: ProjectConfig) -> Iterator[Finding]:
     if project.vertex is None:
         yield Finding("vertex", "skipped", "There is no [vertex] section in opship.toml; local runs need none.")
         return
@@ -54,6 +58,32 @@ def examine_cloud(project: Project) -> Iterator[Finding]:
             yield Finding(name, "skipped", "It needs credentials.")
     yield _finding("images", lambda: _images(project))
     yield _finding("account", lambda: _service_account(project))
+    if credentials.state == "ok":
+        yield from _prerequisites(project)
+
+
+def _prerequisites(project: ProjectConfig) -> Iterator[Finding]:
+    """All that `opship setup` makes, but for the bucket, which has a closer check."""
+    from opship.pipelines.remote.prerequisite_checks import Inspector
+    from opship.release.vertex import API_ERRORS, Vertex
+
+    settings = vertex_settings(project)
+    inspector = Inspector(Vertex(settings.project, settings.region))
+    wanted = find_prerequisites(project, cloud_build=needs_cloud_build(project))
+    for kind, name in (("api", "apis"), ("repository", "repository"), ("account", "accounts"), ("grant", "grants")):
+        findings = []
+        for one in (these := [one for one in wanted if getattr(one, "kind", "grant") == kind]):
+            try:
+                if inspector.is_there(one):
+                    continue
+                # A right can also come through a group, a folder or a custom role, none of which is looked into.
+                is_certain = not isinstance(one, Grant) or one.member == YOU
+                findings.append(Finding(name, "failed" if is_certain else "warning", f"Not found: {one}.", one.command))
+            except API_ERRORS as error:
+                findings.append(
+                    Finding(name, "warning", f"Could not check {one}: {error}", f"If it is missing: {one.command}")
+                )
+        yield from findings or [Finding(name, "ok", f"{len(these)} needed, and found")] * bool(these)
 
 
 def _finding(name: str, check: Callable[[], str]) -> Finding:
@@ -95,7 +125,7 @@ def _tensorflow() -> str:
     return f"{version}, with its headers"
 
 
-def _credentials(project: Project) -> str:
+def _credentials(project: ProjectConfig) -> str:
     from google.auth.transport.requests import Request
 
     from opship.release.vertex import Vertex, explained
@@ -109,7 +139,7 @@ def _credentials(project: Project) -> str:
     return str(getattr(vertex.credentials, "service_account_email", "Application Default Credentials"))
 
 
-def _region(project: Project) -> str:
+def _region(project: ProjectConfig) -> str:
     from google.api_core import exceptions
 
     from opship.release.vertex import API_ERRORS, Vertex
@@ -132,7 +162,7 @@ def _region(project: Project) -> str:
     return f"Vertex AI answers for {settings.project} in {settings.region}"
 
 
-def _bucket(project: Project) -> str:
+def _bucket(project: ProjectConfig) -> str:
     from opship import gcs
 
     settings = vertex_settings(project)
@@ -159,7 +189,7 @@ def _bucket(project: Project) -> str:
     return f"{settings.bucket} is in {location} and can be written"
 
 
-def _images(project: Project) -> str:
+def _images(project: ProjectConfig) -> str:
     region, images = vertex_settings(project).region, recorded_images(project.root)
     if problem := find_misplacement(repository_of(project), region):
         raise OpshipError(
@@ -176,10 +206,10 @@ def _images(project: Project) -> str:
     return f"pushed to {images.serving.rpartition('/')[0]}, and up to date"
 
 
-def _service_account(project: Project) -> str:
+def _service_account(project: ProjectConfig) -> str:
     if account := vertex_settings(project).service_account:
         return f"steps run as {account}"
     raise _CautionError(
         "Steps will run as the Compute Engine default account, which may have too many rights or too few.",
-        fix="Make an account for them, and set `service_account` under [vertex].",
+        fix="Set `service_account` under [vertex]. `opship setup` prints the commands that make one.",
     )

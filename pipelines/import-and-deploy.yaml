@@ -3,6 +3,10 @@
 # Description: Turns a TensorFlow 1 model into a bundle and releases it.
 # Inputs:
 #    allow_unproven: bool [Default: False]
+#    approval: str [Default: 'auto']
+#    autoscaling_metric: str [Default: 'utilization']
+#    autoscaling_target: int [Default: 0.0]
+#    canary_minutes: int [Default: 0.0]
 #    canary_percent: int [Default: 10.0]
 #    dedicated_endpoint: bool [Default: False]
 #    encryption_key: str [Default: '']
@@ -10,6 +14,7 @@
 #    examples: str [Default: '']
 #    feeds: str [Default: '{}']
 #    freeze: bool [Default: False]
+#    git_commit: str [Default: '']
 #    graph: str [Default: '']
 #    include_examples: bool [Default: True]
 #    include_sources: bool [Default: True]
@@ -25,14 +30,19 @@
 #    project: str [Default: '']
 #    region: str [Default: '']
 #    release_root: str [Default: '.opship/releases']
+#    request_logging: str [Default: '']
+#    request_logging_table: str [Default: '']
 #    serving_accelerator: str [Default: '']
 #    serving_accelerator_count: int [Default: 1.0]
 #    serving_account: str [Default: '']
 #    serving_image: str [Default: '']
+#    serving_spot: bool [Default: False]
 #    tags: list [Default: []]
 #    target: str
 # Outputs:
 #    bundle: str
+#    candidate: str
+#    changed: str
 #    metrics: str
 #    reason: str
 #    status: str
@@ -78,6 +88,14 @@ components:
           pipelinechannel--deploy-model-bundle:
             valueFromParameter:
               outputParameterKey: bundle
+              producerSubtask: deploy-model
+          pipelinechannel--deploy-model-candidate:
+            valueFromParameter:
+              outputParameterKey: candidate
+              producerSubtask: deploy-model
+          pipelinechannel--deploy-model-changed:
+            valueFromParameter:
+              outputParameterKey: changed
               producerSubtask: deploy-model
           pipelinechannel--deploy-model-metrics:
             valueFromParameter:
@@ -127,10 +145,18 @@ components:
             parameters:
               allow_unproven:
                 componentInputParameter: pipelinechannel--allow_unproven
+              approval:
+                componentInputParameter: pipelinechannel--approval
+              autoscaling_metric:
+                componentInputParameter: pipelinechannel--autoscaling_metric
+              autoscaling_target:
+                componentInputParameter: pipelinechannel--autoscaling_target
               bundle_digest:
                 taskOutputParameter:
                   outputParameterKey: bundle_digest
                   producerTask: validate-model
+              canary_minutes:
+                componentInputParameter: pipelinechannel--canary_minutes
               canary_percent:
                 componentInputParameter: pipelinechannel--canary_percent
               dedicated_endpoint:
@@ -139,6 +165,8 @@ components:
                 componentInputParameter: pipelinechannel--encryption_key
               endpoint:
                 componentInputParameter: pipelinechannel--endpoint
+              git_commit:
+                componentInputParameter: pipelinechannel--git_commit
               labels:
                 componentInputParameter: pipelinechannel--labels
               machine_type:
@@ -153,6 +181,10 @@ components:
                 componentInputParameter: pipelinechannel--region
               release_root:
                 componentInputParameter: pipelinechannel--release_root
+              request_logging:
+                componentInputParameter: pipelinechannel--request_logging
+              request_logging_table:
+                componentInputParameter: pipelinechannel--request_logging_table
               serving_accelerator:
                 componentInputParameter: pipelinechannel--serving_accelerator
               serving_accelerator_count:
@@ -161,6 +193,8 @@ components:
                 componentInputParameter: pipelinechannel--serving_account
               serving_image:
                 componentInputParameter: pipelinechannel--serving_image
+              serving_spot:
+                componentInputParameter: pipelinechannel--serving_spot
               target:
                 componentInputParameter: pipelinechannel--target
           taskInfo:
@@ -197,6 +231,8 @@ components:
                 componentInputParameter: pipelinechannel--inputs
               inputs_digest:
                 componentInputParameter: pipelinechannel--fingerprint-inputs_digest
+              made_from:
+                componentInputParameter: pipelinechannel--fingerprint-made_from
               merge_requests:
                 componentInputParameter: pipelinechannel--merge_requests
               outputs:
@@ -229,6 +265,14 @@ components:
       parameters:
         pipelinechannel--allow_unproven:
           parameterType: BOOLEAN
+        pipelinechannel--approval:
+          parameterType: STRING
+        pipelinechannel--autoscaling_metric:
+          parameterType: STRING
+        pipelinechannel--autoscaling_target:
+          parameterType: NUMBER_INTEGER
+        pipelinechannel--canary_minutes:
+          parameterType: NUMBER_INTEGER
         pipelinechannel--canary_percent:
           parameterType: NUMBER_INTEGER
         pipelinechannel--dedicated_endpoint:
@@ -247,8 +291,12 @@ components:
           parameterType: STRING
         pipelinechannel--fingerprint-kernels_digest:
           parameterType: STRING
+        pipelinechannel--fingerprint-made_from:
+          parameterType: STRING
         pipelinechannel--freeze:
           parameterType: BOOLEAN
+        pipelinechannel--git_commit:
+          parameterType: STRING
         pipelinechannel--graph:
           parameterType: STRING
         pipelinechannel--include_examples:
@@ -279,6 +327,10 @@ components:
           parameterType: STRING
         pipelinechannel--release_root:
           parameterType: STRING
+        pipelinechannel--request_logging:
+          parameterType: STRING
+        pipelinechannel--request_logging_table:
+          parameterType: STRING
         pipelinechannel--resolve-live-is_new:
           parameterType: BOOLEAN
         pipelinechannel--serving_accelerator:
@@ -289,6 +341,8 @@ components:
           parameterType: STRING
         pipelinechannel--serving_image:
           parameterType: STRING
+        pipelinechannel--serving_spot:
+          parameterType: BOOLEAN
         pipelinechannel--tags:
           parameterType: LIST
         pipelinechannel--target:
@@ -296,6 +350,10 @@ components:
     outputDefinitions:
       parameters:
         pipelinechannel--deploy-model-bundle:
+          parameterType: STRING
+        pipelinechannel--deploy-model-candidate:
+          parameterType: STRING
+        pipelinechannel--deploy-model-changed:
           parameterType: STRING
         pipelinechannel--deploy-model-metrics:
           parameterType: STRING
@@ -312,6 +370,14 @@ components:
           pipelinechannel--deploy-model-2-bundle:
             valueFromParameter:
               outputParameterKey: bundle
+              producerSubtask: deploy-model-2
+          pipelinechannel--deploy-model-2-candidate:
+            valueFromParameter:
+              outputParameterKey: candidate
+              producerSubtask: deploy-model-2
+          pipelinechannel--deploy-model-2-changed:
+            valueFromParameter:
+              outputParameterKey: changed
               producerSubtask: deploy-model-2
           pipelinechannel--deploy-model-2-metrics:
             valueFromParameter:
@@ -338,6 +404,14 @@ components:
             parameters:
               allow_unproven:
                 componentInputParameter: pipelinechannel--allow_unproven
+              approval:
+                componentInputParameter: pipelinechannel--approval
+              autoscaling_metric:
+                componentInputParameter: pipelinechannel--autoscaling_metric
+              autoscaling_target:
+                componentInputParameter: pipelinechannel--autoscaling_target
+              canary_minutes:
+                componentInputParameter: pipelinechannel--canary_minutes
               canary_percent:
                 componentInputParameter: pipelinechannel--canary_percent
               dedicated_endpoint:
@@ -346,6 +420,10 @@ components:
                 componentInputParameter: pipelinechannel--encryption_key
               endpoint:
                 componentInputParameter: pipelinechannel--endpoint
+              git_commit:
+                componentInputParameter: pipelinechannel--git_commit
+              inputs_digest:
+                componentInputParameter: pipelinechannel--fingerprint-inputs_digest
               labels:
                 componentInputParameter: pipelinechannel--labels
               machine_type:
@@ -360,6 +438,10 @@ components:
                 componentInputParameter: pipelinechannel--region
               release_root:
                 componentInputParameter: pipelinechannel--release_root
+              request_logging:
+                componentInputParameter: pipelinechannel--request_logging
+              request_logging_table:
+                componentInputParameter: pipelinechannel--request_logging_table
               serving_accelerator:
                 componentInputParameter: pipelinechannel--serving_accelerator
               serving_accelerator_count:
@@ -368,6 +450,8 @@ components:
                 componentInputParameter: pipelinechannel--serving_account
               serving_image:
                 componentInputParameter: pipelinechannel--serving_image
+              serving_spot:
+                componentInputParameter: pipelinechannel--serving_spot
               target:
                 componentInputParameter: pipelinechannel--target
           taskInfo:
@@ -376,6 +460,14 @@ components:
       parameters:
         pipelinechannel--allow_unproven:
           parameterType: BOOLEAN
+        pipelinechannel--approval:
+          parameterType: STRING
+        pipelinechannel--autoscaling_metric:
+          parameterType: STRING
+        pipelinechannel--autoscaling_target:
+          parameterType: NUMBER_INTEGER
+        pipelinechannel--canary_minutes:
+          parameterType: NUMBER_INTEGER
         pipelinechannel--canary_percent:
           parameterType: NUMBER_INTEGER
         pipelinechannel--dedicated_endpoint:
@@ -383,6 +475,10 @@ components:
         pipelinechannel--encryption_key:
           parameterType: STRING
         pipelinechannel--endpoint:
+          parameterType: STRING
+        pipelinechannel--fingerprint-inputs_digest:
+          parameterType: STRING
+        pipelinechannel--git_commit:
           parameterType: STRING
         pipelinechannel--labels:
           parameterType: STRING
@@ -398,6 +494,10 @@ components:
           parameterType: STRING
         pipelinechannel--release_root:
           parameterType: STRING
+        pipelinechannel--request_logging:
+          parameterType: STRING
+        pipelinechannel--request_logging_table:
+          parameterType: STRING
         pipelinechannel--resolve-live-is_new:
           parameterType: BOOLEAN
         pipelinechannel--serving_accelerator:
@@ -408,11 +508,17 @@ components:
           parameterType: STRING
         pipelinechannel--serving_image:
           parameterType: STRING
+        pipelinechannel--serving_spot:
+          parameterType: BOOLEAN
         pipelinechannel--target:
           parameterType: STRING
     outputDefinitions:
       parameters:
         pipelinechannel--deploy-model-2-bundle:
+          parameterType: STRING
+        pipelinechannel--deploy-model-2-candidate:
+          parameterType: STRING
+        pipelinechannel--deploy-model-2-changed:
           parameterType: STRING
         pipelinechannel--deploy-model-2-metrics:
           parameterType: STRING
@@ -461,6 +567,20 @@ components:
                 producerSubtask: condition-2
               - outputParameterKey: pipelinechannel--deploy-model-2-metrics
                 producerSubtask: condition-3
+          pipelinechannel--condition-branches-1-oneof-6:
+            valueFromOneof:
+              parameterSelectors:
+              - outputParameterKey: pipelinechannel--deploy-model-candidate
+                producerSubtask: condition-2
+              - outputParameterKey: pipelinechannel--deploy-model-2-candidate
+                producerSubtask: condition-3
+          pipelinechannel--condition-branches-1-oneof-7:
+            valueFromOneof:
+              parameterSelectors:
+              - outputParameterKey: pipelinechannel--deploy-model-changed
+                producerSubtask: condition-2
+              - outputParameterKey: pipelinechannel--deploy-model-2-changed
+                producerSubtask: condition-3
       tasks:
         condition-2:
           componentRef:
@@ -469,6 +589,14 @@ components:
             parameters:
               pipelinechannel--allow_unproven:
                 componentInputParameter: pipelinechannel--allow_unproven
+              pipelinechannel--approval:
+                componentInputParameter: pipelinechannel--approval
+              pipelinechannel--autoscaling_metric:
+                componentInputParameter: pipelinechannel--autoscaling_metric
+              pipelinechannel--autoscaling_target:
+                componentInputParameter: pipelinechannel--autoscaling_target
+              pipelinechannel--canary_minutes:
+                componentInputParameter: pipelinechannel--canary_minutes
               pipelinechannel--canary_percent:
                 componentInputParameter: pipelinechannel--canary_percent
               pipelinechannel--dedicated_endpoint:
@@ -487,8 +615,12 @@ components:
                 componentInputParameter: pipelinechannel--fingerprint-inputs_digest
               pipelinechannel--fingerprint-kernels_digest:
                 componentInputParameter: pipelinechannel--fingerprint-kernels_digest
+              pipelinechannel--fingerprint-made_from:
+                componentInputParameter: pipelinechannel--fingerprint-made_from
               pipelinechannel--freeze:
                 componentInputParameter: pipelinechannel--freeze
+              pipelinechannel--git_commit:
+                componentInputParameter: pipelinechannel--git_commit
               pipelinechannel--graph:
                 componentInputParameter: pipelinechannel--graph
               pipelinechannel--include_examples:
@@ -519,6 +651,10 @@ components:
                 componentInputParameter: pipelinechannel--region
               pipelinechannel--release_root:
                 componentInputParameter: pipelinechannel--release_root
+              pipelinechannel--request_logging:
+                componentInputParameter: pipelinechannel--request_logging
+              pipelinechannel--request_logging_table:
+                componentInputParameter: pipelinechannel--request_logging_table
               pipelinechannel--resolve-live-is_new:
                 componentInputParameter: pipelinechannel--resolve-live-is_new
               pipelinechannel--serving_accelerator:
@@ -529,6 +665,8 @@ components:
                 componentInputParameter: pipelinechannel--serving_account
               pipelinechannel--serving_image:
                 componentInputParameter: pipelinechannel--serving_image
+              pipelinechannel--serving_spot:
+                componentInputParameter: pipelinechannel--serving_spot
               pipelinechannel--tags:
                 componentInputParameter: pipelinechannel--tags
               pipelinechannel--target:
@@ -545,6 +683,14 @@ components:
             parameters:
               pipelinechannel--allow_unproven:
                 componentInputParameter: pipelinechannel--allow_unproven
+              pipelinechannel--approval:
+                componentInputParameter: pipelinechannel--approval
+              pipelinechannel--autoscaling_metric:
+                componentInputParameter: pipelinechannel--autoscaling_metric
+              pipelinechannel--autoscaling_target:
+                componentInputParameter: pipelinechannel--autoscaling_target
+              pipelinechannel--canary_minutes:
+                componentInputParameter: pipelinechannel--canary_minutes
               pipelinechannel--canary_percent:
                 componentInputParameter: pipelinechannel--canary_percent
               pipelinechannel--dedicated_endpoint:
@@ -553,6 +699,10 @@ components:
                 componentInputParameter: pipelinechannel--encryption_key
               pipelinechannel--endpoint:
                 componentInputParameter: pipelinechannel--endpoint
+              pipelinechannel--fingerprint-inputs_digest:
+                componentInputParameter: pipelinechannel--fingerprint-inputs_digest
+              pipelinechannel--git_commit:
+                componentInputParameter: pipelinechannel--git_commit
               pipelinechannel--labels:
                 componentInputParameter: pipelinechannel--labels
               pipelinechannel--machine_type:
@@ -567,6 +717,10 @@ components:
                 componentInputParameter: pipelinechannel--region
               pipelinechannel--release_root:
                 componentInputParameter: pipelinechannel--release_root
+              pipelinechannel--request_logging:
+                componentInputParameter: pipelinechannel--request_logging
+              pipelinechannel--request_logging_table:
+                componentInputParameter: pipelinechannel--request_logging_table
               pipelinechannel--resolve-live-is_new:
                 componentInputParameter: pipelinechannel--resolve-live-is_new
               pipelinechannel--serving_accelerator:
@@ -577,6 +731,8 @@ components:
                 componentInputParameter: pipelinechannel--serving_account
               pipelinechannel--serving_image:
                 componentInputParameter: pipelinechannel--serving_image
+              pipelinechannel--serving_spot:
+                componentInputParameter: pipelinechannel--serving_spot
               pipelinechannel--target:
                 componentInputParameter: pipelinechannel--target
           taskInfo:
@@ -588,6 +744,14 @@ components:
       parameters:
         pipelinechannel--allow_unproven:
           parameterType: BOOLEAN
+        pipelinechannel--approval:
+          parameterType: STRING
+        pipelinechannel--autoscaling_metric:
+          parameterType: STRING
+        pipelinechannel--autoscaling_target:
+          parameterType: NUMBER_INTEGER
+        pipelinechannel--canary_minutes:
+          parameterType: NUMBER_INTEGER
         pipelinechannel--canary_percent:
           parameterType: NUMBER_INTEGER
         pipelinechannel--dedicated_endpoint:
@@ -606,8 +770,12 @@ components:
           parameterType: STRING
         pipelinechannel--fingerprint-kernels_digest:
           parameterType: STRING
+        pipelinechannel--fingerprint-made_from:
+          parameterType: STRING
         pipelinechannel--freeze:
           parameterType: BOOLEAN
+        pipelinechannel--git_commit:
+          parameterType: STRING
         pipelinechannel--graph:
           parameterType: STRING
         pipelinechannel--include_examples:
@@ -638,6 +806,10 @@ components:
           parameterType: STRING
         pipelinechannel--release_root:
           parameterType: STRING
+        pipelinechannel--request_logging:
+          parameterType: STRING
+        pipelinechannel--request_logging_table:
+          parameterType: STRING
         pipelinechannel--resolve-live-is_new:
           parameterType: BOOLEAN
         pipelinechannel--serving_accelerator:
@@ -648,6 +820,8 @@ components:
           parameterType: STRING
         pipelinechannel--serving_image:
           parameterType: STRING
+        pipelinechannel--serving_spot:
+          parameterType: BOOLEAN
         pipelinechannel--tags:
           parameterType: LIST
         pipelinechannel--target:
@@ -664,6 +838,10 @@ components:
           parameterType: STRING
         pipelinechannel--condition-branches-1-oneof-5:
           parameterType: STRING
+        pipelinechannel--condition-branches-1-oneof-6:
+          parameterType: STRING
+        pipelinechannel--condition-branches-1-oneof-7:
+          parameterType: STRING
   comp-deploy-model:
     executorLabel: exec-deploy-model
     inputDefinitions:
@@ -675,6 +853,13 @@ components:
           description: The bundle to release. Without one, the live bundle is released
             again if the image or machines differ.
           isOptional: true
+        confusion_matrix:
+          artifactType:
+            schemaTitle: system.ClassificationMetrics
+            schemaVersion: 0.0.1
+          description: From `evaluate_model`, for the evaluation that Model Registry
+            shows.
+          isOptional: true
       parameters:
         allow_unproven:
           defaultValue: false
@@ -682,18 +867,42 @@ components:
             as its original does.
           isOptional: true
           parameterType: BOOLEAN
+        approval:
+          defaultValue: auto
+          description: With `manual`, a model that passes waits for `opship approve`,
+            and the live version stays.
+          isOptional: true
+          parameterType: STRING
         approved:
           defaultValue: true
           description: The verdict on the model. When false, nothing is released and
             the status is `rejected`.
           isOptional: true
           parameterType: BOOLEAN
+        autoscaling_metric:
+          defaultValue: utilization
+          description: 'What replicas are added by: the `utilization` of their CPUs
+            and GPUs, or their `requests`.'
+          isOptional: true
+          parameterType: STRING
+        autoscaling_target:
+          defaultValue: 0.0
+          description: The percentage of utilization, or the requests a minute for
+            each replica, to aim for. 0 for Vertex AI's 60%.
+          isOptional: true
+          parameterType: NUMBER_INTEGER
         bundle_digest:
           defaultValue: ''
           description: The bundle's digest, from `validate_model`. Required with a
             bundle.
           isOptional: true
           parameterType: STRING
+        canary_minutes:
+          defaultValue: 0.0
+          description: How long a new version stays on its share of real traffic,
+            while its errors and latency are compared.
+          isOptional: true
+          parameterType: NUMBER_INTEGER
         canary_percent:
           defaultValue: 10.0
           description: The share of traffic, 1 to 100, that a new version gets while
@@ -714,6 +923,18 @@ components:
           parameterType: STRING
         endpoint:
           description: The name of the endpoint, and on Vertex AI of the model too.
+          parameterType: STRING
+        git_commit:
+          defaultValue: ''
+          description: The commit to record with a new version. opship's commands
+            pass the project's.
+          isOptional: true
+          parameterType: STRING
+        inputs_digest:
+          defaultValue: ''
+          description: With no bundle, the one from `fingerprint`. A pending version
+            that came from it is reported.
+          isOptional: true
           parameterType: STRING
         judged_against:
           defaultValue: any
@@ -770,6 +991,18 @@ components:
           description: The local registry's folder, or for `vertex` a gs:// folder
             that keeps the released bundles.
           parameterType: STRING
+        request_logging:
+          defaultValue: ''
+          description: The share of requests, from 0 to 1, to log to BigQuery with
+            their replies. Empty changes nothing.
+          isOptional: true
+          parameterType: STRING
+        request_logging_table:
+          defaultValue: ''
+          description: Where they go, as `bq://PROJECT.DATASET.TABLE`. By default
+            Vertex AI makes a dataset for them.
+          isOptional: true
+          parameterType: STRING
         serving_accelerator:
           defaultValue: ''
           description: The GPU of each replica, such as `NVIDIA_L4`. Empty for none.
@@ -793,6 +1026,11 @@ components:
             --push` recorded.
           isOptional: true
           parameterType: STRING
+        serving_spot:
+          defaultValue: false
+          description: Serve on Spot machines, which cost less and can be taken away.
+          isOptional: true
+          parameterType: BOOLEAN
         target:
           description: '`local` or `vertex`. `opship run` passes `local`. `submit`
             and `schedule` pass `vertex`, because a remote task''s disk vanishes with
@@ -814,6 +1052,13 @@ components:
         bundle:
           description: Where that version's bundle is.
           parameterType: STRING
+        candidate:
+          description: The version that waits for approval, when the status is `pending`.
+          parameterType: STRING
+        changed:
+          description: What differs between the offered model's inputs and the live
+            version's, as a JSON list of names.
+          parameterType: STRING
         metrics:
           description: The scores of the model that was offered, or with no bundle
             of the live one, as JSON.
@@ -822,7 +1067,7 @@ components:
           description: Why the status is what it is.
           parameterType: STRING
         status:
-          description: '`released`, `rejected` or `unchanged`.'
+          description: '`released`, `pending`, `rejected` or `unchanged`.'
           parameterType: STRING
         version:
           description: The version that is live after this step, or empty.
@@ -838,6 +1083,13 @@ components:
           description: The bundle to release. Without one, the live bundle is released
             again if the image or machines differ.
           isOptional: true
+        confusion_matrix:
+          artifactType:
+            schemaTitle: system.ClassificationMetrics
+            schemaVersion: 0.0.1
+          description: From `evaluate_model`, for the evaluation that Model Registry
+            shows.
+          isOptional: true
       parameters:
         allow_unproven:
           defaultValue: false
@@ -845,18 +1097,42 @@ components:
             as its original does.
           isOptional: true
           parameterType: BOOLEAN
+        approval:
+          defaultValue: auto
+          description: With `manual`, a model that passes waits for `opship approve`,
+            and the live version stays.
+          isOptional: true
+          parameterType: STRING
         approved:
           defaultValue: true
           description: The verdict on the model. When false, nothing is released and
             the status is `rejected`.
           isOptional: true
           parameterType: BOOLEAN
+        autoscaling_metric:
+          defaultValue: utilization
+          description: 'What replicas are added by: the `utilization` of their CPUs
+            and GPUs, or their `requests`.'
+          isOptional: true
+          parameterType: STRING
+        autoscaling_target:
+          defaultValue: 0.0
+          description: The percentage of utilization, or the requests a minute for
+            each replica, to aim for. 0 for Vertex AI's 60%.
+          isOptional: true
+          parameterType: NUMBER_INTEGER
         bundle_digest:
           defaultValue: ''
           description: The bundle's digest, from `validate_model`. Required with a
             bundle.
           isOptional: true
           parameterType: STRING
+        canary_minutes:
+          defaultValue: 0.0
+          description: How long a new version stays on its share of real traffic,
+            while its errors and latency are compared.
+          isOptional: true
+          parameterType: NUMBER_INTEGER
         canary_percent:
           defaultValue: 10.0
           description: The share of traffic, 1 to 100, that a new version gets while
@@ -877,6 +1153,18 @@ components:
           parameterType: STRING
         endpoint:
           description: The name of the endpoint, and on Vertex AI of the model too.
+          parameterType: STRING
+        git_commit:
+          defaultValue: ''
+          description: The commit to record with a new version. opship's commands
+            pass the project's.
+          isOptional: true
+          parameterType: STRING
+        inputs_digest:
+          defaultValue: ''
+          description: With no bundle, the one from `fingerprint`. A pending version
+            that came from it is reported.
+          isOptional: true
           parameterType: STRING
         judged_against:
           defaultValue: any
@@ -933,6 +1221,18 @@ components:
           description: The local registry's folder, or for `vertex` a gs:// folder
             that keeps the released bundles.
           parameterType: STRING
+        request_logging:
+          defaultValue: ''
+          description: The share of requests, from 0 to 1, to log to BigQuery with
+            their replies. Empty changes nothing.
+          isOptional: true
+          parameterType: STRING
+        request_logging_table:
+          defaultValue: ''
+          description: Where they go, as `bq://PROJECT.DATASET.TABLE`. By default
+            Vertex AI makes a dataset for them.
+          isOptional: true
+          parameterType: STRING
         serving_accelerator:
           defaultValue: ''
           description: The GPU of each replica, such as `NVIDIA_L4`. Empty for none.
@@ -956,6 +1256,11 @@ components:
             --push` recorded.
           isOptional: true
           parameterType: STRING
+        serving_spot:
+          defaultValue: false
+          description: Serve on Spot machines, which cost less and can be taken away.
+          isOptional: true
+          parameterType: BOOLEAN
         target:
           description: '`local` or `vertex`. `opship run` passes `local`. `submit`
             and `schedule` pass `vertex`, because a remote task''s disk vanishes with
@@ -977,6 +1282,13 @@ components:
         bundle:
           description: Where that version's bundle is.
           parameterType: STRING
+        candidate:
+          description: The version that waits for approval, when the status is `pending`.
+          parameterType: STRING
+        changed:
+          description: What differs between the offered model's inputs and the live
+            version's, as a JSON list of names.
+          parameterType: STRING
         metrics:
           description: The scores of the model that was offered, or with no bundle
             of the live one, as JSON.
@@ -985,7 +1297,7 @@ components:
           description: Why the status is what it is.
           parameterType: STRING
         status:
-          description: '`released`, `rejected` or `unchanged`.'
+          description: '`released`, `pending`, `rejected` or `unchanged`.'
           parameterType: STRING
         version:
           description: The version that is live after this step, or empty.
@@ -1231,6 +1543,10 @@ components:
         kernels_digest:
           description: For `build_kernels`.
           parameterType: STRING
+        made_from:
+          description: The items of that digest as JSON, for the same steps. With
+            it a run can say what has changed.
+          parameterType: STRING
         trainer_digest:
           description: For `train` and `evaluate_model`.
           parameterType: STRING
@@ -1299,6 +1615,11 @@ components:
           description: What `fingerprint` gave for all inputs; recorded as the bundle's
             provenance.
           parameterType: STRING
+        made_from:
+          defaultValue: ''
+          description: From `fingerprint`, for the bundle to record.
+          isOptional: true
+          parameterType: STRING
         merge_requests:
           defaultValue: true
           description: Whether servers may answer several requests in one call, where
@@ -1330,6 +1651,12 @@ components:
     executorLabel: exec-resolve-live
     inputDefinitions:
       parameters:
+        approval:
+          defaultValue: auto
+          description: With `manual`, a model that passes waits for `opship approve`,
+            and the live version stays.
+          isOptional: true
+          parameterType: STRING
         baseline:
           defaultValue: live
           description: '`live` holds a new model to the live one''s score, features
@@ -1342,6 +1669,11 @@ components:
         inputs_digest:
           description: The digest of everything that a model would be made from, from
             `fingerprint`.
+          parameterType: STRING
+        made_from:
+          defaultValue: ''
+          description: The items of that digest, from `fingerprint`.
+          isOptional: true
           parameterType: STRING
         max_drift:
           defaultValue: ''
@@ -1383,9 +1715,13 @@ components:
         bundle_digest:
           description: That bundle's digest.
           parameterType: STRING
+        changed:
+          description: What differs from the live version's inputs, as a JSON list
+            of names.
+          parameterType: STRING
         is_new:
-          description: False when the live version, or a withdrawn one, came from
-            these inputs.
+          description: False when the live version, a withdrawn one or a pending one
+            came from these inputs.
           parameterType: BOOLEAN
         schema:
           description: 'The live model''s task, label, features, classes and split
@@ -1459,7 +1795,7 @@ deploymentSpec:
           \ there.\n        options: What to add to kernels.toml: `include_dirs`,\
           \ `defines`, `flags`, `libraries` and `excludes`, each a list. It is the\
           \ text of a JSON object.\n    \"\"\"\n    from opship.components.runtime\
-          \ import run_task\n\n    return run_task('build_kernels', kernels_digest=kernels_digest,\
+          \ import run_task\n\n    return run_task('build_kernels', 0, kernels_digest=kernels_digest,\
           \ libraries=libraries, sources=sources, kernels=kernels, options=options)\n\
           \n"
         image: opship-tasks:0.2.0
@@ -1495,58 +1831,86 @@ deploymentSpec:
           \ int = 1,\n    max_replicas: int = 1,\n    serving_account: str = '',\n\
           \    labels: str = '{}',\n    encryption_key: str = '',\n    dedicated_endpoint:\
           \ bool = False,\n    canary_percent: int = 10,\n    allow_unproven: bool\
-          \ = False,\n    *,\n    serving_accelerator: str = '',\n    serving_accelerator_count:\
-          \ int = 1,\n) -> NamedTuple('Outputs', [('status', str), ('version', str),\
-          \ ('bundle', str), ('reason', str), ('metrics', str)]):\n    \"\"\"Makes\
-          \ a bundle the live version of an endpoint, or leaves the live version as\
-          \ it was.\n\n    Switch caching off for this task: `.set_caching_options(False)`.\n\
-          \n    Args:\n        endpoint: The name of the endpoint, and on Vertex AI\
-          \ of the model too.\n        release_root: The local registry's folder,\
-          \ or for `vertex` a gs:// folder that keeps the released bundles.\n    \
-          \    bundle: The bundle to release. Without one, the live bundle is released\
-          \ again if the image or machines differ.\n        bundle_digest: The bundle's\
-          \ digest, from `validate_model`. Required with a bundle.\n        judged_against:\
-          \ The version that was live when the verdict was given, empty for none,\
-          \ or `any`. When another\n            is live by now, the model is rejected.\n\
-          \        target: `local` or `vertex`. `opship run` passes `local`. `submit`\
-          \ and `schedule` pass `vertex`, because a remote task's disk vanishes with\
-          \ it.\n        project: The Google Cloud project. opship's commands pass\
-          \ the one under [vertex].\n        region: The Vertex AI region, such as\
-          \ us-central1. opship's commands pass the one under [vertex].\n        serving_image:\
-          \ The serving image, in the region's Artifact Registry and best pinned by\
-          \ digest. opship's commands pass the one that `opship images build --push`\
-          \ recorded.\n        machine_type: The machine that each replica runs on.\n\
-          \        min_replicas: The fewest replicas.\n        max_replicas: The most\
-          \ replicas.\n        serving_account: The service account that replicas\
-          \ run as. Empty for Vertex AI's own.\n        labels: Labels for the endpoint\
-          \ and for new versions. It is the text of a JSON object.\n        encryption_key:\
-          \ A Cloud KMS key for the model and the endpoint. It cannot be changed later.\n\
+          \ = False,\n    *,\n    inputs_digest: str = '',\n    confusion_matrix:\
+          \ Optional[Input[ClassificationMetrics]] = None,\n    serving_accelerator:\
+          \ str = '',\n    serving_accelerator_count: int = 1,\n    serving_spot:\
+          \ bool = False,\n    autoscaling_metric: str = 'utilization',\n    autoscaling_target:\
+          \ int = 0,\n    request_logging: str = '',\n    request_logging_table: str\
+          \ = '',\n    canary_minutes: int = 0,\n    approval: str = 'auto',\n   \
+          \ git_commit: str = '',\n) -> NamedTuple('Outputs', [('status', str), ('version',\
+          \ str), ('bundle', str), ('reason', str), ('metrics', str), ('candidate',\
+          \ str), ('changed', str)]):\n    \"\"\"Makes a bundle the live version of\
+          \ an endpoint, or leaves the live version as it was.\n\n    Switch caching\
+          \ off for this task: `.set_caching_options(False)`.\n\n    Args:\n     \
+          \   endpoint: The name of the endpoint, and on Vertex AI of the model too.\n\
+          \        release_root: The local registry's folder, or for `vertex` a gs://\
+          \ folder that keeps the released bundles.\n        bundle: The bundle to\
+          \ release. Without one, the live bundle is released again if the image or\
+          \ machines differ.\n        bundle_digest: The bundle's digest, from `validate_model`.\
+          \ Required with a bundle.\n        judged_against: The version that was\
+          \ live when the verdict was given, empty for none, or `any`. When another\n\
+          \            is live by now, the model is rejected.\n        inputs_digest:\
+          \ With no bundle, the one from `fingerprint`. A pending version that came\
+          \ from it is reported.\n        confusion_matrix: From `evaluate_model`,\
+          \ for the evaluation that Model Registry shows.\n        target: `local`\
+          \ or `vertex`. `opship run` passes `local`. `submit` and `schedule` pass\
+          \ `vertex`, because a remote task's disk vanishes with it.\n        project:\
+          \ The Google Cloud project. opship's commands pass the one under [vertex].\n\
+          \        region: The Vertex AI region, such as us-central1. opship's commands\
+          \ pass the one under [vertex].\n        serving_image: The serving image,\
+          \ in the region's Artifact Registry and best pinned by digest. opship's\
+          \ commands pass the one that `opship images build --push` recorded.\n  \
+          \      machine_type: The machine that each replica runs on.\n        min_replicas:\
+          \ The fewest replicas.\n        max_replicas: The most replicas.\n     \
+          \   serving_account: The service account that replicas run as. Empty for\
+          \ Vertex AI's own.\n        labels: Labels for the endpoint and for new\
+          \ versions. It is the text of a JSON object.\n        encryption_key: A\
+          \ Cloud KMS key for the model and the endpoint. It cannot be changed later.\n\
           \        dedicated_endpoint: Create the endpoint with a DNS name of its\
           \ own, which raises the request limit to 10 MB.\n        canary_percent:\
           \ The share of traffic, 1 to 100, that a new version gets while its answers\
           \ are checked.\n        allow_unproven: Release an imported model that could\
           \ not be shown to answer as its original does.\n        serving_accelerator:\
           \ The GPU of each replica, such as `NVIDIA_L4`. Empty for none.\n      \
-          \  serving_accelerator_count: How many of them.\n        approved: The verdict\
-          \ on the model. When false, nothing is released and the status is `rejected`.\n\
-          \        reason: Why, in words that the run's result repeats.\n        metrics:\
-          \ Scores to keep with the version. It is the text of a JSON object.\n\n\
-          \    Returns:\n        vertex_model: The live model version on Vertex AI.\n\
-          \        vertex_endpoint: Its endpoint.\n        status: `released`, `rejected`\
-          \ or `unchanged`.\n        version: The version that is live after this\
-          \ step, or empty.\n        bundle: Where that version's bundle is.\n   \
-          \     reason: Why the status is what it is.\n        metrics: The scores\
-          \ of the model that was offered, or with no bundle of the live one, as JSON.\n\
-          \    \"\"\"\n    from opship.components.runtime import run_task\n\n    return\
-          \ run_task('deploy_model', endpoint=endpoint, release_root=release_root,\
-          \ vertex_model=vertex_model, vertex_endpoint=vertex_endpoint, bundle=bundle,\
-          \ bundle_digest=bundle_digest, judged_against=judged_against, target=target,\
+          \  serving_accelerator_count: How many of them.\n        serving_spot: Serve\
+          \ on Spot machines, which cost less and can be taken away.\n        autoscaling_metric:\
+          \ What replicas are added by: the `utilization` of their CPUs and GPUs,\
+          \ or their `requests`.\n        autoscaling_target: The percentage of utilization,\
+          \ or the requests a minute for each replica, to aim for. 0 for Vertex AI's\
+          \ 60%.\n        request_logging: The share of requests, from 0 to 1, to\
+          \ log to BigQuery with their replies. Empty changes nothing.\n        request_logging_table:\
+          \ Where they go, as `bq://PROJECT.DATASET.TABLE`. By default Vertex AI makes\
+          \ a dataset for them.\n        canary_minutes: How long a new version stays\
+          \ on its share of real traffic, while its errors and latency are compared.\n\
+          \        approval: With `manual`, a model that passes waits for `opship\
+          \ approve`, and the live version stays.\n        git_commit: The commit\
+          \ to record with a new version. opship's commands pass the project's.\n\
+          \        approved: The verdict on the model. When false, nothing is released\
+          \ and the status is `rejected`.\n        reason: Why, in words that the\
+          \ run's result repeats.\n        metrics: Scores to keep with the version.\
+          \ It is the text of a JSON object.\n\n    Returns:\n        vertex_model:\
+          \ The live model version on Vertex AI.\n        vertex_endpoint: Its endpoint.\n\
+          \        status: `released`, `pending`, `rejected` or `unchanged`.\n   \
+          \     version: The version that is live after this step, or empty.\n   \
+          \     bundle: Where that version's bundle is.\n        reason: Why the status\
+          \ is what it is.\n        metrics: The scores of the model that was offered,\
+          \ or with no bundle of the live one, as JSON.\n        candidate: The version\
+          \ that waits for approval, when the status is `pending`.\n        changed:\
+          \ What differs between the offered model's inputs and the live version's,\
+          \ as a JSON list of names.\n    \"\"\"\n    from opship.components.runtime\
+          \ import run_task\n\n    return run_task('deploy_model', 7, endpoint=endpoint,\
+          \ release_root=release_root, vertex_model=vertex_model, vertex_endpoint=vertex_endpoint,\
+          \ bundle=bundle, bundle_digest=bundle_digest, judged_against=judged_against,\
+          \ inputs_digest=inputs_digest, confusion_matrix=confusion_matrix, target=target,\
           \ project=project, region=region, serving_image=serving_image, machine_type=machine_type,\
           \ min_replicas=min_replicas, max_replicas=max_replicas, serving_account=serving_account,\
           \ labels=labels, encryption_key=encryption_key, dedicated_endpoint=dedicated_endpoint,\
           \ canary_percent=canary_percent, allow_unproven=allow_unproven, serving_accelerator=serving_accelerator,\
-          \ serving_accelerator_count=serving_accelerator_count, approved=approved,\
-          \ reason=reason, metrics=metrics)\n\n"
+          \ serving_accelerator_count=serving_accelerator_count, serving_spot=serving_spot,\
+          \ autoscaling_metric=autoscaling_metric, autoscaling_target=autoscaling_target,\
+          \ request_logging=request_logging, request_logging_table=request_logging_table,\
+          \ canary_minutes=canary_minutes, approval=approval, git_commit=git_commit,\
+          \ approved=approved, reason=reason, metrics=metrics)\n\n"
         image: opship-tasks:0.2.0
     exec-deploy-model-2:
       container:
@@ -1580,58 +1944,86 @@ deploymentSpec:
           \ int = 1,\n    max_replicas: int = 1,\n    serving_account: str = '',\n\
           \    labels: str = '{}',\n    encryption_key: str = '',\n    dedicated_endpoint:\
           \ bool = False,\n    canary_percent: int = 10,\n    allow_unproven: bool\
-          \ = False,\n    *,\n    serving_accelerator: str = '',\n    serving_accelerator_count:\
-          \ int = 1,\n) -> NamedTuple('Outputs', [('status', str), ('version', str),\
-          \ ('bundle', str), ('reason', str), ('metrics', str)]):\n    \"\"\"Makes\
-          \ a bundle the live version of an endpoint, or leaves the live version as\
-          \ it was.\n\n    Switch caching off for this task: `.set_caching_options(False)`.\n\
-          \n    Args:\n        endpoint: The name of the endpoint, and on Vertex AI\
-          \ of the model too.\n        release_root: The local registry's folder,\
-          \ or for `vertex` a gs:// folder that keeps the released bundles.\n    \
-          \    bundle: The bundle to release. Without one, the live bundle is released\
-          \ again if the image or machines differ.\n        bundle_digest: The bundle's\
-          \ digest, from `validate_model`. Required with a bundle.\n        judged_against:\
-          \ The version that was live when the verdict was given, empty for none,\
-          \ or `any`. When another\n            is live by now, the model is rejected.\n\
-          \        target: `local` or `vertex`. `opship run` passes `local`. `submit`\
-          \ and `schedule` pass `vertex`, because a remote task's disk vanishes with\
-          \ it.\n        project: The Google Cloud project. opship's commands pass\
-          \ the one under [vertex].\n        region: The Vertex AI region, such as\
-          \ us-central1. opship's commands pass the one under [vertex].\n        serving_image:\
-          \ The serving image, in the region's Artifact Registry and best pinned by\
-          \ digest. opship's commands pass the one that `opship images build --push`\
-          \ recorded.\n        machine_type: The machine that each replica runs on.\n\
-          \        min_replicas: The fewest replicas.\n        max_replicas: The most\
-          \ replicas.\n        serving_account: The service account that replicas\
-          \ run as. Empty for Vertex AI's own.\n        labels: Labels for the endpoint\
-          \ and for new versions. It is the text of a JSON object.\n        encryption_key:\
-          \ A Cloud KMS key for the model and the endpoint. It cannot be changed later.\n\
+          \ = False,\n    *,\n    inputs_digest: str = '',\n    confusion_matrix:\
+          \ Optional[Input[ClassificationMetrics]] = None,\n    serving_accelerator:\
+          \ str = '',\n    serving_accelerator_count: int = 1,\n    serving_spot:\
+          \ bool = False,\n    autoscaling_metric: str = 'utilization',\n    autoscaling_target:\
+          \ int = 0,\n    request_logging: str = '',\n    request_logging_table: str\
+          \ = '',\n    canary_minutes: int = 0,\n    approval: str = 'auto',\n   \
+          \ git_commit: str = '',\n) -> NamedTuple('Outputs', [('status', str), ('version',\
+          \ str), ('bundle', str), ('reason', str), ('metrics', str), ('candidate',\
+          \ str), ('changed', str)]):\n    \"\"\"Makes a bundle the live version of\
+          \ an endpoint, or leaves the live version as it was.\n\n    Switch caching\
+          \ off for this task: `.set_caching_options(False)`.\n\n    Args:\n     \
+          \   endpoint: The name of the endpoint, and on Vertex AI of the model too.\n\
+          \        release_root: The local registry's folder, or for `vertex` a gs://\
+          \ folder that keeps the released bundles.\n        bundle: The bundle to\
+          \ release. Without one, the live bundle is released again if the image or\
+          \ machines differ.\n        bundle_digest: The bundle's digest, from `validate_model`.\
+          \ Required with a bundle.\n        judged_against: The version that was\
+          \ live when the verdict was given, empty for none, or `any`. When another\n\
+          \            is live by now, the model is rejected.\n        inputs_digest:\
+          \ With no bundle, the one from `fingerprint`. A pending version that came\
+          \ from it is reported.\n        confusion_matrix: From `evaluate_model`,\
+          \ for the evaluation that Model Registry shows.\n        target: `local`\
+          \ or `vertex`. `opship run` passes `local`. `submit` and `schedule` pass\
+          \ `vertex`, because a remote task's disk vanishes with it.\n        project:\
+          \ The Google Cloud project. opship's commands pass the one under [vertex].\n\
+          \        region: The Vertex AI region, such as us-central1. opship's commands\
+          \ pass the one under [vertex].\n        serving_image: The serving image,\
+          \ in the region's Artifact Registry and best pinned by digest. opship's\
+          \ commands pass the one that `opship images build --push` recorded.\n  \
+          \      machine_type: The machine that each replica runs on.\n        min_replicas:\
+          \ The fewest replicas.\n        max_replicas: The most replicas.\n     \
+          \   serving_account: The service account that replicas run as. Empty for\
+          \ Vertex AI's own.\n        labels: Labels for the endpoint and for new\
+          \ versions. It is the text of a JSON object.\n        encryption_key: A\
+          \ Cloud KMS key for the model and the endpoint. It cannot be changed later.\n\
           \        dedicated_endpoint: Create the endpoint with a DNS name of its\
           \ own, which raises the request limit to 10 MB.\n        canary_percent:\
           \ The share of traffic, 1 to 100, that a new version gets while its answers\
           \ are checked.\n        allow_unproven: Release an imported model that could\
           \ not be shown to answer as its original does.\n        serving_accelerator:\
           \ The GPU of each replica, such as `NVIDIA_L4`. Empty for none.\n      \
-          \  serving_accelerator_count: How many of them.\n        approved: The verdict\
-          \ on the model. When false, nothing is released and the status is `rejected`.\n\
-          \        reason: Why, in words that the run's result repeats.\n        metrics:\
-          \ Scores to keep with the version. It is the text of a JSON object.\n\n\
-          \    Returns:\n        vertex_model: The live model version on Vertex AI.\n\
-          \        vertex_endpoint: Its endpoint.\n        status: `released`, `rejected`\
-          \ or `unchanged`.\n        version: The version that is live after this\
-          \ step, or empty.\n        bundle: Where that version's bundle is.\n   \
-          \     reason: Why the status is what it is.\n        metrics: The scores\
-          \ of the model that was offered, or with no bundle of the live one, as JSON.\n\
-          \    \"\"\"\n    from opship.components.runtime import run_task\n\n    return\
-          \ run_task('deploy_model', endpoint=endpoint, release_root=release_root,\
-          \ vertex_model=vertex_model, vertex_endpoint=vertex_endpoint, bundle=bundle,\
-          \ bundle_digest=bundle_digest, judged_against=judged_against, target=target,\
+          \  serving_accelerator_count: How many of them.\n        serving_spot: Serve\
+          \ on Spot machines, which cost less and can be taken away.\n        autoscaling_metric:\
+          \ What replicas are added by: the `utilization` of their CPUs and GPUs,\
+          \ or their `requests`.\n        autoscaling_target: The percentage of utilization,\
+          \ or the requests a minute for each replica, to aim for. 0 for Vertex AI's\
+          \ 60%.\n        request_logging: The share of requests, from 0 to 1, to\
+          \ log to BigQuery with their replies. Empty changes nothing.\n        request_logging_table:\
+          \ Where they go, as `bq://PROJECT.DATASET.TABLE`. By default Vertex AI makes\
+          \ a dataset for them.\n        canary_minutes: How long a new version stays\
+          \ on its share of real traffic, while its errors and latency are compared.\n\
+          \        approval: With `manual`, a model that passes waits for `opship\
+          \ approve`, and the live version stays.\n        git_commit: The commit\
+          \ to record with a new version. opship's commands pass the project's.\n\
+          \        approved: The verdict on the model. When false, nothing is released\
+          \ and the status is `rejected`.\n        reason: Why, in words that the\
+          \ run's result repeats.\n        metrics: Scores to keep with the version.\
+          \ It is the text of a JSON object.\n\n    Returns:\n        vertex_model:\
+          \ The live model version on Vertex AI.\n        vertex_endpoint: Its endpoint.\n\
+          \        status: `released`, `pending`, `rejected` or `unchanged`.\n   \
+          \     version: The version that is live after this step, or empty.\n   \
+          \     bundle: Where that version's bundle is.\n        reason: Why the status\
+          \ is what it is.\n        metrics: The scores of the model that was offered,\
+          \ or with no bundle of the live one, as JSON.\n        candidate: The version\
+          \ that waits for approval, when the status is `pending`.\n        changed:\
+          \ What differs between the offered model's inputs and the live version's,\
+          \ as a JSON list of names.\n    \"\"\"\n    from opship.components.runtime\
+          \ import run_task\n\n    return run_task('deploy_model', 7, endpoint=endpoint,\
+          \ release_root=release_root, vertex_model=vertex_model, vertex_endpoint=vertex_endpoint,\
+          \ bundle=bundle, bundle_digest=bundle_digest, judged_against=judged_against,\
+          \ inputs_digest=inputs_digest, confusion_matrix=confusion_matrix, target=target,\
           \ project=project, region=region, serving_image=serving_image, machine_type=machine_type,\
           \ min_replicas=min_replicas, max_replicas=max_replicas, serving_account=serving_account,\
           \ labels=labels, encryption_key=encryption_key, dedicated_endpoint=dedicated_endpoint,\
           \ canary_percent=canary_percent, allow_unproven=allow_unproven, serving_accelerator=serving_accelerator,\
-          \ serving_accelerator_count=serving_accelerator_count, approved=approved,\
-          \ reason=reason, metrics=metrics)\n\n"
+          \ serving_accelerator_count=serving_accelerator_count, serving_spot=serving_spot,\
+          \ autoscaling_metric=autoscaling_metric, autoscaling_target=autoscaling_target,\
+          \ request_logging=request_logging, request_logging_table=request_logging_table,\
+          \ canary_minutes=canary_minutes, approval=approval, git_commit=git_commit,\
+          \ approved=approved, reason=reason, metrics=metrics)\n\n"
         image: opship-tasks:0.2.0
     exec-fingerprint:
       container:
@@ -1671,9 +2063,9 @@ deploymentSpec:
           \    op_packages: list[str] = [],\n    train_workers: int = 1,\n    merge_requests:\
           \ bool = True,\n) -> NamedTuple('Outputs', [('kernels_digest', str), ('trainer_digest',\
           \ str), ('data_digest', str), ('eval_data_digest', str), ('graph_digest',\
-          \ str), ('bundle_digest', str), ('inputs_digest', str)]):\n    \"\"\"Digests\
-          \ the contents of a run's inputs, because KFP's cache never looks inside\
-          \ a file.\n\n    Switch caching off for this task: `.set_caching_options(False)`.\
+          \ str), ('bundle_digest', str), ('inputs_digest', str), ('made_from', str)]):\n\
+          \    \"\"\"Digests the contents of a run's inputs, because KFP's cache never\
+          \ looks inside a file.\n\n    Switch caching off for this task: `.set_caching_options(False)`.\
           \ Give it what you give the later steps. The\n    digests also cover opship's\
           \ own code, the compiler and every installed package.\n\n    Args:\n   \
           \     trainer: As for `train`. Empty for none.\n        data: As for `train`.\
@@ -1730,11 +2122,12 @@ deploymentSpec:
           \ Empty without `eval_data`.\n        graph_digest: For `import_graph`.\n\
           \        bundle_digest: The digest of `bundle`. Empty without one.\n   \
           \     inputs_digest: Of all that the model is made from; for `resolve_live`,\
-          \ `export_model` and `import_graph`.\n    \"\"\"\n    from opship.components.runtime\
-          \ import run_task\n\n    return run_task('fingerprint', trainer=trainer,\
-          \ data=data, extra=extra, pipeline_root=pipeline_root, sources=sources,\
-          \ dataset=dataset, source=source, model=model, bundle=bundle, kernels=kernels,\
-          \ kernel_options=kernel_options, eval_data=eval_data, encoding=encoding,\
+          \ `export_model` and `import_graph`.\n        made_from: The items of that\
+          \ digest as JSON, for the same steps. With it a run can say what has changed.\n\
+          \    \"\"\"\n    from opship.components.runtime import run_task\n\n    return\
+          \ run_task('fingerprint', 8, trainer=trainer, data=data, extra=extra, pipeline_root=pipeline_root,\
+          \ sources=sources, dataset=dataset, source=source, model=model, bundle=bundle,\
+          \ kernels=kernels, kernel_options=kernel_options, eval_data=eval_data, encoding=encoding,\
           \ label=label, label_columns=label_columns, command=command, ignore=ignore,\
           \ weight=weight, task=task, epochs=epochs, batch_size=batch_size, seed=seed,\
           \ params=params, holdout=holdout, split=split, op_packages=op_packages,\
@@ -1769,15 +2162,16 @@ deploymentSpec:
           \    feeds: str = '{}',\n    examples: str = '',\n    freeze: bool = False,\n\
           \    tags: list[str] = [],\n    include_sources: bool = True,\n    include_examples:\
           \ bool = True,\n    source: Optional[Input[Artifact]] = None,\n    *,\n\
-          \    merge_requests: bool = True,\n) -> NamedTuple('Outputs', [('bundle_digest',\
-          \ str)]):\n    \"\"\"Turn a TensorFlow 1 model into a bundle, and prove\
-          \ that it answers as the original does.\n\n    Args:\n        libraries:\
-          \ The op libraries from `build_kernels`. Those that the graph uses travel\
-          \ in the bundle.\n        graph_digest: What `fingerprint` gave for the\
-          \ model and the examples. Not checked for a `source` artifact.\n       \
-          \ inputs_digest: What `fingerprint` gave for all inputs; recorded as the\
-          \ bundle's provenance.\n        bundle: The bundle.\n        source: The\
-          \ model as an artifact, instead of `graph`.\n        include_sources: Whether\
+          \    made_from: str = '',\n    merge_requests: bool = True,\n) -> NamedTuple('Outputs',\
+          \ [('bundle_digest', str)]):\n    \"\"\"Turn a TensorFlow 1 model into a\
+          \ bundle, and prove that it answers as the original does.\n\n    Args:\n\
+          \        libraries: The op libraries from `build_kernels`. Those that the\
+          \ graph uses travel in the bundle.\n        graph_digest: What `fingerprint`\
+          \ gave for the model and the examples. Not checked for a `source` artifact.\n\
+          \        inputs_digest: What `fingerprint` gave for all inputs; recorded\
+          \ as the bundle's provenance.\n        bundle: The bundle.\n        source:\
+          \ The model as an artifact, instead of `graph`.\n        made_from: From\
+          \ `fingerprint`, for the bundle to record.\n        include_sources: Whether\
           \ the bundle carries the C++ sources, which rebuilding it for a newer TensorFlow\
           \ needs.\n        include_examples: Whether the bundle's recorded answers\
           \ are for real rows. When false, they are for generated ones.\n        merge_requests:\
@@ -1793,11 +2187,11 @@ deploymentSpec:
           \        tags: The tags of the graph to import, for a SavedModel that has\
           \ several.\n\n    Returns:\n        bundle_digest: The digest of the bundle.\n\
           \    \"\"\"\n    from opship.components.runtime import run_task\n\n    return\
-          \ run_task('import_graph', libraries=libraries, graph_digest=graph_digest,\
-          \ inputs_digest=inputs_digest, bundle=bundle, source=source, include_sources=include_sources,\
-          \ include_examples=include_examples, merge_requests=merge_requests, graph=graph,\
-          \ examples=examples, inputs=inputs, outputs=outputs, feeds=feeds, freeze=freeze,\
-          \ tags=tags)\n\n"
+          \ run_task('import_graph', 1, libraries=libraries, graph_digest=graph_digest,\
+          \ inputs_digest=inputs_digest, bundle=bundle, source=source, made_from=made_from,\
+          \ include_sources=include_sources, include_examples=include_examples, merge_requests=merge_requests,\
+          \ graph=graph, examples=examples, inputs=inputs, outputs=outputs, feeds=feeds,\
+          \ freeze=freeze, tags=tags)\n\n"
         image: opship-tasks:0.2.0
     exec-resolve-live:
       container:
@@ -1823,15 +2217,17 @@ deploymentSpec:
           \ *\n\ndef resolve_live(\n    target: str,\n    endpoint: str,\n    release_root:\
           \ str,\n    inputs_digest: str,\n    project: str = '',\n    region: str\
           \ = '',\n    warm_start: bool = False,\n    baseline: str = 'live',\n  \
-          \  *,\n    max_drift: str = '',\n) -> NamedTuple('Outputs', [('is_new',\
-          \ bool), ('version', str), ('bundle', str), ('bundle_digest', str), ('warm_start_bundle',\
-          \ str), ('warm_start_digest', str), ('schema', str)]):\n    \"\"\"Finds\
-          \ the live version of an endpoint, and whether these inputs have been released\
-          \ before.\n\n    Switch caching off for this task: `.set_caching_options(False)`.\n\
+          \  *,\n    made_from: str = '',\n    max_drift: str = '',\n    approval:\
+          \ str = 'auto',\n) -> NamedTuple('Outputs', [('is_new', bool), ('version',\
+          \ str), ('bundle', str), ('bundle_digest', str), ('warm_start_bundle', str),\
+          \ ('warm_start_digest', str), ('schema', str), ('changed', str)]):\n   \
+          \ \"\"\"Finds the live version of an endpoint, and whether these inputs\
+          \ have been released before.\n\n    Switch caching off for this task: `.set_caching_options(False)`.\n\
           \n    Args:\n        endpoint: The endpoint's name.\n        release_root:\
           \ The local registry's folder, or for `vertex` the gs:// folder of the released\
           \ bundles.\n        inputs_digest: The digest of everything that a model\
-          \ would be made from, from `fingerprint`.\n        target: `local` or `vertex`.\
+          \ would be made from, from `fingerprint`.\n        made_from: The items\
+          \ of that digest, from `fingerprint`.\n        target: `local` or `vertex`.\
           \ `opship run` passes `local`. `submit` and `schedule` pass `vertex`, because\
           \ a remote task's disk vanishes with it.\n        project: The Google Cloud\
           \ project. opship's commands pass the one under [vertex].\n        region:\
@@ -1840,20 +2236,23 @@ deploymentSpec:
           \ has moved further than this, from 0 to 1, from the live model's data.\n\
           \        warm_start: Begin from the live model's weights and resource state.\n\
           \        baseline: `live` holds a new model to the live one's score, features\
-          \ and classes; `none` does not.\n\n    Returns:\n        is_new: False when\
-          \ the live version, or a withdrawn one, came from these inputs.\n      \
-          \  version: The live version's id. This and the outputs below are empty\
-          \ when nothing is live.\n        bundle: Where its bundle is.\n        bundle_digest:\
-          \ That bundle's digest.\n        warm_start_bundle: The same as `bundle`\
-          \ with `warm_start`, and otherwise empty.\n        warm_start_digest: The\
-          \ same as `bundle_digest` with `warm_start`, and otherwise empty.\n    \
-          \    schema: The live model's task, label, features, classes and split rule\
-          \ as JSON. Empty with `baseline=none`.\n            One over 96 KiB is stored\
-          \ under `release_root`, and given as `{\"location\": ...}`.\n    \"\"\"\n\
-          \    from opship.components.runtime import run_task\n\n    return run_task('resolve_live',\
-          \ endpoint=endpoint, release_root=release_root, inputs_digest=inputs_digest,\
+          \ and classes; `none` does not.\n        approval: With `manual`, a model\
+          \ that passes waits for `opship approve`, and the live version stays.\n\n\
+          \    Returns:\n        is_new: False when the live version, a withdrawn\
+          \ one or a pending one came from these inputs.\n        version: The live\
+          \ version's id. This and the outputs below are empty when nothing is live.\n\
+          \        bundle: Where its bundle is.\n        bundle_digest: That bundle's\
+          \ digest.\n        warm_start_bundle: The same as `bundle` with `warm_start`,\
+          \ and otherwise empty.\n        warm_start_digest: The same as `bundle_digest`\
+          \ with `warm_start`, and otherwise empty.\n        schema: The live model's\
+          \ task, label, features, classes and split rule as JSON. Empty with `baseline=none`.\n\
+          \            One over 96 KiB is stored under `release_root`, and given as\
+          \ `{\"location\": ...}`.\n        changed: What differs from the live version's\
+          \ inputs, as a JSON list of names.\n    \"\"\"\n    from opship.components.runtime\
+          \ import run_task\n\n    return run_task('resolve_live', 8, endpoint=endpoint,\
+          \ release_root=release_root, inputs_digest=inputs_digest, made_from=made_from,\
           \ target=target, project=project, region=region, max_drift=max_drift, warm_start=warm_start,\
-          \ baseline=baseline)\n\n"
+          \ baseline=baseline, approval=approval)\n\n"
         image: opship-tasks:0.2.0
     exec-validate-model:
       container:
@@ -1883,7 +2282,7 @@ deploymentSpec:
           \        bundle_digest: The digest that the bundle must have.\n\n    Returns:\n\
           \        bundle_digest: The same digest. A step that takes it from here\
           \ runs only after the check has passed.\n    \"\"\"\n    from opship.components.runtime\
-          \ import run_task\n\n    return run_task('validate_model', bundle=bundle,\
+          \ import run_task\n\n    return run_task('validate_model', 1, bundle=bundle,\
           \ bundle_digest=bundle_digest)\n\n"
         image: opship-tasks:0.2.0
 pipelineInfo:
@@ -1896,6 +2295,14 @@ root:
         bundle:
           valueFromParameter:
             outputParameterKey: pipelinechannel--condition-branches-1-oneof-3
+            producerSubtask: condition-branches-1
+        candidate:
+          valueFromParameter:
+            outputParameterKey: pipelinechannel--condition-branches-1-oneof-6
+            producerSubtask: condition-branches-1
+        changed:
+          valueFromParameter:
+            outputParameterKey: pipelinechannel--condition-branches-1-oneof-7
             producerSubtask: condition-branches-1
         metrics:
           valueFromParameter:
@@ -1924,6 +2331,14 @@ root:
           parameters:
             pipelinechannel--allow_unproven:
               componentInputParameter: allow_unproven
+            pipelinechannel--approval:
+              componentInputParameter: approval
+            pipelinechannel--autoscaling_metric:
+              componentInputParameter: autoscaling_metric
+            pipelinechannel--autoscaling_target:
+              componentInputParameter: autoscaling_target
+            pipelinechannel--canary_minutes:
+              componentInputParameter: canary_minutes
             pipelinechannel--canary_percent:
               componentInputParameter: canary_percent
             pipelinechannel--dedicated_endpoint:
@@ -1948,8 +2363,14 @@ root:
               taskOutputParameter:
                 outputParameterKey: kernels_digest
                 producerTask: fingerprint
+            pipelinechannel--fingerprint-made_from:
+              taskOutputParameter:
+                outputParameterKey: made_from
+                producerTask: fingerprint
             pipelinechannel--freeze:
               componentInputParameter: freeze
+            pipelinechannel--git_commit:
+              componentInputParameter: git_commit
             pipelinechannel--graph:
               componentInputParameter: graph
             pipelinechannel--include_examples:
@@ -1980,6 +2401,10 @@ root:
               componentInputParameter: region
             pipelinechannel--release_root:
               componentInputParameter: release_root
+            pipelinechannel--request_logging:
+              componentInputParameter: request_logging
+            pipelinechannel--request_logging_table:
+              componentInputParameter: request_logging_table
             pipelinechannel--resolve-live-is_new:
               taskOutputParameter:
                 outputParameterKey: is_new
@@ -1992,6 +2417,8 @@ root:
               componentInputParameter: serving_account
             pipelinechannel--serving_image:
               componentInputParameter: serving_image
+            pipelinechannel--serving_spot:
+              componentInputParameter: serving_spot
             pipelinechannel--tags:
               componentInputParameter: tags
             pipelinechannel--target:
@@ -2041,11 +2468,17 @@ root:
         - fingerprint
         inputs:
           parameters:
+            approval:
+              componentInputParameter: approval
             endpoint:
               componentInputParameter: endpoint
             inputs_digest:
               taskOutputParameter:
                 outputParameterKey: inputs_digest
+                producerTask: fingerprint
+            made_from:
+              taskOutputParameter:
+                outputParameterKey: made_from
                 producerTask: fingerprint
             project:
               componentInputParameter: project
@@ -2065,6 +2498,30 @@ root:
           its original does.
         isOptional: true
         parameterType: BOOLEAN
+      approval:
+        defaultValue: auto
+        description: With `manual`, a model that passes waits for `opship approve`,
+          and the live version stays.
+        isOptional: true
+        parameterType: STRING
+      autoscaling_metric:
+        defaultValue: utilization
+        description: 'What replicas are added by: the `utilization` of their CPUs
+          and GPUs, or their `requests`.'
+        isOptional: true
+        parameterType: STRING
+      autoscaling_target:
+        defaultValue: 0.0
+        description: The percentage of utilization, or the requests a minute for each
+          replica, to aim for. 0 for Vertex AI's 60%.
+        isOptional: true
+        parameterType: NUMBER_INTEGER
+      canary_minutes:
+        defaultValue: 0.0
+        description: How long a new version stays on its share of real traffic, while
+          its errors and latency are compared.
+        isOptional: true
+        parameterType: NUMBER_INTEGER
       canary_percent:
         defaultValue: 10.0
         description: The share of traffic, 1 to 100, that a new version gets while
@@ -2105,6 +2562,12 @@ root:
         description: Fold variables into constants.
         isOptional: true
         parameterType: BOOLEAN
+      git_commit:
+        defaultValue: ''
+        description: The commit to record with a new version. opship's commands pass
+          the project's.
+        isOptional: true
+        parameterType: STRING
       graph:
         defaultValue: ''
         description: A TensorFlow 1 frozen graph, checkpoint or SavedModel, perhaps
@@ -2189,6 +2652,18 @@ root:
           a gs:// one. opship''s commands choose one.'
         isOptional: true
         parameterType: STRING
+      request_logging:
+        defaultValue: ''
+        description: The share of requests, from 0 to 1, to log to BigQuery with their
+          replies. Empty changes nothing.
+        isOptional: true
+        parameterType: STRING
+      request_logging_table:
+        defaultValue: ''
+        description: Where they go, as `bq://PROJECT.DATASET.TABLE`. By default Vertex
+          AI makes a dataset for them.
+        isOptional: true
+        parameterType: STRING
       serving_accelerator:
         defaultValue: ''
         description: The GPU of each replica, such as `NVIDIA_L4`. Empty for none.
@@ -2212,6 +2687,11 @@ root:
           --push` recorded.
         isOptional: true
         parameterType: STRING
+      serving_spot:
+        defaultValue: false
+        description: Serve on Spot machines, which cost less and can be taken away.
+        isOptional: true
+        parameterType: BOOLEAN
       tags:
         defaultValue: []
         description: The tags of the graph to import, for a SavedModel that has several.
@@ -2224,6 +2704,10 @@ root:
   outputDefinitions:
     parameters:
       bundle:
+        parameterType: STRING
+      candidate:
+        parameterType: STRING
+      changed:
         parameterType: STRING
       metrics:
         parameterType: STRING

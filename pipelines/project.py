@@ -1,6 +1,9 @@
 """A user's project: its settings, and the arguments that a run of each pipeline gets from them."""
 
+import json
 import logging
+import shutil
+import subprocess
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +15,7 @@ from opship import storage
 from opship.errors import UsageError, did_you_mean
 from opship.images import recorded_images
 from opship.parameters import (
+    PARAMETERS,
     SAMPLE,
     DeploymentParameters,
     DestinationParameters,
@@ -42,10 +46,14 @@ class VertexSettings(Parameters):
     """An Artifact Registry repository in that region, or a full address."""
     service_account: str = ""
     """The account that pipeline tasks run as."""
+    build_account: str = ""
+    """The account that Cloud Build builds the images as."""
+    build_region: str = ""
+    """Where Cloud Build runs, if the project may not build in `region`."""
 
 
 @dataclass(frozen=True)
-class Project:
+class ProjectConfig:
     root: Path
     settings: PipelineSettings
     vertex: VertexSettings | None
@@ -60,26 +68,25 @@ class Project:
         return Resources(**{name: getattr(self.settings, name) for name in Resources.model_fields})
 
     def arguments(self, pipeline: str, *, remote: bool) -> dict[str, Any]:
-        """A value for every parameter of `pipeline`."""
+        """A value for every parameter of the built-in `pipeline`."""
         check_pipeline_name(pipeline)
-        values = self.settings.arguments() | self.destination(remote=remote)
         if pipeline == BATCH:
-            return _batch_arguments(values, remote=remote)
-        if remote and values["target"] == "local":
-            raise UsageError(
-                "A remote run cannot release to the local target: its disk vanishes with the task.",
-                fix="Use --set target=vertex, or `opship run`.",
-            )
+            return _batch_arguments(self.settings.arguments() | self.destination(remote=remote), remote=remote)
+        values = self.settings.arguments() | self.chosen(remote=remote)
         if pipeline == "import-and-deploy" and not values["graph"]:
             raise UsageError("import-and-deploy has no model to import.", fix="Give one with --set graph=PATH.")
-        if values["target"] == "vertex" and not values["serving_image"]:
-            values["serving_image"] = self._recorded_serving_image()
-        if not values["checkpoint_root"]:
-            values["checkpoint_root"] = self.in_bucket("checkpoints") if remote else str(self.state / "checkpoints")
-        if remote and self.vertex:
-            values["train_account"] = values["train_account"] or self.vertex.service_account
-        _check_before_any_work(values, remote=remote)
+        check_before_any_work(values, remote=remote)
         return {name: values[name] for name in parameter_names(pipeline)}
+
+    def chosen(self, *, remote: bool) -> dict[str, str]:
+        """The parameters that opship's commands choose where the settings do not."""
+        destination = self.destination(remote=remote)
+        folders = {"checkpoint_root": "checkpoints", "tensorboard_root": "tensorboard"}
+        usual = {key: self.in_bucket(name) if remote else str(self.state / name) for key, name in folders.items()}
+        usual["serving_image"] = self.recorded_serving_image() if destination["target"] == "vertex" else ""
+        usual["train_account"] = self.vertex.service_account if remote and self.vertex else ""
+        usual["git_commit"] = _git_commit(self.root)
+        return destination | {name: getattr(self.settings, name) or value for name, value in usual.items()}
 
     def portable_defaults(self) -> dict[str, Any]:
         """The settings that hold on any machine. A local path becomes empty, so that no sample stands in for it."""
@@ -87,10 +94,17 @@ class Project:
         if self.vertex and values.get("target") != "local":
             values |= self.destination(remote=True)
             values.setdefault("checkpoint_root", self.in_bucket("checkpoints"))
+            values.setdefault("tensorboard_root", self.in_bucket("tensorboard"))
             values.setdefault("train_account", self.vertex.service_account)
         if not values.get("serving_image"):
-            values["serving_image"] = self._recorded_serving_image()
+            values["serving_image"] = self.recorded_serving_image()
         local = [name for name in PATH_PARAMETERS if Path(values.get(name, "")).is_absolute()]
+        options = dict(self.settings.kernel_options)
+        if any(Path(str(folder)).is_absolute() for folder in options.pop("include_dirs", ())):
+            values["kernel_options"] = json.dumps(options, sort_keys=True)
+            log.warning(
+                "Give the include_dirs of kernel_options when you run it: local paths are left out of the YAML."
+            )
         if local:
             log.warning("Give %s when you run it: local paths are left out of the YAML.", ", ".join(local))
         return values | dict.fromkeys(local, "")
@@ -112,40 +126,60 @@ class Project:
         """One of opship's folders in the project's bucket; empty when it has none."""
         return storage.join(self.vertex.bucket, "opship", folder) if self.vertex else ""
 
-    def _recorded_serving_image(self) -> str:
+    def recorded_serving_image(self) -> str:
         images = recorded_images(self.root)
         return images.serving if images and images.pushed else ""
 
 
-def load_project(overrides: Sequence[str] = (), *, start: Path | None = None) -> Project:
+def load_project(
+    overrides: Sequence[str] = (), *, start: Path | None = None, may_be_sample: bool = True
+) -> ProjectConfig:
     """The project of the nearest opship.toml at or above `start`, or the built-in sample when there is none."""
     start = (start or Path.cwd()).absolute()
     root = next((folder for folder in (start, *start.parents) if (folder / FILE).is_file()), None)
-    values: dict[str, Any] = {}
-    vertex = None
-    if root:
-        sections = settings_file.read_sections(root / FILE)
-        usual = {
-            name: path for name, path in (("kernels", "kernels"), ("trainer", "model.py")) if (root / path).exists()
-        }
-        written = check(
-            PipelineSettings, usual | sections.get("pipeline", {}), f"[pipeline] of {root / FILE}", strict=True
-        )
-        values = anchored(written, root)
-        if "vertex" in sections:
-            vertex = check(VertexSettings, sections["vertex"], f"[vertex] of {root / FILE}", strict=True)
+    values, vertex = _read_file(root, overrides) if root else ({}, None)
     values |= anchored(
         check(PipelineSettings, settings_file.parse_overrides(overrides, values), "--set", strict=False), start
     )
-    is_sample = values.get("trainer", SAMPLE) == values.get("data", SAMPLE) == SAMPLE
+    is_sample = may_be_sample and values.get("trainer", SAMPLE) == values.get("data", SAMPLE) == SAMPLE
     if is_sample and values.get("metric", "") in ("", "accuracy"):
         values.setdefault("threshold", _SAMPLE_THRESHOLD)
-    return Project(root or start, PipelineSettings.model_validate(values), vertex)
+    return ProjectConfig(root or start, PipelineSettings.model_validate(values), vertex)
+
+
+def _read_file(root: Path, overrides: Sequence[str]) -> tuple[dict[str, Any], VertexSettings | None]:
+    sections = settings_file.read_sections(root / FILE)
+
+    def checked(title: str, written: Any) -> dict[str, Any]:
+        if not isinstance(written, dict) or (title != "pipeline" and "endpoint" in written):
+            raise UsageError(f"[{title}] of {root / FILE} should be a table of parameters, less `endpoint`.")
+        return anchored(check(PipelineSettings, written, f"[{title}] of {root / FILE}", strict=True), root)
+
+    usual = {name: path for name, path in (("kernels", "kernels"), ("trainer", "model.py")) if (root / path).exists()}
+    values = checked("pipeline", usual | sections.get("pipeline", {}))
+    endpoints = {name: checked(f"endpoints.{name}", one) for name, one in sections.get("endpoints", {}).items()}
+    endpoint = (values | settings_file.parse_overrides(overrides, values)).get(
+        "endpoint", PARAMETERS["endpoint"].default
+    )
+    vertex = None
+    if "vertex" in sections:
+        vertex = check(VertexSettings, sections["vertex"], f"[vertex] of {root / FILE}", strict=True)
+    return values | endpoints.get(endpoint, {}), vertex
+
+
+def _git_commit(root: Path) -> str:
+    """With `-dirty` after it when tracked files have been edited since. Empty outside a repository."""
+    if not (shutil.which("git") and any((folder / ".git").exists() for folder in (root, *root.parents))):
+        return ""
+    command = ["git", "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"]
+    return subprocess.run(command, cwd=root, capture_output=True, text=True, errors="replace").stdout.strip()
 
 
 def check_pipeline_name(name: str) -> None:
     if name not in PIPELINES:
-        raise UsageError(f"There is no pipeline named {name!r}.", fix=did_you_mean(name, PIPELINES))
+        raise UsageError(
+            f"There is no pipeline named {name!r}.", fix=f"{did_you_mean(name, PIPELINES)} Your own is FILE.py[:NAME]."
+        )
 
 
 def _batch_arguments(values: dict[str, Any], *, remote: bool) -> dict[str, Any]:
@@ -164,10 +198,15 @@ def _batch_arguments(values: dict[str, Any], *, remote: bool) -> dict[str, Any]:
     return {name: values[name] for name in parameter_names(BATCH)} | ({} if is_needed else {"trainer": ""})
 
 
-def _check_before_any_work(values: dict[str, Any], *, remote: bool) -> None:
+def check_before_any_work(values: dict[str, Any], *, remote: bool) -> None:
     """Refuse now what the last steps would refuse after the training."""
     from opship.training import Gate, may_define_score
 
+    if remote and values["target"] == "local":
+        raise UsageError(
+            "A remote run cannot release to the local target: its disk vanishes with the task.",
+            fix="Use --set target=vertex, or `opship run`.",
+        )
     check_endpoint_name(values["endpoint"])
     # A remote trainer is not opened just for this.
     trainer = values["trainer"]

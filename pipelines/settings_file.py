@@ -13,7 +13,7 @@ from opship.pipelines.parameters import PipelineSettings
 from opship.validation import check
 
 FILE = "opship.toml"
-_SECTIONS = ("pipeline", "vertex")
+_SECTIONS = ("pipeline", "vertex", "endpoints")
 PATH_PARAMETERS = [name for name, one in PARAMETERS.items() if one.is_path]
 
 
@@ -49,19 +49,37 @@ def parse_overrides(overrides: Sequence[str], earlier: Mapping[str, Any]) -> dic
     return values
 
 
+def as_overrides(parameters: Mapping[str, Any]) -> list[str]:
+    """Python's values as --set would be given them."""
+
+    def plain(value: Any) -> Any:
+        if hasattr(value, "tolist"):
+            return value.tolist()
+        if isinstance(value, os.PathLike):
+            return os.fspath(value)
+        raise UsageError(f"A parameter should be text, a number, a path, a list or a dict, and one is {value!r:.80}.")
+
+    def text(name: str, value: Any) -> str:
+        written = json.dumps(value, default=plain)
+        is_bare = "." not in name and (value is None or written.startswith('"'))
+        return (json.loads(written) or "") if is_bare else written
+
+    return [f"{name}={text(name, value)}" for name, value in parameters.items()]
+
+
 def anchored(settings: PipelineSettings, folder: Path) -> dict[str, Any]:
     """The values that were set, with local paths made absolute from `folder`."""
     values = {name: getattr(settings, name) for name in settings.model_fields_set}
-    values |= {name: _absolute(values[name], folder) for name in PATH_PARAMETERS if name in values}
+    values |= {name: absolute(values[name], folder) for name in PATH_PARAMETERS if name in values}
     if "kernel_options" in values:
         options = dict(values["kernel_options"])
         if isinstance(folders := options.get("include_dirs"), list):
-            options["include_dirs"] = [_absolute(str(one), folder) for one in folders]
+            options["include_dirs"] = [absolute(str(one), folder) for one in folders]
         values["kernel_options"] = options
     return values
 
 
-def _absolute(location: str, folder: Path) -> str:
+def absolute(location: str, folder: Path) -> str:
     if not location or location.startswith("builtin:") or "://" in location:
         return location
     return os.path.normpath(folder / Path(location).expanduser())

@@ -4,8 +4,12 @@
 # Inputs:
 #    allow_less_data: bool [Default: False]
 #    allow_unproven: bool [Default: False]
+#    approval: str [Default: 'auto']
+#    autoscaling_metric: str [Default: 'utilization']
+#    autoscaling_target: int [Default: 0.0]
 #    baseline: str [Default: 'live']
 #    batch_size: int [Default: 32.0]
+#    canary_minutes: int [Default: 0.0]
 #    canary_percent: int [Default: 10.0]
 #    checkpoint_root: str [Default: '']
 #    checkpoint_seconds: int [Default: 600.0]
@@ -17,6 +21,7 @@
 #    endpoint: str [Default: 'opship']
 #    epochs: int [Default: 20.0]
 #    eval_data: str [Default: '']
+#    git_commit: str [Default: '']
 #    higher_is_better: bool [Default: True]
 #    holdout: float [Default: 0.2]
 #    ignore: list [Default: []]
@@ -39,16 +44,20 @@
 #    project: str [Default: '']
 #    region: str [Default: '']
 #    release_root: str [Default: '.opship/releases']
+#    request_logging: str [Default: '']
+#    request_logging_table: str [Default: '']
 #    seed: int [Default: 0.0]
 #    serving_accelerator: str [Default: '']
 #    serving_accelerator_count: int [Default: 1.0]
 #    serving_account: str [Default: '']
 #    serving_image: str [Default: '']
+#    serving_spot: bool [Default: False]
 #    slice_tolerance: str [Default: '']
 #    slices: list [Default: []]
 #    split: str [Default: '']
 #    target: str
 #    task: str [Default: 'auto']
+#    tensorboard_root: str [Default: '']
 #    threshold: str [Default: '']
 #    thresholds: str [Default: '{}']
 #    tolerance: float [Default: 0.0]
@@ -64,6 +73,8 @@
 #    weight: str [Default: '']
 # Outputs:
 #    bundle: str
+#    candidate: str
+#    changed: str
 #    metrics: str
 #    reason: str
 #    status: str
@@ -109,6 +120,14 @@ components:
           pipelinechannel--deploy-model-bundle:
             valueFromParameter:
               outputParameterKey: bundle
+              producerSubtask: deploy-model
+          pipelinechannel--deploy-model-candidate:
+            valueFromParameter:
+              outputParameterKey: candidate
+              producerSubtask: deploy-model
+          pipelinechannel--deploy-model-changed:
+            valueFromParameter:
+              outputParameterKey: changed
               producerSubtask: deploy-model
           pipelinechannel--deploy-model-metrics:
             valueFromParameter:
@@ -156,17 +175,29 @@ components:
                 taskOutputArtifact:
                   outputArtifactKey: bundle
                   producerTask: export-model
+              confusion_matrix:
+                taskOutputArtifact:
+                  outputArtifactKey: confusion_matrix
+                  producerTask: evaluate-model
             parameters:
               allow_unproven:
                 componentInputParameter: pipelinechannel--allow_unproven
+              approval:
+                componentInputParameter: pipelinechannel--approval
               approved:
                 taskOutputParameter:
                   outputParameterKey: approved
                   producerTask: evaluate-model
+              autoscaling_metric:
+                componentInputParameter: pipelinechannel--autoscaling_metric
+              autoscaling_target:
+                componentInputParameter: pipelinechannel--autoscaling_target
               bundle_digest:
                 taskOutputParameter:
                   outputParameterKey: bundle_digest
                   producerTask: validate-model
+              canary_minutes:
+                componentInputParameter: pipelinechannel--canary_minutes
               canary_percent:
                 componentInputParameter: pipelinechannel--canary_percent
               dedicated_endpoint:
@@ -175,6 +206,8 @@ components:
                 componentInputParameter: pipelinechannel--encryption_key
               endpoint:
                 componentInputParameter: pipelinechannel--endpoint
+              git_commit:
+                componentInputParameter: pipelinechannel--git_commit
               judged_against:
                 componentInputParameter: pipelinechannel--resolve-live-version
               labels:
@@ -199,6 +232,10 @@ components:
                 componentInputParameter: pipelinechannel--region
               release_root:
                 componentInputParameter: pipelinechannel--release_root
+              request_logging:
+                componentInputParameter: pipelinechannel--request_logging
+              request_logging_table:
+                componentInputParameter: pipelinechannel--request_logging_table
               serving_accelerator:
                 componentInputParameter: pipelinechannel--serving_accelerator
               serving_accelerator_count:
@@ -207,6 +244,8 @@ components:
                 componentInputParameter: pipelinechannel--serving_account
               serving_image:
                 componentInputParameter: pipelinechannel--serving_image
+              serving_spot:
+                componentInputParameter: pipelinechannel--serving_spot
               target:
                 componentInputParameter: pipelinechannel--target
           taskInfo:
@@ -301,6 +340,8 @@ components:
                 componentInputParameter: pipelinechannel--include_sources
               inputs_digest:
                 componentInputParameter: pipelinechannel--fingerprint-inputs_digest
+              made_from:
+                componentInputParameter: pipelinechannel--fingerprint-made_from
               merge_requests:
                 componentInputParameter: pipelinechannel--merge_requests
               op_packages:
@@ -370,6 +411,8 @@ components:
                 componentInputParameter: pipelinechannel--split
               task:
                 componentInputParameter: pipelinechannel--task
+              tensorboard_root:
+                componentInputParameter: pipelinechannel--tensorboard_root
               train_accelerator:
                 componentInputParameter: pipelinechannel--train_accelerator
               train_accelerator_count:
@@ -422,9 +465,17 @@ components:
           parameterType: BOOLEAN
         pipelinechannel--allow_unproven:
           parameterType: BOOLEAN
+        pipelinechannel--approval:
+          parameterType: STRING
+        pipelinechannel--autoscaling_metric:
+          parameterType: STRING
+        pipelinechannel--autoscaling_target:
+          parameterType: NUMBER_INTEGER
         pipelinechannel--baseline:
           parameterType: STRING
         pipelinechannel--batch_size:
+          parameterType: NUMBER_INTEGER
+        pipelinechannel--canary_minutes:
           parameterType: NUMBER_INTEGER
         pipelinechannel--canary_percent:
           parameterType: NUMBER_INTEGER
@@ -456,7 +507,11 @@ components:
           parameterType: STRING
         pipelinechannel--fingerprint-kernels_digest:
           parameterType: STRING
+        pipelinechannel--fingerprint-made_from:
+          parameterType: STRING
         pipelinechannel--fingerprint-trainer_digest:
+          parameterType: STRING
+        pipelinechannel--git_commit:
           parameterType: STRING
         pipelinechannel--higher_is_better:
           parameterType: BOOLEAN
@@ -502,6 +557,10 @@ components:
           parameterType: STRING
         pipelinechannel--release_root:
           parameterType: STRING
+        pipelinechannel--request_logging:
+          parameterType: STRING
+        pipelinechannel--request_logging_table:
+          parameterType: STRING
         pipelinechannel--resolve-live-bundle:
           parameterType: STRING
         pipelinechannel--resolve-live-bundle_digest:
@@ -526,6 +585,8 @@ components:
           parameterType: STRING
         pipelinechannel--serving_image:
           parameterType: STRING
+        pipelinechannel--serving_spot:
+          parameterType: BOOLEAN
         pipelinechannel--slice_tolerance:
           parameterType: STRING
         pipelinechannel--slices:
@@ -535,6 +596,8 @@ components:
         pipelinechannel--target:
           parameterType: STRING
         pipelinechannel--task:
+          parameterType: STRING
+        pipelinechannel--tensorboard_root:
           parameterType: STRING
         pipelinechannel--threshold:
           parameterType: STRING
@@ -564,6 +627,10 @@ components:
       parameters:
         pipelinechannel--deploy-model-bundle:
           parameterType: STRING
+        pipelinechannel--deploy-model-candidate:
+          parameterType: STRING
+        pipelinechannel--deploy-model-changed:
+          parameterType: STRING
         pipelinechannel--deploy-model-metrics:
           parameterType: STRING
         pipelinechannel--deploy-model-reason:
@@ -579,6 +646,14 @@ components:
           pipelinechannel--deploy-model-2-bundle:
             valueFromParameter:
               outputParameterKey: bundle
+              producerSubtask: deploy-model-2
+          pipelinechannel--deploy-model-2-candidate:
+            valueFromParameter:
+              outputParameterKey: candidate
+              producerSubtask: deploy-model-2
+          pipelinechannel--deploy-model-2-changed:
+            valueFromParameter:
+              outputParameterKey: changed
               producerSubtask: deploy-model-2
           pipelinechannel--deploy-model-2-metrics:
             valueFromParameter:
@@ -605,6 +680,14 @@ components:
             parameters:
               allow_unproven:
                 componentInputParameter: pipelinechannel--allow_unproven
+              approval:
+                componentInputParameter: pipelinechannel--approval
+              autoscaling_metric:
+                componentInputParameter: pipelinechannel--autoscaling_metric
+              autoscaling_target:
+                componentInputParameter: pipelinechannel--autoscaling_target
+              canary_minutes:
+                componentInputParameter: pipelinechannel--canary_minutes
               canary_percent:
                 componentInputParameter: pipelinechannel--canary_percent
               dedicated_endpoint:
@@ -613,6 +696,10 @@ components:
                 componentInputParameter: pipelinechannel--encryption_key
               endpoint:
                 componentInputParameter: pipelinechannel--endpoint
+              git_commit:
+                componentInputParameter: pipelinechannel--git_commit
+              inputs_digest:
+                componentInputParameter: pipelinechannel--fingerprint-inputs_digest
               labels:
                 componentInputParameter: pipelinechannel--labels
               machine_type:
@@ -627,6 +714,10 @@ components:
                 componentInputParameter: pipelinechannel--region
               release_root:
                 componentInputParameter: pipelinechannel--release_root
+              request_logging:
+                componentInputParameter: pipelinechannel--request_logging
+              request_logging_table:
+                componentInputParameter: pipelinechannel--request_logging_table
               serving_accelerator:
                 componentInputParameter: pipelinechannel--serving_accelerator
               serving_accelerator_count:
@@ -635,6 +726,8 @@ components:
                 componentInputParameter: pipelinechannel--serving_account
               serving_image:
                 componentInputParameter: pipelinechannel--serving_image
+              serving_spot:
+                componentInputParameter: pipelinechannel--serving_spot
               target:
                 componentInputParameter: pipelinechannel--target
           taskInfo:
@@ -643,6 +736,14 @@ components:
       parameters:
         pipelinechannel--allow_unproven:
           parameterType: BOOLEAN
+        pipelinechannel--approval:
+          parameterType: STRING
+        pipelinechannel--autoscaling_metric:
+          parameterType: STRING
+        pipelinechannel--autoscaling_target:
+          parameterType: NUMBER_INTEGER
+        pipelinechannel--canary_minutes:
+          parameterType: NUMBER_INTEGER
         pipelinechannel--canary_percent:
           parameterType: NUMBER_INTEGER
         pipelinechannel--dedicated_endpoint:
@@ -650,6 +751,10 @@ components:
         pipelinechannel--encryption_key:
           parameterType: STRING
         pipelinechannel--endpoint:
+          parameterType: STRING
+        pipelinechannel--fingerprint-inputs_digest:
+          parameterType: STRING
+        pipelinechannel--git_commit:
           parameterType: STRING
         pipelinechannel--labels:
           parameterType: STRING
@@ -665,6 +770,10 @@ components:
           parameterType: STRING
         pipelinechannel--release_root:
           parameterType: STRING
+        pipelinechannel--request_logging:
+          parameterType: STRING
+        pipelinechannel--request_logging_table:
+          parameterType: STRING
         pipelinechannel--resolve-live-is_new:
           parameterType: BOOLEAN
         pipelinechannel--serving_accelerator:
@@ -675,11 +784,17 @@ components:
           parameterType: STRING
         pipelinechannel--serving_image:
           parameterType: STRING
+        pipelinechannel--serving_spot:
+          parameterType: BOOLEAN
         pipelinechannel--target:
           parameterType: STRING
     outputDefinitions:
       parameters:
         pipelinechannel--deploy-model-2-bundle:
+          parameterType: STRING
+        pipelinechannel--deploy-model-2-candidate:
+          parameterType: STRING
+        pipelinechannel--deploy-model-2-changed:
           parameterType: STRING
         pipelinechannel--deploy-model-2-metrics:
           parameterType: STRING
@@ -728,6 +843,20 @@ components:
                 producerSubtask: condition-2
               - outputParameterKey: pipelinechannel--deploy-model-2-metrics
                 producerSubtask: condition-3
+          pipelinechannel--condition-branches-1-oneof-6:
+            valueFromOneof:
+              parameterSelectors:
+              - outputParameterKey: pipelinechannel--deploy-model-candidate
+                producerSubtask: condition-2
+              - outputParameterKey: pipelinechannel--deploy-model-2-candidate
+                producerSubtask: condition-3
+          pipelinechannel--condition-branches-1-oneof-7:
+            valueFromOneof:
+              parameterSelectors:
+              - outputParameterKey: pipelinechannel--deploy-model-changed
+                producerSubtask: condition-2
+              - outputParameterKey: pipelinechannel--deploy-model-2-changed
+                producerSubtask: condition-3
       tasks:
         condition-2:
           componentRef:
@@ -738,10 +867,18 @@ components:
                 componentInputParameter: pipelinechannel--allow_less_data
               pipelinechannel--allow_unproven:
                 componentInputParameter: pipelinechannel--allow_unproven
+              pipelinechannel--approval:
+                componentInputParameter: pipelinechannel--approval
+              pipelinechannel--autoscaling_metric:
+                componentInputParameter: pipelinechannel--autoscaling_metric
+              pipelinechannel--autoscaling_target:
+                componentInputParameter: pipelinechannel--autoscaling_target
               pipelinechannel--baseline:
                 componentInputParameter: pipelinechannel--baseline
               pipelinechannel--batch_size:
                 componentInputParameter: pipelinechannel--batch_size
+              pipelinechannel--canary_minutes:
+                componentInputParameter: pipelinechannel--canary_minutes
               pipelinechannel--canary_percent:
                 componentInputParameter: pipelinechannel--canary_percent
               pipelinechannel--checkpoint_root:
@@ -772,8 +909,12 @@ components:
                 componentInputParameter: pipelinechannel--fingerprint-inputs_digest
               pipelinechannel--fingerprint-kernels_digest:
                 componentInputParameter: pipelinechannel--fingerprint-kernels_digest
+              pipelinechannel--fingerprint-made_from:
+                componentInputParameter: pipelinechannel--fingerprint-made_from
               pipelinechannel--fingerprint-trainer_digest:
                 componentInputParameter: pipelinechannel--fingerprint-trainer_digest
+              pipelinechannel--git_commit:
+                componentInputParameter: pipelinechannel--git_commit
               pipelinechannel--higher_is_better:
                 componentInputParameter: pipelinechannel--higher_is_better
               pipelinechannel--holdout:
@@ -818,6 +959,10 @@ components:
                 componentInputParameter: pipelinechannel--region
               pipelinechannel--release_root:
                 componentInputParameter: pipelinechannel--release_root
+              pipelinechannel--request_logging:
+                componentInputParameter: pipelinechannel--request_logging
+              pipelinechannel--request_logging_table:
+                componentInputParameter: pipelinechannel--request_logging_table
               pipelinechannel--resolve-live-bundle:
                 componentInputParameter: pipelinechannel--resolve-live-bundle
               pipelinechannel--resolve-live-bundle_digest:
@@ -842,6 +987,8 @@ components:
                 componentInputParameter: pipelinechannel--serving_account
               pipelinechannel--serving_image:
                 componentInputParameter: pipelinechannel--serving_image
+              pipelinechannel--serving_spot:
+                componentInputParameter: pipelinechannel--serving_spot
               pipelinechannel--slice_tolerance:
                 componentInputParameter: pipelinechannel--slice_tolerance
               pipelinechannel--slices:
@@ -852,6 +999,8 @@ components:
                 componentInputParameter: pipelinechannel--target
               pipelinechannel--task:
                 componentInputParameter: pipelinechannel--task
+              pipelinechannel--tensorboard_root:
+                componentInputParameter: pipelinechannel--tensorboard_root
               pipelinechannel--threshold:
                 componentInputParameter: pipelinechannel--threshold
               pipelinechannel--thresholds:
@@ -888,6 +1037,14 @@ components:
             parameters:
               pipelinechannel--allow_unproven:
                 componentInputParameter: pipelinechannel--allow_unproven
+              pipelinechannel--approval:
+                componentInputParameter: pipelinechannel--approval
+              pipelinechannel--autoscaling_metric:
+                componentInputParameter: pipelinechannel--autoscaling_metric
+              pipelinechannel--autoscaling_target:
+                componentInputParameter: pipelinechannel--autoscaling_target
+              pipelinechannel--canary_minutes:
+                componentInputParameter: pipelinechannel--canary_minutes
               pipelinechannel--canary_percent:
                 componentInputParameter: pipelinechannel--canary_percent
               pipelinechannel--dedicated_endpoint:
@@ -896,6 +1053,10 @@ components:
                 componentInputParameter: pipelinechannel--encryption_key
               pipelinechannel--endpoint:
                 componentInputParameter: pipelinechannel--endpoint
+              pipelinechannel--fingerprint-inputs_digest:
+                componentInputParameter: pipelinechannel--fingerprint-inputs_digest
+              pipelinechannel--git_commit:
+                componentInputParameter: pipelinechannel--git_commit
               pipelinechannel--labels:
                 componentInputParameter: pipelinechannel--labels
               pipelinechannel--machine_type:
@@ -910,6 +1071,10 @@ components:
                 componentInputParameter: pipelinechannel--region
               pipelinechannel--release_root:
                 componentInputParameter: pipelinechannel--release_root
+              pipelinechannel--request_logging:
+                componentInputParameter: pipelinechannel--request_logging
+              pipelinechannel--request_logging_table:
+                componentInputParameter: pipelinechannel--request_logging_table
               pipelinechannel--resolve-live-is_new:
                 componentInputParameter: pipelinechannel--resolve-live-is_new
               pipelinechannel--serving_accelerator:
@@ -920,6 +1085,8 @@ components:
                 componentInputParameter: pipelinechannel--serving_account
               pipelinechannel--serving_image:
                 componentInputParameter: pipelinechannel--serving_image
+              pipelinechannel--serving_spot:
+                componentInputParameter: pipelinechannel--serving_spot
               pipelinechannel--target:
                 componentInputParameter: pipelinechannel--target
           taskInfo:
@@ -933,9 +1100,17 @@ components:
           parameterType: BOOLEAN
         pipelinechannel--allow_unproven:
           parameterType: BOOLEAN
+        pipelinechannel--approval:
+          parameterType: STRING
+        pipelinechannel--autoscaling_metric:
+          parameterType: STRING
+        pipelinechannel--autoscaling_target:
+          parameterType: NUMBER_INTEGER
         pipelinechannel--baseline:
           parameterType: STRING
         pipelinechannel--batch_size:
+          parameterType: NUMBER_INTEGER
+        pipelinechannel--canary_minutes:
           parameterType: NUMBER_INTEGER
         pipelinechannel--canary_percent:
           parameterType: NUMBER_INTEGER
@@ -967,7 +1142,11 @@ components:
           parameterType: STRING
         pipelinechannel--fingerprint-kernels_digest:
           parameterType: STRING
+        pipelinechannel--fingerprint-made_from:
+          parameterType: STRING
         pipelinechannel--fingerprint-trainer_digest:
+          parameterType: STRING
+        pipelinechannel--git_commit:
           parameterType: STRING
         pipelinechannel--higher_is_better:
           parameterType: BOOLEAN
@@ -1013,6 +1192,10 @@ components:
           parameterType: STRING
         pipelinechannel--release_root:
           parameterType: STRING
+        pipelinechannel--request_logging:
+          parameterType: STRING
+        pipelinechannel--request_logging_table:
+          parameterType: STRING
         pipelinechannel--resolve-live-bundle:
           parameterType: STRING
         pipelinechannel--resolve-live-bundle_digest:
@@ -1037,6 +1220,8 @@ components:
           parameterType: STRING
         pipelinechannel--serving_image:
           parameterType: STRING
+        pipelinechannel--serving_spot:
+          parameterType: BOOLEAN
         pipelinechannel--slice_tolerance:
           parameterType: STRING
         pipelinechannel--slices:
@@ -1046,6 +1231,8 @@ components:
         pipelinechannel--target:
           parameterType: STRING
         pipelinechannel--task:
+          parameterType: STRING
+        pipelinechannel--tensorboard_root:
           parameterType: STRING
         pipelinechannel--threshold:
           parameterType: STRING
@@ -1083,6 +1270,10 @@ components:
           parameterType: STRING
         pipelinechannel--condition-branches-1-oneof-5:
           parameterType: STRING
+        pipelinechannel--condition-branches-1-oneof-6:
+          parameterType: STRING
+        pipelinechannel--condition-branches-1-oneof-7:
+          parameterType: STRING
   comp-deploy-model:
     executorLabel: exec-deploy-model
     inputDefinitions:
@@ -1094,6 +1285,13 @@ components:
           description: The bundle to release. Without one, the live bundle is released
             again if the image or machines differ.
           isOptional: true
+        confusion_matrix:
+          artifactType:
+            schemaTitle: system.ClassificationMetrics
+            schemaVersion: 0.0.1
+          description: From `evaluate_model`, for the evaluation that Model Registry
+            shows.
+          isOptional: true
       parameters:
         allow_unproven:
           defaultValue: false
@@ -1101,18 +1299,42 @@ components:
             as its original does.
           isOptional: true
           parameterType: BOOLEAN
+        approval:
+          defaultValue: auto
+          description: With `manual`, a model that passes waits for `opship approve`,
+            and the live version stays.
+          isOptional: true
+          parameterType: STRING
         approved:
           defaultValue: true
           description: The verdict on the model. When false, nothing is released and
             the status is `rejected`.
           isOptional: true
           parameterType: BOOLEAN
+        autoscaling_metric:
+          defaultValue: utilization
+          description: 'What replicas are added by: the `utilization` of their CPUs
+            and GPUs, or their `requests`.'
+          isOptional: true
+          parameterType: STRING
+        autoscaling_target:
+          defaultValue: 0.0
+          description: The percentage of utilization, or the requests a minute for
+            each replica, to aim for. 0 for Vertex AI's 60%.
+          isOptional: true
+          parameterType: NUMBER_INTEGER
         bundle_digest:
           defaultValue: ''
           description: The bundle's digest, from `validate_model`. Required with a
             bundle.
           isOptional: true
           parameterType: STRING
+        canary_minutes:
+          defaultValue: 0.0
+          description: How long a new version stays on its share of real traffic,
+            while its errors and latency are compared.
+          isOptional: true
+          parameterType: NUMBER_INTEGER
         canary_percent:
           defaultValue: 10.0
           description: The share of traffic, 1 to 100, that a new version gets while
@@ -1133,6 +1355,18 @@ components:
           parameterType: STRING
         endpoint:
           description: The name of the endpoint, and on Vertex AI of the model too.
+          parameterType: STRING
+        git_commit:
+          defaultValue: ''
+          description: The commit to record with a new version. opship's commands
+            pass the project's.
+          isOptional: true
+          parameterType: STRING
+        inputs_digest:
+          defaultValue: ''
+          description: With no bundle, the one from `fingerprint`. A pending version
+            that came from it is reported.
+          isOptional: true
           parameterType: STRING
         judged_against:
           defaultValue: any
@@ -1189,6 +1423,18 @@ components:
           description: The local registry's folder, or for `vertex` a gs:// folder
             that keeps the released bundles.
           parameterType: STRING
+        request_logging:
+          defaultValue: ''
+          description: The share of requests, from 0 to 1, to log to BigQuery with
+            their replies. Empty changes nothing.
+          isOptional: true
+          parameterType: STRING
+        request_logging_table:
+          defaultValue: ''
+          description: Where they go, as `bq://PROJECT.DATASET.TABLE`. By default
+            Vertex AI makes a dataset for them.
+          isOptional: true
+          parameterType: STRING
         serving_accelerator:
           defaultValue: ''
           description: The GPU of each replica, such as `NVIDIA_L4`. Empty for none.
@@ -1212,6 +1458,11 @@ components:
             --push` recorded.
           isOptional: true
           parameterType: STRING
+        serving_spot:
+          defaultValue: false
+          description: Serve on Spot machines, which cost less and can be taken away.
+          isOptional: true
+          parameterType: BOOLEAN
         target:
           description: '`local` or `vertex`. `opship run` passes `local`. `submit`
             and `schedule` pass `vertex`, because a remote task''s disk vanishes with
@@ -1233,6 +1484,13 @@ components:
         bundle:
           description: Where that version's bundle is.
           parameterType: STRING
+        candidate:
+          description: The version that waits for approval, when the status is `pending`.
+          parameterType: STRING
+        changed:
+          description: What differs between the offered model's inputs and the live
+            version's, as a JSON list of names.
+          parameterType: STRING
         metrics:
           description: The scores of the model that was offered, or with no bundle
             of the live one, as JSON.
@@ -1241,7 +1499,7 @@ components:
           description: Why the status is what it is.
           parameterType: STRING
         status:
-          description: '`released`, `rejected` or `unchanged`.'
+          description: '`released`, `pending`, `rejected` or `unchanged`.'
           parameterType: STRING
         version:
           description: The version that is live after this step, or empty.
@@ -1257,6 +1515,13 @@ components:
           description: The bundle to release. Without one, the live bundle is released
             again if the image or machines differ.
           isOptional: true
+        confusion_matrix:
+          artifactType:
+            schemaTitle: system.ClassificationMetrics
+            schemaVersion: 0.0.1
+          description: From `evaluate_model`, for the evaluation that Model Registry
+            shows.
+          isOptional: true
       parameters:
         allow_unproven:
           defaultValue: false
@@ -1264,18 +1529,42 @@ components:
             as its original does.
           isOptional: true
           parameterType: BOOLEAN
+        approval:
+          defaultValue: auto
+          description: With `manual`, a model that passes waits for `opship approve`,
+            and the live version stays.
+          isOptional: true
+          parameterType: STRING
         approved:
           defaultValue: true
           description: The verdict on the model. When false, nothing is released and
             the status is `rejected`.
           isOptional: true
           parameterType: BOOLEAN
+        autoscaling_metric:
+          defaultValue: utilization
+          description: 'What replicas are added by: the `utilization` of their CPUs
+            and GPUs, or their `requests`.'
+          isOptional: true
+          parameterType: STRING
+        autoscaling_target:
+          defaultValue: 0.0
+          description: The percentage of utilization, or the requests a minute for
+            each replica, to aim for. 0 for Vertex AI's 60%.
+          isOptional: true
+          parameterType: NUMBER_INTEGER
         bundle_digest:
           defaultValue: ''
           description: The bundle's digest, from `validate_model`. Required with a
             bundle.
           isOptional: true
           parameterType: STRING
+        canary_minutes:
+          defaultValue: 0.0
+          description: How long a new version stays on its share of real traffic,
+            while its errors and latency are compared.
+          isOptional: true
+          parameterType: NUMBER_INTEGER
         canary_percent:
           defaultValue: 10.0
           description: The share of traffic, 1 to 100, that a new version gets while
@@ -1296,6 +1585,18 @@ components:
           parameterType: STRING
         endpoint:
           description: The name of the endpoint, and on Vertex AI of the model too.
+          parameterType: STRING
+        git_commit:
+          defaultValue: ''
+          description: The commit to record with a new version. opship's commands
+            pass the project's.
+          isOptional: true
+          parameterType: STRING
+        inputs_digest:
+          defaultValue: ''
+          description: With no bundle, the one from `fingerprint`. A pending version
+            that came from it is reported.
+          isOptional: true
           parameterType: STRING
         judged_against:
           defaultValue: any
@@ -1352,6 +1653,18 @@ components:
           description: The local registry's folder, or for `vertex` a gs:// folder
             that keeps the released bundles.
           parameterType: STRING
+        request_logging:
+          defaultValue: ''
+          description: The share of requests, from 0 to 1, to log to BigQuery with
+            their replies. Empty changes nothing.
+          isOptional: true
+          parameterType: STRING
+        request_logging_table:
+          defaultValue: ''
+          description: Where they go, as `bq://PROJECT.DATASET.TABLE`. By default
+            Vertex AI makes a dataset for them.
+          isOptional: true
+          parameterType: STRING
         serving_accelerator:
           defaultValue: ''
           description: The GPU of each replica, such as `NVIDIA_L4`. Empty for none.
@@ -1375,6 +1688,11 @@ components:
             --push` recorded.
           isOptional: true
           parameterType: STRING
+        serving_spot:
+          defaultValue: false
+          description: Serve on Spot machines, which cost less and can be taken away.
+          isOptional: true
+          parameterType: BOOLEAN
         target:
           description: '`local` or `vertex`. `opship run` passes `local`. `submit`
             and `schedule` pass `vertex`, because a remote task''s disk vanishes with
@@ -1396,6 +1714,13 @@ components:
         bundle:
           description: Where that version's bundle is.
           parameterType: STRING
+        candidate:
+          description: The version that waits for approval, when the status is `pending`.
+          parameterType: STRING
+        changed:
+          description: What differs between the offered model's inputs and the live
+            version's, as a JSON list of names.
+          parameterType: STRING
         metrics:
           description: The scores of the model that was offered, or with no bundle
             of the live one, as JSON.
@@ -1404,7 +1729,7 @@ components:
           description: Why the status is what it is.
           parameterType: STRING
         status:
-          description: '`released`, `rejected` or `unchanged`.'
+          description: '`released`, `pending`, `rejected` or `unchanged`.'
           parameterType: STRING
         version:
           description: The version that is live after this step, or empty.
@@ -1616,6 +1941,11 @@ components:
             it so that `resolve_live` can
 
             tell when nothing has changed.'
+          parameterType: STRING
+        made_from:
+          defaultValue: ''
+          description: From `fingerprint`, for the bundle to record.
+          isOptional: true
           parameterType: STRING
         merge_requests:
           defaultValue: true
@@ -1880,6 +2210,10 @@ components:
         kernels_digest:
           description: For `build_kernels`.
           parameterType: STRING
+        made_from:
+          description: The items of that digest as JSON, for the same steps. With
+            it a run can say what has changed.
+          parameterType: STRING
         trainer_digest:
           description: For `train` and `evaluate_model`.
           parameterType: STRING
@@ -1887,6 +2221,12 @@ components:
     executorLabel: exec-resolve-live
     inputDefinitions:
       parameters:
+        approval:
+          defaultValue: auto
+          description: With `manual`, a model that passes waits for `opship approve`,
+            and the live version stays.
+          isOptional: true
+          parameterType: STRING
         baseline:
           defaultValue: live
           description: '`live` holds a new model to the live one''s score, features
@@ -1899,6 +2239,11 @@ components:
         inputs_digest:
           description: The digest of everything that a model would be made from, from
             `fingerprint`.
+          parameterType: STRING
+        made_from:
+          defaultValue: ''
+          description: The items of that digest, from `fingerprint`.
+          isOptional: true
           parameterType: STRING
         max_drift:
           defaultValue: ''
@@ -1940,9 +2285,13 @@ components:
         bundle_digest:
           description: That bundle's digest.
           parameterType: STRING
+        changed:
+          description: What differs from the live version's inputs, as a JSON list
+            of names.
+          parameterType: STRING
         is_new:
-          description: False when the live version, or a withdrawn one, came from
-            these inputs.
+          description: False when the live version, a withdrawn one or a pending one
+            came from these inputs.
           parameterType: BOOLEAN
         schema:
           description: 'The live model''s task, label, features, classes and split
@@ -2118,6 +2467,12 @@ components:
             labels and the model''s loss.'
           isOptional: true
           parameterType: STRING
+        tensorboard_root:
+          defaultValue: ''
+          description: Where each training gets a folder of TensorBoard logs. opship's
+            commands choose one.
+          isOptional: true
+          parameterType: STRING
         train_accelerator:
           defaultValue: ''
           description: The GPU of each such machine, such as `NVIDIA_TESLA_T4`.
@@ -2240,7 +2595,7 @@ deploymentSpec:
           \ there.\n        options: What to add to kernels.toml: `include_dirs`,\
           \ `defines`, `flags`, `libraries` and `excludes`, each a list. It is the\
           \ text of a JSON object.\n    \"\"\"\n    from opship.components.runtime\
-          \ import run_task\n\n    return run_task('build_kernels', kernels_digest=kernels_digest,\
+          \ import run_task\n\n    return run_task('build_kernels', 0, kernels_digest=kernels_digest,\
           \ libraries=libraries, sources=sources, kernels=kernels, options=options)\n\
           \n"
         image: opship-tasks:0.2.0
@@ -2276,58 +2631,86 @@ deploymentSpec:
           \ int = 1,\n    max_replicas: int = 1,\n    serving_account: str = '',\n\
           \    labels: str = '{}',\n    encryption_key: str = '',\n    dedicated_endpoint:\
           \ bool = False,\n    canary_percent: int = 10,\n    allow_unproven: bool\
-          \ = False,\n    *,\n    serving_accelerator: str = '',\n    serving_accelerator_count:\
-          \ int = 1,\n) -> NamedTuple('Outputs', [('status', str), ('version', str),\
-          \ ('bundle', str), ('reason', str), ('metrics', str)]):\n    \"\"\"Makes\
-          \ a bundle the live version of an endpoint, or leaves the live version as\
-          \ it was.\n\n    Switch caching off for this task: `.set_caching_options(False)`.\n\
-          \n    Args:\n        endpoint: The name of the endpoint, and on Vertex AI\
-          \ of the model too.\n        release_root: The local registry's folder,\
-          \ or for `vertex` a gs:// folder that keeps the released bundles.\n    \
-          \    bundle: The bundle to release. Without one, the live bundle is released\
-          \ again if the image or machines differ.\n        bundle_digest: The bundle's\
-          \ digest, from `validate_model`. Required with a bundle.\n        judged_against:\
-          \ The version that was live when the verdict was given, empty for none,\
-          \ or `any`. When another\n            is live by now, the model is rejected.\n\
-          \        target: `local` or `vertex`. `opship run` passes `local`. `submit`\
-          \ and `schedule` pass `vertex`, because a remote task's disk vanishes with\
-          \ it.\n        project: The Google Cloud project. opship's commands pass\
-          \ the one under [vertex].\n        region: The Vertex AI region, such as\
-          \ us-central1. opship's commands pass the one under [vertex].\n        serving_image:\
-          \ The serving image, in the region's Artifact Registry and best pinned by\
-          \ digest. opship's commands pass the one that `opship images build --push`\
-          \ recorded.\n        machine_type: The machine that each replica runs on.\n\
-          \        min_replicas: The fewest replicas.\n        max_replicas: The most\
-          \ replicas.\n        serving_account: The service account that replicas\
-          \ run as. Empty for Vertex AI's own.\n        labels: Labels for the endpoint\
-          \ and for new versions. It is the text of a JSON object.\n        encryption_key:\
-          \ A Cloud KMS key for the model and the endpoint. It cannot be changed later.\n\
+          \ = False,\n    *,\n    inputs_digest: str = '',\n    confusion_matrix:\
+          \ Optional[Input[ClassificationMetrics]] = None,\n    serving_accelerator:\
+          \ str = '',\n    serving_accelerator_count: int = 1,\n    serving_spot:\
+          \ bool = False,\n    autoscaling_metric: str = 'utilization',\n    autoscaling_target:\
+          \ int = 0,\n    request_logging: str = '',\n    request_logging_table: str\
+          \ = '',\n    canary_minutes: int = 0,\n    approval: str = 'auto',\n   \
+          \ git_commit: str = '',\n) -> NamedTuple('Outputs', [('status', str), ('version',\
+          \ str), ('bundle', str), ('reason', str), ('metrics', str), ('candidate',\
+          \ str), ('changed', str)]):\n    \"\"\"Makes a bundle the live version of\
+          \ an endpoint, or leaves the live version as it was.\n\n    Switch caching\
+          \ off for this task: `.set_caching_options(False)`.\n\n    Args:\n     \
+          \   endpoint: The name of the endpoint, and on Vertex AI of the model too.\n\
+          \        release_root: The local registry's folder, or for `vertex` a gs://\
+          \ folder that keeps the released bundles.\n        bundle: The bundle to\
+          \ release. Without one, the live bundle is released again if the image or\
+          \ machines differ.\n        bundle_digest: The bundle's digest, from `validate_model`.\
+          \ Required with a bundle.\n        judged_against: The version that was\
+          \ live when the verdict was given, empty for none, or `any`. When another\n\
+          \            is live by now, the model is rejected.\n        inputs_digest:\
+          \ With no bundle, the one from `fingerprint`. A pending version that came\
+          \ from it is reported.\n        confusion_matrix: From `evaluate_model`,\
+          \ for the evaluation that Model Registry shows.\n        target: `local`\
+          \ or `vertex`. `opship run` passes `local`. `submit` and `schedule` pass\
+          \ `vertex`, because a remote task's disk vanishes with it.\n        project:\
+          \ The Google Cloud project. opship's commands pass the one under [vertex].\n\
+          \        region: The Vertex AI region, such as us-central1. opship's commands\
+          \ pass the one under [vertex].\n        serving_image: The serving image,\
+          \ in the region's Artifact Registry and best pinned by digest. opship's\
+          \ commands pass the one that `opship images build --push` recorded.\n  \
+          \      machine_type: The machine that each replica runs on.\n        min_replicas:\
+          \ The fewest replicas.\n        max_replicas: The most replicas.\n     \
+          \   serving_account: The service account that replicas run as. Empty for\
+          \ Vertex AI's own.\n        labels: Labels for the endpoint and for new\
+          \ versions. It is the text of a JSON object.\n        encryption_key: A\
+          \ Cloud KMS key for the model and the endpoint. It cannot be changed later.\n\
           \        dedicated_endpoint: Create the endpoint with a DNS name of its\
           \ own, which raises the request limit to 10 MB.\n        canary_percent:\
           \ The share of traffic, 1 to 100, that a new version gets while its answers\
           \ are checked.\n        allow_unproven: Release an imported model that could\
           \ not be shown to answer as its original does.\n        serving_accelerator:\
           \ The GPU of each replica, such as `NVIDIA_L4`. Empty for none.\n      \
-          \  serving_accelerator_count: How many of them.\n        approved: The verdict\
-          \ on the model. When false, nothing is released and the status is `rejected`.\n\
-          \        reason: Why, in words that the run's result repeats.\n        metrics:\
-          \ Scores to keep with the version. It is the text of a JSON object.\n\n\
-          \    Returns:\n        vertex_model: The live model version on Vertex AI.\n\
-          \        vertex_endpoint: Its endpoint.\n        status: `released`, `rejected`\
-          \ or `unchanged`.\n        version: The version that is live after this\
-          \ step, or empty.\n        bundle: Where that version's bundle is.\n   \
-          \     reason: Why the status is what it is.\n        metrics: The scores\
-          \ of the model that was offered, or with no bundle of the live one, as JSON.\n\
-          \    \"\"\"\n    from opship.components.runtime import run_task\n\n    return\
-          \ run_task('deploy_model', endpoint=endpoint, release_root=release_root,\
-          \ vertex_model=vertex_model, vertex_endpoint=vertex_endpoint, bundle=bundle,\
-          \ bundle_digest=bundle_digest, judged_against=judged_against, target=target,\
+          \  serving_accelerator_count: How many of them.\n        serving_spot: Serve\
+          \ on Spot machines, which cost less and can be taken away.\n        autoscaling_metric:\
+          \ What replicas are added by: the `utilization` of their CPUs and GPUs,\
+          \ or their `requests`.\n        autoscaling_target: The percentage of utilization,\
+          \ or the requests a minute for each replica, to aim for. 0 for Vertex AI's\
+          \ 60%.\n        request_logging: The share of requests, from 0 to 1, to\
+          \ log to BigQuery with their replies. Empty changes nothing.\n        request_logging_table:\
+          \ Where they go, as `bq://PROJECT.DATASET.TABLE`. By default Vertex AI makes\
+          \ a dataset for them.\n        canary_minutes: How long a new version stays\
+          \ on its share of real traffic, while its errors and latency are compared.\n\
+          \        approval: With `manual`, a model that passes waits for `opship\
+          \ approve`, and the live version stays.\n        git_commit: The commit\
+          \ to record with a new version. opship's commands pass the project's.\n\
+          \        approved: The verdict on the model. When false, nothing is released\
+          \ and the status is `rejected`.\n        reason: Why, in words that the\
+          \ run's result repeats.\n        metrics: Scores to keep with the version.\
+          \ It is the text of a JSON object.\n\n    Returns:\n        vertex_model:\
+          \ The live model version on Vertex AI.\n        vertex_endpoint: Its endpoint.\n\
+          \        status: `released`, `pending`, `rejected` or `unchanged`.\n   \
+          \     version: The version that is live after this step, or empty.\n   \
+          \     bundle: Where that version's bundle is.\n        reason: Why the status\
+          \ is what it is.\n        metrics: The scores of the model that was offered,\
+          \ or with no bundle of the live one, as JSON.\n        candidate: The version\
+          \ that waits for approval, when the status is `pending`.\n        changed:\
+          \ What differs between the offered model's inputs and the live version's,\
+          \ as a JSON list of names.\n    \"\"\"\n    from opship.components.runtime\
+          \ import run_task\n\n    return run_task('deploy_model', 7, endpoint=endpoint,\
+          \ release_root=release_root, vertex_model=vertex_model, vertex_endpoint=vertex_endpoint,\
+          \ bundle=bundle, bundle_digest=bundle_digest, judged_against=judged_against,\
+          \ inputs_digest=inputs_digest, confusion_matrix=confusion_matrix, target=target,\
           \ project=project, region=region, serving_image=serving_image, machine_type=machine_type,\
           \ min_replicas=min_replicas, max_replicas=max_replicas, serving_account=serving_account,\
           \ labels=labels, encryption_key=encryption_key, dedicated_endpoint=dedicated_endpoint,\
           \ canary_percent=canary_percent, allow_unproven=allow_unproven, serving_accelerator=serving_accelerator,\
-          \ serving_accelerator_count=serving_accelerator_count, approved=approved,\
-          \ reason=reason, metrics=metrics)\n\n"
+          \ serving_accelerator_count=serving_accelerator_count, serving_spot=serving_spot,\
+          \ autoscaling_metric=autoscaling_metric, autoscaling_target=autoscaling_target,\
+          \ request_logging=request_logging, request_logging_table=request_logging_table,\
+          \ canary_minutes=canary_minutes, approval=approval, git_commit=git_commit,\
+          \ approved=approved, reason=reason, metrics=metrics)\n\n"
         image: opship-tasks:0.2.0
     exec-deploy-model-2:
       container:
@@ -2361,58 +2744,86 @@ deploymentSpec:
           \ int = 1,\n    max_replicas: int = 1,\n    serving_account: str = '',\n\
           \    labels: str = '{}',\n    encryption_key: str = '',\n    dedicated_endpoint:\
           \ bool = False,\n    canary_percent: int = 10,\n    allow_unproven: bool\
-          \ = False,\n    *,\n    serving_accelerator: str = '',\n    serving_accelerator_count:\
-          \ int = 1,\n) -> NamedTuple('Outputs', [('status', str), ('version', str),\
-          \ ('bundle', str), ('reason', str), ('metrics', str)]):\n    \"\"\"Makes\
-          \ a bundle the live version of an endpoint, or leaves the live version as\
-          \ it was.\n\n    Switch caching off for this task: `.set_caching_options(False)`.\n\
-          \n    Args:\n        endpoint: The name of the endpoint, and on Vertex AI\
-          \ of the model too.\n        release_root: The local registry's folder,\
-          \ or for `vertex` a gs:// folder that keeps the released bundles.\n    \
-          \    bundle: The bundle to release. Without one, the live bundle is released\
-          \ again if the image or machines differ.\n        bundle_digest: The bundle's\
-          \ digest, from `validate_model`. Required with a bundle.\n        judged_against:\
-          \ The version that was live when the verdict was given, empty for none,\
-          \ or `any`. When another\n            is live by now, the model is rejected.\n\
-          \        target: `local` or `vertex`. `opship run` passes `local`. `submit`\
-          \ and `schedule` pass `vertex`, because a remote task's disk vanishes with\
-          \ it.\n        project: The Google Cloud project. opship's commands pass\
-          \ the one under [vertex].\n        region: The Vertex AI region, such as\
-          \ us-central1. opship's commands pass the one under [vertex].\n        serving_image:\
-          \ The serving image, in the region's Artifact Registry and best pinned by\
-          \ digest. opship's commands pass the one that `opship images build --push`\
-          \ recorded.\n        machine_type: The machine that each replica runs on.\n\
-          \        min_replicas: The fewest replicas.\n        max_replicas: The most\
-          \ replicas.\n        serving_account: The service account that replicas\
-          \ run as. Empty for Vertex AI's own.\n        labels: Labels for the endpoint\
-          \ and for new versions. It is the text of a JSON object.\n        encryption_key:\
-          \ A Cloud KMS key for the model and the endpoint. It cannot be changed later.\n\
+          \ = False,\n    *,\n    inputs_digest: str = '',\n    confusion_matrix:\
+          \ Optional[Input[ClassificationMetrics]] = None,\n    serving_accelerator:\
+          \ str = '',\n    serving_accelerator_count: int = 1,\n    serving_spot:\
+          \ bool = False,\n    autoscaling_metric: str = 'utilization',\n    autoscaling_target:\
+          \ int = 0,\n    request_logging: str = '',\n    request_logging_table: str\
+          \ = '',\n    canary_minutes: int = 0,\n    approval: str = 'auto',\n   \
+          \ git_commit: str = '',\n) -> NamedTuple('Outputs', [('status', str), ('version',\
+          \ str), ('bundle', str), ('reason', str), ('metrics', str), ('candidate',\
+          \ str), ('changed', str)]):\n    \"\"\"Makes a bundle the live version of\
+          \ an endpoint, or leaves the live version as it was.\n\n    Switch caching\
+          \ off for this task: `.set_caching_options(False)`.\n\n    Args:\n     \
+          \   endpoint: The name of the endpoint, and on Vertex AI of the model too.\n\
+          \        release_root: The local registry's folder, or for `vertex` a gs://\
+          \ folder that keeps the released bundles.\n        bundle: The bundle to\
+          \ release. Without one, the live bundle is released again if the image or\
+          \ machines differ.\n        bundle_digest: The bundle's digest, from `validate_model`.\
+          \ Required with a bundle.\n        judged_against: The version that was\
+          \ live when the verdict was given, empty for none, or `any`. When another\n\
+          \            is live by now, the model is rejected.\n        inputs_digest:\
+          \ With no bundle, the one from `fingerprint`. A pending version that came\
+          \ from it is reported.\n        confusion_matrix: From `evaluate_model`,\
+          \ for the evaluation that Model Registry shows.\n        target: `local`\
+          \ or `vertex`. `opship run` passes `local`. `submit` and `schedule` pass\
+          \ `vertex`, because a remote task's disk vanishes with it.\n        project:\
+          \ The Google Cloud project. opship's commands pass the one under [vertex].\n\
+          \        region: The Vertex AI region, such as us-central1. opship's commands\
+          \ pass the one under [vertex].\n        serving_image: The serving image,\
+          \ in the region's Artifact Registry and best pinned by digest. opship's\
+          \ commands pass the one that `opship images build --push` recorded.\n  \
+          \      machine_type: The machine that each replica runs on.\n        min_replicas:\
+          \ The fewest replicas.\n        max_replicas: The most replicas.\n     \
+          \   serving_account: The service account that replicas run as. Empty for\
+          \ Vertex AI's own.\n        labels: Labels for the endpoint and for new\
+          \ versions. It is the text of a JSON object.\n        encryption_key: A\
+          \ Cloud KMS key for the model and the endpoint. It cannot be changed later.\n\
           \        dedicated_endpoint: Create the endpoint with a DNS name of its\
           \ own, which raises the request limit to 10 MB.\n        canary_percent:\
           \ The share of traffic, 1 to 100, that a new version gets while its answers\
           \ are checked.\n        allow_unproven: Release an imported model that could\
           \ not be shown to answer as its original does.\n        serving_accelerator:\
           \ The GPU of each replica, such as `NVIDIA_L4`. Empty for none.\n      \
-          \  serving_accelerator_count: How many of them.\n        approved: The verdict\
-          \ on the model. When false, nothing is released and the status is `rejected`.\n\
-          \        reason: Why, in words that the run's result repeats.\n        metrics:\
-          \ Scores to keep with the version. It is the text of a JSON object.\n\n\
-          \    Returns:\n        vertex_model: The live model version on Vertex AI.\n\
-          \        vertex_endpoint: Its endpoint.\n        status: `released`, `rejected`\
-          \ or `unchanged`.\n        version: The version that is live after this\
-          \ step, or empty.\n        bundle: Where that version's bundle is.\n   \
-          \     reason: Why the status is what it is.\n        metrics: The scores\
-          \ of the model that was offered, or with no bundle of the live one, as JSON.\n\
-          \    \"\"\"\n    from opship.components.runtime import run_task\n\n    return\
-          \ run_task('deploy_model', endpoint=endpoint, release_root=release_root,\
-          \ vertex_model=vertex_model, vertex_endpoint=vertex_endpoint, bundle=bundle,\
-          \ bundle_digest=bundle_digest, judged_against=judged_against, target=target,\
+          \  serving_accelerator_count: How many of them.\n        serving_spot: Serve\
+          \ on Spot machines, which cost less and can be taken away.\n        autoscaling_metric:\
+          \ What replicas are added by: the `utilization` of their CPUs and GPUs,\
+          \ or their `requests`.\n        autoscaling_target: The percentage of utilization,\
+          \ or the requests a minute for each replica, to aim for. 0 for Vertex AI's\
+          \ 60%.\n        request_logging: The share of requests, from 0 to 1, to\
+          \ log to BigQuery with their replies. Empty changes nothing.\n        request_logging_table:\
+          \ Where they go, as `bq://PROJECT.DATASET.TABLE`. By default Vertex AI makes\
+          \ a dataset for them.\n        canary_minutes: How long a new version stays\
+          \ on its share of real traffic, while its errors and latency are compared.\n\
+          \        approval: With `manual`, a model that passes waits for `opship\
+          \ approve`, and the live version stays.\n        git_commit: The commit\
+          \ to record with a new version. opship's commands pass the project's.\n\
+          \        approved: The verdict on the model. When false, nothing is released\
+          \ and the status is `rejected`.\n        reason: Why, in words that the\
+          \ run's result repeats.\n        metrics: Scores to keep with the version.\
+          \ It is the text of a JSON object.\n\n    Returns:\n        vertex_model:\
+          \ The live model version on Vertex AI.\n        vertex_endpoint: Its endpoint.\n\
+          \        status: `released`, `pending`, `rejected` or `unchanged`.\n   \
+          \     version: The version that is live after this step, or empty.\n   \
+          \     bundle: Where that version's bundle is.\n        reason: Why the status\
+          \ is what it is.\n        metrics: The scores of the model that was offered,\
+          \ or with no bundle of the live one, as JSON.\n        candidate: The version\
+          \ that waits for approval, when the status is `pending`.\n        changed:\
+          \ What differs between the offered model's inputs and the live version's,\
+          \ as a JSON list of names.\n    \"\"\"\n    from opship.components.runtime\
+          \ import run_task\n\n    return run_task('deploy_model', 7, endpoint=endpoint,\
+          \ release_root=release_root, vertex_model=vertex_model, vertex_endpoint=vertex_endpoint,\
+          \ bundle=bundle, bundle_digest=bundle_digest, judged_against=judged_against,\
+          \ inputs_digest=inputs_digest, confusion_matrix=confusion_matrix, target=target,\
           \ project=project, region=region, serving_image=serving_image, machine_type=machine_type,\
           \ min_replicas=min_replicas, max_replicas=max_replicas, serving_account=serving_account,\
           \ labels=labels, encryption_key=encryption_key, dedicated_endpoint=dedicated_endpoint,\
           \ canary_percent=canary_percent, allow_unproven=allow_unproven, serving_accelerator=serving_accelerator,\
-          \ serving_accelerator_count=serving_accelerator_count, approved=approved,\
-          \ reason=reason, metrics=metrics)\n\n"
+          \ serving_accelerator_count=serving_accelerator_count, serving_spot=serving_spot,\
+          \ autoscaling_metric=autoscaling_metric, autoscaling_target=autoscaling_target,\
+          \ request_logging=request_logging, request_logging_table=request_logging_table,\
+          \ canary_minutes=canary_minutes, approval=approval, git_commit=git_commit,\
+          \ approved=approved, reason=reason, metrics=metrics)\n\n"
         image: opship-tasks:0.2.0
     exec-evaluate-model:
       container:
@@ -2491,14 +2902,15 @@ deploymentSpec:
           \ released.\n        reason: Why, or why not.\n        scores: The bundle's\
           \ metrics as a JSON object, the deciding one first.\n    \"\"\"\n    from\
           \ opship.components.runtime import run_task\n\n    return run_task('evaluate_model',\
-          \ bundle=bundle, bundle_digest=bundle_digest, data_digest=data_digest, trainer_digest=trainer_digest,\
-          \ metrics=metrics, confusion_matrix=confusion_matrix, report=report, eval_data_digest=eval_data_digest,\
-          \ live_bundle=live_bundle, live_digest=live_digest, dataset=dataset, endpoint=endpoint,\
-          \ trainer=trainer, data=data, eval_data=eval_data, encoding=encoding, label=label,\
-          \ label_columns=label_columns, baseline=baseline, metric=metric, threshold=threshold,\
-          \ tolerance=tolerance, thresholds=thresholds, higher_is_better=higher_is_better,\
-          \ positive_label=positive_label, slices=slices, slice_tolerance=slice_tolerance,\
-          \ allow_less_data=allow_less_data)\n\n"
+          \ 3, bundle=bundle, bundle_digest=bundle_digest, data_digest=data_digest,\
+          \ trainer_digest=trainer_digest, metrics=metrics, confusion_matrix=confusion_matrix,\
+          \ report=report, eval_data_digest=eval_data_digest, live_bundle=live_bundle,\
+          \ live_digest=live_digest, dataset=dataset, endpoint=endpoint, trainer=trainer,\
+          \ data=data, eval_data=eval_data, encoding=encoding, label=label, label_columns=label_columns,\
+          \ baseline=baseline, metric=metric, threshold=threshold, tolerance=tolerance,\
+          \ thresholds=thresholds, higher_is_better=higher_is_better, positive_label=positive_label,\
+          \ slices=slices, slice_tolerance=slice_tolerance, allow_less_data=allow_less_data)\n\
+          \n"
         image: opship-tasks:0.2.0
     exec-export-model:
       container:
@@ -2524,31 +2936,32 @@ deploymentSpec:
           \ *\n\ndef export_model(\n    model: Input[Model],\n    inputs_digest: str,\n\
           \    bundle: Output[Model],\n    libraries: Optional[Input[Artifact]] =\
           \ None,\n    examples: Optional[Input[Artifact]] = None,\n    include_sources:\
-          \ bool = True,\n    include_examples: bool = True,\n    *,\n    op_packages:\
-          \ list[str] = [],\n    merge_requests: bool = True,\n) -> NamedTuple('Outputs',\
-          \ [('bundle_digest', str)]):\n    \"\"\"Turns any SavedModel into a bundle,\
-          \ proven in a fresh process through both of TensorFlow's loaders.\n\n  \
-          \  May be cached.\n\n    Args:\n        model: A SavedModel folder, from\
-          \ `train` or from anywhere else.\n        inputs_digest: From `fingerprint`.\
-          \ It keys the cache, and the bundle records it so that `resolve_live` can\n\
-          \            tell when nothing has changed.\n        bundle: The SavedModel\
-          \ with the op libraries that it uses, a manifest and recorded answers.\n\
-          \        libraries: The set from `build_kernels`, or one op library. The\
-          \ built-in ops need none.\n        examples: An .npz of inputs by name,\
-          \ with known answers as `out:NAME`. By default, those that `train` left\n\
-          \            in the model, or generated ones.\n        op_packages: Packages\
-          \ whose ops the model uses, where export cannot find them by itself, as\
-          \ with an editable install.\n        include_sources: Whether the bundle\
-          \ carries the C++ sources, which rebuilding it for a newer TensorFlow needs.\n\
-          \        include_examples: Whether the bundle's recorded answers are for\
-          \ real rows. When false, they are for generated ones.\n        merge_requests:\
-          \ Whether servers may answer several requests in one call, where the graph\
-          \ shows that rows are independent.\n\n    Returns:\n        bundle_digest:\
-          \ The SHA-256 of the bundle's manifest.\n    \"\"\"\n    from opship.components.runtime\
-          \ import run_task\n\n    return run_task('export_model', model=model, inputs_digest=inputs_digest,\
-          \ bundle=bundle, libraries=libraries, examples=examples, op_packages=op_packages,\
-          \ include_sources=include_sources, include_examples=include_examples, merge_requests=merge_requests)\n\
-          \n"
+          \ bool = True,\n    include_examples: bool = True,\n    *,\n    made_from:\
+          \ str = '',\n    op_packages: list[str] = [],\n    merge_requests: bool\
+          \ = True,\n) -> NamedTuple('Outputs', [('bundle_digest', str)]):\n    \"\
+          \"\"Turns any SavedModel into a bundle, proven in a fresh process through\
+          \ both of TensorFlow's loaders.\n\n    May be cached.\n\n    Args:\n   \
+          \     model: A SavedModel folder, from `train` or from anywhere else.\n\
+          \        inputs_digest: From `fingerprint`. It keys the cache, and the bundle\
+          \ records it so that `resolve_live` can\n            tell when nothing has\
+          \ changed.\n        bundle: The SavedModel with the op libraries that it\
+          \ uses, a manifest and recorded answers.\n        libraries: The set from\
+          \ `build_kernels`, or one op library. The built-in ops need none.\n    \
+          \    examples: An .npz of inputs by name, with known answers as `out:NAME`.\
+          \ By default, those that `train` left\n            in the model, or generated\
+          \ ones.\n        made_from: From `fingerprint`, for the bundle to record.\n\
+          \        op_packages: Packages whose ops the model uses, where export cannot\
+          \ find them by itself, as with an editable install.\n        include_sources:\
+          \ Whether the bundle carries the C++ sources, which rebuilding it for a\
+          \ newer TensorFlow needs.\n        include_examples: Whether the bundle's\
+          \ recorded answers are for real rows. When false, they are for generated\
+          \ ones.\n        merge_requests: Whether servers may answer several requests\
+          \ in one call, where the graph shows that rows are independent.\n\n    Returns:\n\
+          \        bundle_digest: The SHA-256 of the bundle's manifest.\n    \"\"\"\
+          \n    from opship.components.runtime import run_task\n\n    return run_task('export_model',\
+          \ 1, model=model, inputs_digest=inputs_digest, bundle=bundle, libraries=libraries,\
+          \ examples=examples, made_from=made_from, op_packages=op_packages, include_sources=include_sources,\
+          \ include_examples=include_examples, merge_requests=merge_requests)\n\n"
         image: opship-tasks:0.2.0
     exec-fingerprint:
       container:
@@ -2588,9 +3001,9 @@ deploymentSpec:
           \    op_packages: list[str] = [],\n    train_workers: int = 1,\n    merge_requests:\
           \ bool = True,\n) -> NamedTuple('Outputs', [('kernels_digest', str), ('trainer_digest',\
           \ str), ('data_digest', str), ('eval_data_digest', str), ('graph_digest',\
-          \ str), ('bundle_digest', str), ('inputs_digest', str)]):\n    \"\"\"Digests\
-          \ the contents of a run's inputs, because KFP's cache never looks inside\
-          \ a file.\n\n    Switch caching off for this task: `.set_caching_options(False)`.\
+          \ str), ('bundle_digest', str), ('inputs_digest', str), ('made_from', str)]):\n\
+          \    \"\"\"Digests the contents of a run's inputs, because KFP's cache never\
+          \ looks inside a file.\n\n    Switch caching off for this task: `.set_caching_options(False)`.\
           \ Give it what you give the later steps. The\n    digests also cover opship's\
           \ own code, the compiler and every installed package.\n\n    Args:\n   \
           \     trainer: As for `train`. Empty for none.\n        data: As for `train`.\
@@ -2647,11 +3060,12 @@ deploymentSpec:
           \ Empty without `eval_data`.\n        graph_digest: For `import_graph`.\n\
           \        bundle_digest: The digest of `bundle`. Empty without one.\n   \
           \     inputs_digest: Of all that the model is made from; for `resolve_live`,\
-          \ `export_model` and `import_graph`.\n    \"\"\"\n    from opship.components.runtime\
-          \ import run_task\n\n    return run_task('fingerprint', trainer=trainer,\
-          \ data=data, extra=extra, pipeline_root=pipeline_root, sources=sources,\
-          \ dataset=dataset, source=source, model=model, bundle=bundle, kernels=kernels,\
-          \ kernel_options=kernel_options, eval_data=eval_data, encoding=encoding,\
+          \ `export_model` and `import_graph`.\n        made_from: The items of that\
+          \ digest as JSON, for the same steps. With it a run can say what has changed.\n\
+          \    \"\"\"\n    from opship.components.runtime import run_task\n\n    return\
+          \ run_task('fingerprint', 8, trainer=trainer, data=data, extra=extra, pipeline_root=pipeline_root,\
+          \ sources=sources, dataset=dataset, source=source, model=model, bundle=bundle,\
+          \ kernels=kernels, kernel_options=kernel_options, eval_data=eval_data, encoding=encoding,\
           \ label=label, label_columns=label_columns, command=command, ignore=ignore,\
           \ weight=weight, task=task, epochs=epochs, batch_size=batch_size, seed=seed,\
           \ params=params, holdout=holdout, split=split, op_packages=op_packages,\
@@ -2683,15 +3097,17 @@ deploymentSpec:
           \ *\n\ndef resolve_live(\n    target: str,\n    endpoint: str,\n    release_root:\
           \ str,\n    inputs_digest: str,\n    project: str = '',\n    region: str\
           \ = '',\n    warm_start: bool = False,\n    baseline: str = 'live',\n  \
-          \  *,\n    max_drift: str = '',\n) -> NamedTuple('Outputs', [('is_new',\
-          \ bool), ('version', str), ('bundle', str), ('bundle_digest', str), ('warm_start_bundle',\
-          \ str), ('warm_start_digest', str), ('schema', str)]):\n    \"\"\"Finds\
-          \ the live version of an endpoint, and whether these inputs have been released\
-          \ before.\n\n    Switch caching off for this task: `.set_caching_options(False)`.\n\
+          \  *,\n    made_from: str = '',\n    max_drift: str = '',\n    approval:\
+          \ str = 'auto',\n) -> NamedTuple('Outputs', [('is_new', bool), ('version',\
+          \ str), ('bundle', str), ('bundle_digest', str), ('warm_start_bundle', str),\
+          \ ('warm_start_digest', str), ('schema', str), ('changed', str)]):\n   \
+          \ \"\"\"Finds the live version of an endpoint, and whether these inputs\
+          \ have been released before.\n\n    Switch caching off for this task: `.set_caching_options(False)`.\n\
           \n    Args:\n        endpoint: The endpoint's name.\n        release_root:\
           \ The local registry's folder, or for `vertex` the gs:// folder of the released\
           \ bundles.\n        inputs_digest: The digest of everything that a model\
-          \ would be made from, from `fingerprint`.\n        target: `local` or `vertex`.\
+          \ would be made from, from `fingerprint`.\n        made_from: The items\
+          \ of that digest, from `fingerprint`.\n        target: `local` or `vertex`.\
           \ `opship run` passes `local`. `submit` and `schedule` pass `vertex`, because\
           \ a remote task's disk vanishes with it.\n        project: The Google Cloud\
           \ project. opship's commands pass the one under [vertex].\n        region:\
@@ -2700,20 +3116,23 @@ deploymentSpec:
           \ has moved further than this, from 0 to 1, from the live model's data.\n\
           \        warm_start: Begin from the live model's weights and resource state.\n\
           \        baseline: `live` holds a new model to the live one's score, features\
-          \ and classes; `none` does not.\n\n    Returns:\n        is_new: False when\
-          \ the live version, or a withdrawn one, came from these inputs.\n      \
-          \  version: The live version's id. This and the outputs below are empty\
-          \ when nothing is live.\n        bundle: Where its bundle is.\n        bundle_digest:\
-          \ That bundle's digest.\n        warm_start_bundle: The same as `bundle`\
-          \ with `warm_start`, and otherwise empty.\n        warm_start_digest: The\
-          \ same as `bundle_digest` with `warm_start`, and otherwise empty.\n    \
-          \    schema: The live model's task, label, features, classes and split rule\
-          \ as JSON. Empty with `baseline=none`.\n            One over 96 KiB is stored\
-          \ under `release_root`, and given as `{\"location\": ...}`.\n    \"\"\"\n\
-          \    from opship.components.runtime import run_task\n\n    return run_task('resolve_live',\
-          \ endpoint=endpoint, release_root=release_root, inputs_digest=inputs_digest,\
+          \ and classes; `none` does not.\n        approval: With `manual`, a model\
+          \ that passes waits for `opship approve`, and the live version stays.\n\n\
+          \    Returns:\n        is_new: False when the live version, a withdrawn\
+          \ one or a pending one came from these inputs.\n        version: The live\
+          \ version's id. This and the outputs below are empty when nothing is live.\n\
+          \        bundle: Where its bundle is.\n        bundle_digest: That bundle's\
+          \ digest.\n        warm_start_bundle: The same as `bundle` with `warm_start`,\
+          \ and otherwise empty.\n        warm_start_digest: The same as `bundle_digest`\
+          \ with `warm_start`, and otherwise empty.\n        schema: The live model's\
+          \ task, label, features, classes and split rule as JSON. Empty with `baseline=none`.\n\
+          \            One over 96 KiB is stored under `release_root`, and given as\
+          \ `{\"location\": ...}`.\n        changed: What differs from the live version's\
+          \ inputs, as a JSON list of names.\n    \"\"\"\n    from opship.components.runtime\
+          \ import run_task\n\n    return run_task('resolve_live', 8, endpoint=endpoint,\
+          \ release_root=release_root, inputs_digest=inputs_digest, made_from=made_from,\
           \ target=target, project=project, region=region, max_drift=max_drift, warm_start=warm_start,\
-          \ baseline=baseline)\n\n"
+          \ baseline=baseline, approval=approval)\n\n"
         image: opship-tasks:0.2.0
     exec-train:
       container:
@@ -2747,52 +3166,54 @@ deploymentSpec:
           \ str = '',\n    project: str = '',\n    region: str = '',\n    encoding:\
           \ str = '',\n    label_columns: list[str] = [],\n    command: str = '',\n\
           \    ignore: list[str] = [],\n    weight: str = '',\n    split: str = '',\n\
-          \    max_drift: str = '',\n    train_workers: int = 1,\n    checkpoint_seconds:\
-          \ int = 600,\n    train_machine_type: str = '',\n    train_accelerator:\
-          \ str = '',\n    train_accelerator_count: int = 1,\n    train_disk_gb: int\
-          \ = 0,\n    train_spot: bool = False,\n    train_account: str = '',\n  \
-          \  labels: str = '{}',\n    encryption_key: str = '',\n) -> None:\n    \"\
-          \"\"Fit a Keras model that may use custom ops, and write it as a SavedModel.\n\
-          \n    Args:\n        libraries: The op libraries from `build_kernels`. Their\
-          \ wrappers reach `build_model` as `ops`.\n        trainer_digest: The trainer's\
-          \ digest from `fingerprint`.\n        data_digest: The data's digest from\
-          \ `fingerprint`. Pass an empty one with `dataset`.\n        model: The SavedModel,\
-          \ with its Keras weights, training history and example answers, for `export_model`.\n\
-          \        eval_data: The explicit evaluation set, if there is one. Then no\
-          \ rows are held out. It is read only to check it.\n        schema: The live\
-          \ model's features, classes and split rule from `resolve_live`, which the\
-          \ new model keeps.\n        warm_start_bundle: A bundle whose weights and\
-          \ resource state training begins from.\n        warm_start_digest: That\
-          \ bundle's digest.\n        dataset: An earlier step's output, to read instead\
-          \ of `data`.\n        image: The tasks image, for a CustomJob to train in.\n\
-          \        project: The Google Cloud project. opship's commands pass the one\
-          \ under [vertex].\n        region: The Vertex AI region, such as us-central1.\
-          \ opship's commands pass the one under [vertex].\n        trainer: The .py\
-          \ file that defines `build_model`, a folder with a model.py, or the folder\
-          \ in which `command` runs.\n        data: A file, folder or glob of CSV,\
-          \ TSV, JSON Lines, .xlsx, Parquet, NPZ, TFRecord or images by class.\n \
-          \       encoding: The encoding of text files of data, such as `shift_jis`.\
-          \ By default UTF-8, UTF-16 or Windows-1252, as found.\n        label: The\
-          \ column to predict. By default the live model's, or else the one named\
-          \ `label`.\n        label_columns: Several columns to predict, in place\
-          \ of `label`. The model's outputs are a dict by these names.\n        command:\
-          \ Your own training script, such as `python train.py`, to run in place of\
-          \ `build_model`. There is no shell.\n        ignore: Columns to leave out\
-          \ of the features.\n        weight: The column that holds each row's weight\
-          \ in the loss.\n        task: `classification`, `regression`, or `auto`\
-          \ to tell from the labels and the model's loss.\n        epochs: Passes\
-          \ over the training rows.\n        batch_size: Rows in each training step.\n\
-          \        seed: Seeds the weights and the order of the rows. It has no say\
-          \ in which rows are held out.\n        params: Your own settings, which\
-          \ reach `build_model` and `fit` as a dict. It is the text of a JSON object.\n\
-          \        holdout: The share of rows kept back for evaluation. A live model's\
-          \ share carries over instead.\n        split: Which rows are held out: `time:COLUMN`\
-          \ the latest, `group:COLUMN` whole groups, `rows` any, by their content.\
-          \ By default the live model's rule, or else `rows`.\n        max_drift:\
-          \ Stop before training if a column has moved further than this, from 0 to\
-          \ 1, from the live model's data.\n        checkpoint_root: A folder that\
-          \ outlives the task, where a retried `train` finds its last checkpoint.\
-          \ opship's commands choose one.\n        train_workers: How many machines\
+          \    max_drift: str = '',\n    tensorboard_root: str = '',\n    train_workers:\
+          \ int = 1,\n    checkpoint_seconds: int = 600,\n    train_machine_type:\
+          \ str = '',\n    train_accelerator: str = '',\n    train_accelerator_count:\
+          \ int = 1,\n    train_disk_gb: int = 0,\n    train_spot: bool = False,\n\
+          \    train_account: str = '',\n    labels: str = '{}',\n    encryption_key:\
+          \ str = '',\n) -> None:\n    \"\"\"Fit a Keras model that may use custom\
+          \ ops, and write it as a SavedModel.\n\n    Args:\n        libraries: The\
+          \ op libraries from `build_kernels`. Their wrappers reach `build_model`\
+          \ as `ops`.\n        trainer_digest: The trainer's digest from `fingerprint`.\n\
+          \        data_digest: The data's digest from `fingerprint`. Pass an empty\
+          \ one with `dataset`.\n        model: The SavedModel, with its Keras weights,\
+          \ training history and example answers, for `export_model`.\n        eval_data:\
+          \ The explicit evaluation set, if there is one. Then no rows are held out.\
+          \ It is read only to check it.\n        schema: The live model's features,\
+          \ classes and split rule from `resolve_live`, which the new model keeps.\n\
+          \        warm_start_bundle: A bundle whose weights and resource state training\
+          \ begins from.\n        warm_start_digest: That bundle's digest.\n     \
+          \   dataset: An earlier step's output, to read instead of `data`.\n    \
+          \    image: The tasks image, for a CustomJob to train in.\n        project:\
+          \ The Google Cloud project. opship's commands pass the one under [vertex].\n\
+          \        region: The Vertex AI region, such as us-central1. opship's commands\
+          \ pass the one under [vertex].\n        trainer: The .py file that defines\
+          \ `build_model`, a folder with a model.py, or the folder in which `command`\
+          \ runs.\n        data: A file, folder or glob of CSV, TSV, JSON Lines, .xlsx,\
+          \ Parquet, NPZ, TFRecord or images by class.\n        encoding: The encoding\
+          \ of text files of data, such as `shift_jis`. By default UTF-8, UTF-16 or\
+          \ Windows-1252, as found.\n        label: The column to predict. By default\
+          \ the live model's, or else the one named `label`.\n        label_columns:\
+          \ Several columns to predict, in place of `label`. The model's outputs are\
+          \ a dict by these names.\n        command: Your own training script, such\
+          \ as `python train.py`, to run in place of `build_model`. There is no shell.\n\
+          \        ignore: Columns to leave out of the features.\n        weight:\
+          \ The column that holds each row's weight in the loss.\n        task: `classification`,\
+          \ `regression`, or `auto` to tell from the labels and the model's loss.\n\
+          \        epochs: Passes over the training rows.\n        batch_size: Rows\
+          \ in each training step.\n        seed: Seeds the weights and the order\
+          \ of the rows. It has no say in which rows are held out.\n        params:\
+          \ Your own settings, which reach `build_model` and `fit` as a dict. It is\
+          \ the text of a JSON object.\n        holdout: The share of rows kept back\
+          \ for evaluation. A live model's share carries over instead.\n        split:\
+          \ Which rows are held out: `time:COLUMN` the latest, `group:COLUMN` whole\
+          \ groups, `rows` any, by their content. By default the live model's rule,\
+          \ or else `rows`.\n        max_drift: Stop before training if a column has\
+          \ moved further than this, from 0 to 1, from the live model's data.\n  \
+          \      checkpoint_root: A folder that outlives the task, where a retried\
+          \ `train` finds its last checkpoint. opship's commands choose one.\n   \
+          \     tensorboard_root: Where each training gets a folder of TensorBoard\
+          \ logs. opship's commands choose one.\n        train_workers: How many machines\
           \ train together. `opship run` starts as many processes.\n        checkpoint_seconds:\
           \ The most training that a kill may lose within an epoch, in seconds.\n\
           \        train_machine_type: Train in a CustomJob on Vertex AI, on this\
@@ -2806,14 +3227,14 @@ deploymentSpec:
           \ is the text of a JSON object.\n        encryption_key: A Cloud KMS key\
           \ for the model and the endpoint. It cannot be changed later.\n    \"\"\"\
           \n    from opship.components.runtime import run_task\n\n    return run_task('train',\
-          \ libraries=libraries, trainer_digest=trainer_digest, data_digest=data_digest,\
+          \ 0, libraries=libraries, trainer_digest=trainer_digest, data_digest=data_digest,\
           \ model=model, schema=schema, warm_start_bundle=warm_start_bundle, warm_start_digest=warm_start_digest,\
           \ dataset=dataset, image=image, project=project, region=region, trainer=trainer,\
           \ data=data, eval_data=eval_data, encoding=encoding, label=label, label_columns=label_columns,\
           \ command=command, ignore=ignore, weight=weight, task=task, epochs=epochs,\
           \ batch_size=batch_size, seed=seed, params=params, holdout=holdout, split=split,\
-          \ max_drift=max_drift, checkpoint_root=checkpoint_root, train_workers=train_workers,\
-          \ checkpoint_seconds=checkpoint_seconds, train_machine_type=train_machine_type,\
+          \ max_drift=max_drift, checkpoint_root=checkpoint_root, tensorboard_root=tensorboard_root,\
+          \ train_workers=train_workers, checkpoint_seconds=checkpoint_seconds, train_machine_type=train_machine_type,\
           \ train_accelerator=train_accelerator, train_accelerator_count=train_accelerator_count,\
           \ train_disk_gb=train_disk_gb, train_spot=train_spot, train_account=train_account,\
           \ labels=labels, encryption_key=encryption_key)\n\n"
@@ -2846,7 +3267,7 @@ deploymentSpec:
           \        bundle_digest: The digest that the bundle must have.\n\n    Returns:\n\
           \        bundle_digest: The same digest. A step that takes it from here\
           \ runs only after the check has passed.\n    \"\"\"\n    from opship.components.runtime\
-          \ import run_task\n\n    return run_task('validate_model', bundle=bundle,\
+          \ import run_task\n\n    return run_task('validate_model', 1, bundle=bundle,\
           \ bundle_digest=bundle_digest)\n\n"
         image: opship-tasks:0.2.0
 pipelineInfo:
@@ -2860,6 +3281,14 @@ root:
         bundle:
           valueFromParameter:
             outputParameterKey: pipelinechannel--condition-branches-1-oneof-3
+            producerSubtask: condition-branches-1
+        candidate:
+          valueFromParameter:
+            outputParameterKey: pipelinechannel--condition-branches-1-oneof-6
+            producerSubtask: condition-branches-1
+        changed:
+          valueFromParameter:
+            outputParameterKey: pipelinechannel--condition-branches-1-oneof-7
             producerSubtask: condition-branches-1
         metrics:
           valueFromParameter:
@@ -2890,10 +3319,18 @@ root:
               componentInputParameter: allow_less_data
             pipelinechannel--allow_unproven:
               componentInputParameter: allow_unproven
+            pipelinechannel--approval:
+              componentInputParameter: approval
+            pipelinechannel--autoscaling_metric:
+              componentInputParameter: autoscaling_metric
+            pipelinechannel--autoscaling_target:
+              componentInputParameter: autoscaling_target
             pipelinechannel--baseline:
               componentInputParameter: baseline
             pipelinechannel--batch_size:
               componentInputParameter: batch_size
+            pipelinechannel--canary_minutes:
+              componentInputParameter: canary_minutes
             pipelinechannel--canary_percent:
               componentInputParameter: canary_percent
             pipelinechannel--checkpoint_root:
@@ -2932,10 +3369,16 @@ root:
               taskOutputParameter:
                 outputParameterKey: kernels_digest
                 producerTask: fingerprint
+            pipelinechannel--fingerprint-made_from:
+              taskOutputParameter:
+                outputParameterKey: made_from
+                producerTask: fingerprint
             pipelinechannel--fingerprint-trainer_digest:
               taskOutputParameter:
                 outputParameterKey: trainer_digest
                 producerTask: fingerprint
+            pipelinechannel--git_commit:
+              componentInputParameter: git_commit
             pipelinechannel--higher_is_better:
               componentInputParameter: higher_is_better
             pipelinechannel--holdout:
@@ -2980,6 +3423,10 @@ root:
               componentInputParameter: region
             pipelinechannel--release_root:
               componentInputParameter: release_root
+            pipelinechannel--request_logging:
+              componentInputParameter: request_logging
+            pipelinechannel--request_logging_table:
+              componentInputParameter: request_logging_table
             pipelinechannel--resolve-live-bundle:
               taskOutputParameter:
                 outputParameterKey: bundle
@@ -3018,6 +3465,8 @@ root:
               componentInputParameter: serving_account
             pipelinechannel--serving_image:
               componentInputParameter: serving_image
+            pipelinechannel--serving_spot:
+              componentInputParameter: serving_spot
             pipelinechannel--slice_tolerance:
               componentInputParameter: slice_tolerance
             pipelinechannel--slices:
@@ -3028,6 +3477,8 @@ root:
               componentInputParameter: target
             pipelinechannel--task:
               componentInputParameter: task
+            pipelinechannel--tensorboard_root:
+              componentInputParameter: tensorboard_root
             pipelinechannel--threshold:
               componentInputParameter: threshold
             pipelinechannel--thresholds:
@@ -3119,6 +3570,8 @@ root:
         - fingerprint
         inputs:
           parameters:
+            approval:
+              componentInputParameter: approval
             baseline:
               componentInputParameter: baseline
             endpoint:
@@ -3126,6 +3579,10 @@ root:
             inputs_digest:
               taskOutputParameter:
                 outputParameterKey: inputs_digest
+                producerTask: fingerprint
+            made_from:
+              taskOutputParameter:
+                outputParameterKey: made_from
                 producerTask: fingerprint
             max_drift:
               componentInputParameter: max_drift
@@ -3155,6 +3612,24 @@ root:
           its original does.
         isOptional: true
         parameterType: BOOLEAN
+      approval:
+        defaultValue: auto
+        description: With `manual`, a model that passes waits for `opship approve`,
+          and the live version stays.
+        isOptional: true
+        parameterType: STRING
+      autoscaling_metric:
+        defaultValue: utilization
+        description: 'What replicas are added by: the `utilization` of their CPUs
+          and GPUs, or their `requests`.'
+        isOptional: true
+        parameterType: STRING
+      autoscaling_target:
+        defaultValue: 0.0
+        description: The percentage of utilization, or the requests a minute for each
+          replica, to aim for. 0 for Vertex AI's 60%.
+        isOptional: true
+        parameterType: NUMBER_INTEGER
       baseline:
         defaultValue: live
         description: '`live` holds a new model to the live one''s score, features
@@ -3164,6 +3639,12 @@ root:
       batch_size:
         defaultValue: 32.0
         description: Rows in each training step.
+        isOptional: true
+        parameterType: NUMBER_INTEGER
+      canary_minutes:
+        defaultValue: 0.0
+        description: How long a new version stays on its share of real traffic, while
+          its errors and latency are compared.
         isOptional: true
         parameterType: NUMBER_INTEGER
       canary_percent:
@@ -3226,6 +3707,12 @@ root:
       eval_data:
         defaultValue: ''
         description: Rows to evaluate on. With them, no rows are held out of `data`.
+        isOptional: true
+        parameterType: STRING
+      git_commit:
+        defaultValue: ''
+        description: The commit to record with a new version. opship's commands pass
+          the project's.
         isOptional: true
         parameterType: STRING
       higher_is_better:
@@ -3353,6 +3840,18 @@ root:
           a gs:// one. opship''s commands choose one.'
         isOptional: true
         parameterType: STRING
+      request_logging:
+        defaultValue: ''
+        description: The share of requests, from 0 to 1, to log to BigQuery with their
+          replies. Empty changes nothing.
+        isOptional: true
+        parameterType: STRING
+      request_logging_table:
+        defaultValue: ''
+        description: Where they go, as `bq://PROJECT.DATASET.TABLE`. By default Vertex
+          AI makes a dataset for them.
+        isOptional: true
+        parameterType: STRING
       seed:
         defaultValue: 0.0
         description: Seeds the weights and the order of the rows. It has no say in
@@ -3382,6 +3881,11 @@ root:
           --push` recorded.
         isOptional: true
         parameterType: STRING
+      serving_spot:
+        defaultValue: false
+        description: Serve on Spot machines, which cost less and can be taken away.
+        isOptional: true
+        parameterType: BOOLEAN
       slice_tolerance:
         defaultValue: ''
         description: How much worse than the live model a release may be on a slice
@@ -3408,6 +3912,12 @@ root:
         defaultValue: auto
         description: '`classification`, `regression`, or `auto` to tell from the labels
           and the model''s loss.'
+        isOptional: true
+        parameterType: STRING
+      tensorboard_root:
+        defaultValue: ''
+        description: Where each training gets a folder of TensorBoard logs. opship's
+          commands choose one.
         isOptional: true
         parameterType: STRING
       threshold:
@@ -3484,6 +3994,10 @@ root:
   outputDefinitions:
     parameters:
       bundle:
+        parameterType: STRING
+      candidate:
+        parameterType: STRING
+      changed:
         parameterType: STRING
       metrics:
         parameterType: STRING

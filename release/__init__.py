@@ -9,12 +9,22 @@ from typing import TYPE_CHECKING
 from opship.lazy import lazy_imports
 
 if TYPE_CHECKING:
+    from opship.release.bundles import read_manifest as read_manifest
     from opship.release.client import ask_server as ask_server
     from opship.release.deployment import DeployReport as DeployReport, deploy as deploy
     from opship.release.destination import open_target as open_target
-    from opship.release.live import LiveVersion as LiveVersion, resolve_live as resolve_live
+    from opship.release.live import (
+        LiveVersion as LiveVersion,
+        resolve_live as resolve_live,
+        settled_version as settled_version,
+    )
     from opship.release.machines import check_machines as check_machines, needs_custom_job as needs_custom_job
-    from opship.release.request_bodies import parse_request as parse_request, recorded_request as recorded_request
+    from opship.release.pruning import Pruning as Pruning
+    from opship.release.request_bodies import (
+        as_request as as_request,
+        parse_request as parse_request,
+        recorded_request as recorded_request,
+    )
     from opship.release.settings import (
         DeploymentSettings as DeploymentSettings,
         Machines as Machines,

@@ -2,15 +2,17 @@
 
 import json
 import logging
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from opship import export, storage
 from opship.bundle import Bundle, BundleManifest, open_bundle
 from opship.errors import OpshipError, UsageError
 from opship.machine import visible_gpus
 from opship.release.bundles import read_manifest
+from opship.release.live import changes_from, settled_version
 from opship.release.settings import DeploymentSettings, parse_metrics
 from opship.release.target import Candidate, Target
 from opship.release.versions import ANY_VERSION, Outcome, Version, rolled_back, withdrawn_models
@@ -26,6 +28,8 @@ class DeployReport(NamedTuple):
     bundle: str
     reason: str
     metrics: str
+    candidate: str = ""
+    changed: str = "[]"
 
 
 def deploy(
@@ -40,31 +44,69 @@ def deploy(
     metrics: str = "{}",
     judged_against: str = ANY_VERSION,
     allow_unproven: bool = False,
+    approval: str = "auto",
+    commit: str = "",
+    inputs_digest: str = "",
+    classification: Mapping[str, Any] | None = None,
 ) -> tuple[DeployReport, dict[str, tuple[str, str]]]:
     """Release the bundle at `bundle`, or with none the live one again. Returns the report and `Target.artifacts`."""
-    scores = parse_metrics(metrics)
+    scores, changed = parse_metrics(metrics), _changes(target, bundle)
     if not approved:
         outcome = Outcome("rejected", target.live(), reason or "The model was not approved.")
     elif not bundle:
-        _check_live_devices(target, serving)
-        outcome = target.refresh(serving)
-        scores = outcome.live.metrics if outcome.live else {}
+        outcome = _keep_serving(target, serving, inputs_digest, approval)
+        scores = shown.metrics if (shown := outcome.candidate or outcome.live) else {}
     else:
-        if not bundle_digest:
-            raise UsageError("A bundle needs its bundle_digest.", fix="Pass on the one that validate_model outputs.")
-        opened = open_bundle(storage.fetch(bundle, scratch / "bundle"), digest=bundle_digest)
+        opened = _open(bundle, bundle_digest, scratch, allow_unproven)
         _check_devices(opened.manifest, target, serving)
-        if opened.manifest.unproven and not allow_unproven:
-            raise OpshipError(
-                f"The bundle is unproven: {opened.manifest.unproven.rstrip('.')}.",
-                fix="Give it examples, or release it as it is with allow_unproven=true.",
-            )
-        outcome = _release(target, Candidate(opened, scores, judged_against), serving, scratch)
-    live = outcome.live
+        candidate = Candidate(opened, scores, judged_against, commit, needs_approval=approval == "manual")
+        outcome = _release(target, candidate, serving, scratch)
+    live, version = outcome.live, outcome.candidate or outcome.live
+    # A retry finds the version made, and its evaluation perhaps not.
+    if version and (outcome.status == "released" or (approved and version.digest == bundle_digest)):
+        target.publish_evaluation(version, classification)
     why = outcome.reason or reason or ("There is no new model to release." if outcome.status == "unchanged" else "")
     log.info("%s. %s is live. %s", outcome.status.capitalize(), f"Version {live.id}" if live else "Nothing", why)
-    report = DeployReport(outcome.status, live.id if live else "", live.bundle if live else "", why, json.dumps(scores))
+    report = DeployReport(
+        status=outcome.status,
+        version=live.id if live else "",
+        bundle=live.bundle if live else "",
+        reason=why,
+        metrics=json.dumps(scores),
+        candidate=outcome.candidate.id if outcome.candidate else "",
+        changed=json.dumps(changed, ensure_ascii=False),
+    )
     return report, target.artifacts(live) if live else {}
+
+
+def _changes(target: Target, bundle: str) -> list[str]:
+    if not (bundle and storage.exists(file := storage.join(bundle, BundleManifest.FILE))):
+        return []
+    provenance = BundleManifest.parse(storage.read_bytes(file), bundle).provenance
+    return changes_from(target.live(), provenance.inputs_digest, provenance.made_from)
+
+
+def _keep_serving(target: Target, serving: DeploymentSettings, inputs_digest: str, approval: str) -> Outcome:
+    _check_live_devices(target, serving)
+    outcome = target.refresh(serving)
+    made = settled_version(target.overview(), inputs_digest, approval) if inputs_digest else None
+    if made and outcome.status == "unchanged" and made.pending:
+        return Outcome("pending", outcome.live, f"Version {made.id} came from these inputs.", made)
+    if made and outcome.status == "unchanged" and made.withdrawn:
+        return replace(outcome, reason=f"There is no new model to release. {rolled_back(made)}")
+    return outcome
+
+
+def _open(bundle: str, digest: str, scratch: Path, allow_unproven: bool) -> Bundle:
+    if not digest:
+        raise UsageError("A bundle needs its bundle_digest.", fix="Pass on the one that validate_model outputs.")
+    opened = open_bundle(storage.fetch(bundle, scratch / "bundle"), digest=digest)
+    if opened.manifest.unproven and not allow_unproven:
+        raise OpshipError(
+            f"The bundle is unproven: {opened.manifest.unproven.rstrip('.')}.",
+            fix="Give it examples, or release it as it is with allow_unproven=true.",
+        )
+    return opened
 
 
 def _check_devices(manifest: BundleManifest, target: Target, serving: DeploymentSettings) -> None:
@@ -91,6 +133,11 @@ def _release(target: Target, candidate: Candidate, serving: DeploymentSettings, 
                 outcome = target.refresh(serving)
                 return replace(outcome, reason=outcome.reason or f"This is the same model as version {live.id}.")
             return target.release(candidate, serving)
+        for version in overview.waiting() if candidate.needs_approval else ():
+            if (held := _same_model(version, bundle, scratch)) and export.are_packed_alike(
+                held.manifest, bundle.manifest
+            ):
+                return Outcome("pending", live, f"This is the same model as version {version.id}.", version)
         for version in withdrawn_models(overview):
             if _same_model(version, bundle, scratch):
                 return Outcome(

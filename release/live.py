@@ -7,7 +7,8 @@ from typing import NamedTuple
 from opship import storage
 from opship.bundle import HISTORY_FILE
 from opship.digests import value_digest
-from opship.errors import UsageError, did_you_mean
+from opship.errors import OpshipError, UsageError, did_you_mean
+from opship.made_from import MadeFrom, changes, listed
 from opship.release.bundles import read_file, read_manifest
 from opship.release.target import Target
 from opship.release.versions import Overview, Version
@@ -28,17 +29,28 @@ class LiveVersion(NamedTuple):
     warm_start_bundle: str = ""
     warm_start_digest: str = ""
     schema: str = ""
+    changed: str = "[]"
 
 
 def resolve_live(
-    target: Target, inputs_digest: str, *, warm_start: bool = False, baseline: str = "live", with_profile: bool = False
+    target: Target,
+    inputs_digest: str,
+    *,
+    made_from: str = "",
+    approval: str = "auto",
+    warm_start: bool = False,
+    baseline: str = "live",
+    with_profile: bool = False,
 ) -> LiveVersion:
     if baseline not in BASELINES:
         raise UsageError(f"There is no baseline {baseline!r}.", fix=did_you_mean(baseline, BASELINES))
     overview = target.overview()
-    live, made = overview.live, _made_from(overview, inputs_digest)
+    live, made = overview.live, settled_version(overview, inputs_digest, approval)
+    changed = changes_from(live, inputs_digest, MadeFrom.parse(made_from))
     if made:
-        log.info("Version %s came from these inputs and is %s.", made.id, "live" if made == live else "withdrawn")
+        log.info("Version %s came from these inputs and is %s.", made.id, overview.state_of(made))
+    elif changed:
+        log.info("Changed since version %s: %s.", overview.live_id, listed(changed))
     if not live:
         return LiveVersion(is_new=not made)
     return LiveVersion(
@@ -49,12 +61,23 @@ def resolve_live(
         warm_start_bundle=live.bundle if warm_start else "",
         warm_start_digest=live.digest if warm_start else "",
         schema=_within_limit(_schema(live, with_profile), target.release_root) if baseline == "live" else "",
+        changed=json.dumps(changed, ensure_ascii=False),
     )
 
 
-def _made_from(overview: Overview, inputs_digest: str) -> Version | None:
+def changes_from(live: Version | None, inputs_digest: str, made_from: MadeFrom | None) -> list[str]:
+    if not live or live.inputs_digest == inputs_digest:
+        return []
+    try:
+        return changes(read_manifest(live).provenance.made_from, made_from)
+    except OpshipError:  # A new model may be what is to replace the damaged one.
+        return changes(None, made_from)
+
+
+def settled_version(overview: Overview, inputs_digest: str, approval: str) -> Version | None:
     """The version that makes a run on these inputs pointless."""
     settled = [overview.live, *(version for version in overview.versions if version.withdrawn)]
+    settled += overview.waiting() if approval == "manual" else []
     return next((v for v in settled if v and inputs_digest and v.inputs_digest == inputs_digest), None)
 
 

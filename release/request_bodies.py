@@ -8,6 +8,8 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from opship.answers import read_example
 from opship.bundle import IMAGE_SIGNATURE, Bundle, main_signature
 from opship.errors import UsageError, did_you_mean
@@ -29,6 +31,25 @@ def parse_request(text: str | bytes, source: str) -> dict[str, Any]:
             parsed = [json.loads(line, parse_float=_finite) for line in text.splitlines() if line.strip()]
         except (ValueError, RecursionError):
             raise UsageError(f"{source} is not JSON: {error}.", fix=_FORMS) from error
+    return _whole(parsed, source)
+
+
+def as_request(instances: Any) -> dict[str, Any]:
+    """The same forms as Python's values, among which may be arrays, tensors and bytes."""
+
+    def plain(value: Any) -> Any:
+        if isinstance(value, bytes):
+            return {"b64": base64.b64encode(value).decode()}
+        if hasattr(value, "columns"):  # A data frame.
+            return value.to_dict("records")
+        if hasattr(value, "__array__"):
+            return np.asarray(value).tolist()
+        raise UsageError(f"An instance holds {value!r:.80}, which is not a number, text, a list or an array.")
+
+    return _whole(json.loads(json.dumps(instances, default=plain)), "The request")
+
+
+def _whole(parsed: Any, source: str) -> dict[str, Any]:
     if isinstance(parsed, dict) and ("instances" in parsed or "inputs" in parsed):
         return parsed
     if parsed == []:

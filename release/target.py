@@ -1,11 +1,13 @@
 """The one interface to both places where a model can be live."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from opship.bundle import Bundle
 from opship.errors import OpshipError
+from opship.release.pruning import Pruning
 from opship.release.settings import DeploymentSettings
 from opship.release.versions import ANY_VERSION, Outcome, Overview, Rollback, Version
 
@@ -18,6 +20,8 @@ class Candidate:
     metrics: dict[str, float] = field(default_factory=dict)
     judged_against: str = ANY_VERSION
     """The id of the version that was live when it was judged; empty when none was."""
+    commit: str = ""
+    needs_approval: bool = False
 
 
 class Target(ABC):
@@ -35,7 +39,25 @@ class Target(ABC):
 
     @abstractmethod
     def release(self, candidate: Candidate, serving: DeploymentSettings) -> Outcome:
-        """Copy the bundle to the release root, and make it live once the copy has answered correctly."""
+        """Copy the bundle to the release root, and make it live once the copy has answered correctly.
+
+        One that needs approval becomes a pending version instead.
+        """
+
+    @abstractmethod
+    def approve(self, version_id: str, serving: DeploymentSettings) -> Version:
+        """Make a pending version live, unless it was judged against one that no longer is."""
+
+    @abstractmethod
+    def reject(self, version_id: str) -> Version:
+        """Withdraw a pending version."""
+
+    @abstractmethod
+    def plan_pruning(self, keep: int) -> Pruning: ...
+
+    @abstractmethod
+    def prune(self, keep: int, among: Collection[str]) -> Pruning:
+        """Delete what `plan_pruning` gives now, as far as it is `among` these versions."""
 
     @abstractmethod
     def refresh(self, serving: DeploymentSettings) -> Outcome:
@@ -60,6 +82,10 @@ class Target(ABC):
     def sample(self, version: Version) -> dict[str, Any] | None:
         """A `request` and the server's `reply`, where the target kept them from the release."""
         return None
+
+    def publish_evaluation(self, version: Version, classification: Mapping[str, Any] | None = None) -> None:
+        """Show the version's metrics in the target's own console, where it has one."""
+        return
 
     def artifacts(self, version: Version) -> dict[str, tuple[str, str]]:
         """The URI and resource name of the `model` and of the `endpoint`, where the target has such things."""

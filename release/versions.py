@@ -24,14 +24,22 @@ class Version:
     release: int = 0
     """Rises each time that a version goes live, so the highest went live last. 0 for one that never did."""
     withdrawn: bool = False
+    """It was rolled back or, if it never went live, rejected."""
+    commit: str = ""
+    pending: bool = False
+    """It waits for approval."""
+    judged_against: str = ""
+    """For a pending version, the one that was live when it passed; empty when none was."""
 
 
 @dataclass(frozen=True)
 class Outcome:
-    status: Literal["released", "rejected", "unchanged"]
+    status: Literal["released", "pending", "rejected", "unchanged"]
     live: Version | None
     """What answers requests now, whatever the status."""
     reason: str = ""
+    candidate: Version | None = None
+    """What waits for approval."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +51,27 @@ class Overview:
     live: Version | None = None
     details: dict[str, str] = field(default_factory=dict)
     """What else the target can tell, for people."""
+
+    @property
+    def live_id(self) -> str:
+        return self.live.id if self.live else ""
+
+    def find(self, version_id: str) -> Version:
+        by_id = {version.id: version for version in self.versions}
+        if version_id not in by_id:
+            raise UsageError(f"There is no version {version_id!r}.", fix=did_you_mean(version_id, by_id))
+        return by_id[version_id]
+
+    def state_of(self, version: Version) -> str:
+        if version.id == self.live_id:
+            return "live"
+        if version.withdrawn:
+            return "withdrawn" if version.release else "rejected"
+        return "pending" if version.pending else "retired" if version.release else "never live"
+
+    def waiting(self) -> list[Version]:
+        """The pending versions that could be approved now."""
+        return [version for version in self.versions if version.pending and version.judged_against == self.live_id]
 
 
 @dataclass(frozen=True)
@@ -65,7 +94,26 @@ def find_refusal(known: Version | None, live: Version | None, judged_against: st
 
 
 def rolled_back(version: Version) -> str:
-    return f"Version {version.id} was rolled back. `opship rollback --to {version.id}` brings it back."
+    what = "rolled back" if version.release else "rejected"
+    return f"Version {version.id} was {what}. `opship rollback --to {version.id}` brings it back."
+
+
+def choose_candidate(overview: Overview, version_id: str) -> Version:
+    """The pending version of this id."""
+    version = overview.find(version_id)
+    if not version.pending:
+        pending = ", ".join(other.id for other in overview.versions if other.pending)
+        raise OpshipError(
+            f"Version {version.id} does not wait for approval: it is {overview.state_of(version)}.",
+            fix=f"These do: {pending}." if pending else "",
+        )
+    return version
+
+
+def approval_refused(version: Version, why: str) -> OpshipError:
+    return OpshipError(
+        f"Version {version.id} cannot be approved. {why}", fix=f"Close it with `opship reject {version.id}`."
+    )
 
 
 def withdrawn_models(overview: Overview) -> list[Version]:
@@ -74,23 +122,28 @@ def withdrawn_models(overview: Overview) -> list[Version]:
     return [version for version in overview.versions if version.withdrawn and version.digest not in standing]
 
 
+def previous_version(overview: Overview) -> Version | None:
+    """The one that a rollback would go back to."""
+    earlier = [v for v in overview.versions if v.release and not v.withdrawn and v.id != overview.live_id]
+    return max(earlier, key=lambda version: version.release, default=None)
+
+
 def choose_rollback(overview: Overview, to: str = "") -> Rollback:
     """The version to go back to, by default the one that was live before, and the one that this withdraws."""
     live = overview.live
     if not overview.versions:
         raise OpshipError("There is nothing to roll back: no version has been released.")
     if to:
-        by_id = {version.id: version for version in overview.versions}
-        if to not in by_id:
-            raise UsageError(f"There is no version {to!r}.", fix=did_you_mean(to, by_id))
-        chosen = by_id[to]
+        chosen = overview.find(to)
+        if chosen.pending and not chosen.release:
+            raise OpshipError(f"Version {to} waits for approval.", fix=f"Release it with `opship approve {to}`.")
     elif not live:
         raise OpshipError(
             "There is nothing to roll back: no version is live.",
             fix="Choose one from `opship status` and bring it back with `opship rollback --to VERSION`.",
         )
-    elif earlier := [v for v in overview.versions if v.release and not v.withdrawn and v.id != live.id]:
-        chosen = max(earlier, key=lambda version: version.release)
+    elif earlier := previous_version(overview):
+        chosen = earlier
     else:
         raise OpshipError(
             f"There is no earlier version to go back to from version {live.id}.",

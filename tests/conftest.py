@@ -43,10 +43,6 @@ settings.load_profile("seeded")
 def pytest_runtest_makereport(item):
     """In CI a test that cannot run fails, so that a green run means that everything ran."""
     report = yield
-    if (
-        report.skipped
-        and os.environ.get("CI") == "true"
-        and not any(map(item.get_closest_marker, ("real_cloud", "gpu")))
-    ):
+    if report.skipped and os.environ.get("CI") == "true" and not item.get_closest_marker("gpu"):
         report.outcome, report.longrepr = "failed", f"It cannot run, which CI does not allow. {report.longrepr[-1]}"
     return report

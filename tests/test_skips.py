@@ -13,9 +13,9 @@ def test_in_the_body():
 @pytest.mark.skipif(True, reason="no graphs")
 def test_by_its_marker(): ...
 
-@pytest.mark.real_cloud
-@pytest.mark.skipif(True, reason="costs money")
-def test_in_a_real_project(): ...
+@pytest.mark.gpu
+@pytest.mark.skipif(True, reason="no GPU")
+def test_on_a_gpu(): ...
 """
 
 

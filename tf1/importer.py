@@ -16,6 +16,7 @@ from opship.errors import UsageError
 from opship.export import fetch_libraries, make_bundle
 from opship.files import check_replaceable
 from opship.library import Library
+from opship.made_from import MadeFrom
 from opship.parameters import ImportParameters
 from opship.tf1.sources.files import check_unchanged, fetch_graph, scratch_for
 from opship.tf1.sources.locator import locate
@@ -44,6 +45,7 @@ def import_model(
     examples: str = "",
     digest: str = "",
     inputs_digest: str = "",
+    made_from: str = "",
     include_sources: bool = True,
     include_examples: bool = True,
     merge_requests: bool = True,
@@ -75,6 +77,7 @@ def import_model(
             opened,
             inputs_digest,
             prover,
+            made_from=made_from,
             include_sources=include_sources,
             include_examples=include_examples,
             merge_requests=merge_requests,
@@ -89,6 +92,7 @@ def prove(
     inputs_digest: str = "",
     child: Child | None = None,
     *,
+    made_from: str = "",
     include_sources: bool = True,
     include_examples: bool = True,
     merge_requests: bool = True,
@@ -98,7 +102,12 @@ def prove(
         folder,
         libraries=libraries,
         examples={name: read_example(path) for name, path in conversion.answers.items()},
-        provenance=Provenance(origin="imported", inputs_digest=inputs_digest, details=conversion.findings),
+        provenance=Provenance(
+            origin="imported",
+            inputs_digest=inputs_digest,
+            details=conversion.findings,
+            made_from=MadeFrom.parse(made_from),
+        ),
         sources=conversion.sources,
         unproven=conversion.unproven,
         child=child,

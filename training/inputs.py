@@ -54,7 +54,16 @@ def trainer_files(location: str, data: Sequence[str] = (), *, for_script: bool =
 
 
 def trainer_digest(location: str, data: Sequence[str] = (), *, for_script: bool = False) -> str:
-    """Steps check the modules alone: they may not all be told of the same data, and logs may grow beside a trainer."""
+    return trainer_checksums(location, data, for_script=for_script)[0]
+
+
+def trainer_checksums(
+    location: str, data: Sequence[str] = (), *, for_script: bool = False
+) -> tuple[str, dict[str, str]]:
+    """The trainer's digest, and the checksum of each of its files.
+
+    Steps check the modules alone: they may not all be told of the same data, and logs may grow beside a trainer.
+    """
     folder, _, contents = trainer_files(location, data, for_script=for_script)
     if contents.has_too_many:
         log.warning(
@@ -65,7 +74,8 @@ def trainer_digest(location: str, data: Sequence[str] = (), *, for_script: bool 
             MOST_BYTES // 2**30,
             IGNORE_FILE,
         )
-    return pin(*(storage.digest(folder, keep=names.__contains__) for names in (contents.modules, contents.others)))
+    modules, others = (storage.checksums(folder, keep=one.__contains__) for one in (contents.modules, contents.others))
+    return pin(value_digest(modules), value_digest(others)), modules | others
 
 
 def modules_digest(location: str) -> str:

@@ -48,7 +48,14 @@ class TrainingJob(DataParameters, TrainingParameters):
     @property
     def locations(self) -> list[str]:
         """All that it reads and writes, but for the trainer."""
-        return [self.data, self.eval_data, self.libraries, self.warm_start_bundle, self.checkpoint_root]
+        return [
+            self.data,
+            self.eval_data,
+            self.libraries,
+            self.warm_start_bundle,
+            self.checkpoint_root,
+            self.tensorboard_root,
+        ]
 
     @property
     def last_file(self) -> str:
@@ -58,7 +65,7 @@ class TrainingJob(DataParameters, TrainingParameters):
     def key(self, *contents: str) -> str:
         """The same for every attempt at this job, given the digests of what it reads, wherever those lie."""
         places = {"libraries", "trainer", "data", "eval_data", "warm_start_bundle", "checkpoint_root"}
-        fields = _without_later_defaults(self, {*places, "checkpoint_seconds"})
+        fields = _without_later_defaults(self, {*places, "checkpoint_seconds", "tensorboard_root"})
         if self.live:
             fields["live"] = _without_later_defaults(self.live, {"profile"})
         return value_digest([fields, contents])

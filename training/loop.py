@@ -33,6 +33,7 @@ class FitRun:
     """Takes shares of an epoch."""
     step: int = 0
     """How many steps of the epoch under way are done."""
+    after_epoch: Callable[[list[Logs]], None] = lambda _: None
 
     def finish_steps(self, count: int, logs: Mapping[str, Any]) -> None:
         self.check_loss(logs)
@@ -60,6 +61,7 @@ class FitRun:
         self.finished.append({name: float(value) for name, value in logs.items() if np.ndim(value) == 0})
         if self.checkpoints:
             self.checkpoints.save(self.finished)
+        self.after_epoch(self.finished)
         summary = ", ".join(f"{name} {value:.4g}" for name, value in self.finished[-1].items())
         log.debug("Epoch %d of %d: %s", len(self.finished), self.epochs, summary)
 

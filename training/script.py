@@ -22,6 +22,7 @@ from opship.training.data.source import fetch_source
 from opship.training.evaluation.reported import read_metrics
 from opship.training.inputs import data_digest, fetch_trainer, trainer_digest, trainer_files
 from opship.training.job import TrainingJob
+from opship.training.tensorboard import local_logs, tensorboard_folder
 
 log = logging.getLogger(__name__)
 
@@ -33,13 +34,18 @@ _BUCKETS = Path("/gcs")
 
 def run_script(job: TrainingJob, scratch: Path, *, is_chief: bool = True) -> Path:
     """Return the folder, inside `scratch`, of the SavedModel that it wrote."""
+    with local_logs(tensorboard_folder(job) if is_chief else "", scratch / "logs") as logs:
+        return _run_script(job, scratch, logs, is_chief)
+
+
+def _run_script(job: TrainingJob, scratch: Path, logs: Path, is_chief: bool) -> Path:
     if job.warm_start_bundle:
         raise UsageError("A `command` cannot be warm-started.", fix="Set warm_start=false.")
     if job.max_drift:
         log.warning("max_drift is not checked for a `command`, whose data opship does not read.")
     folder, output = _copy_trainer(job, scratch), scratch / "output" / "model"
     checkpoints = _checkpoint_folder(job, scratch)
-    folders = {"AIP_MODEL_DIR": output, "AIP_CHECKPOINT_DIR": checkpoints, "AIP_TENSORBOARD_LOG_DIR": scratch / "logs"}
+    folders = {"AIP_MODEL_DIR": output, "AIP_CHECKPOINT_DIR": checkpoints, "AIP_TENSORBOARD_LOG_DIR": logs}
     for path in folders.values():
         path.mkdir(parents=True, exist_ok=True)
     given = {

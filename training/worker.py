@@ -43,12 +43,13 @@ from opship.training.model_builder import BuiltModel, ModelBuilder
 from opship.training.model_inputs import FEATURES
 from opship.training.saved_model import save_model, warm_start
 from opship.training.task import Task
+from opship.training.tensorboard import EpochWriter, local_logs, tensorboard_folder
 from opship.training.trainer import Trainer, open_trainer
 from opship.training.training_data import Matrix, Roles, TrainingData
 
 log = logging.getLogger(__name__)
 _EXAMPLE_ROWS = 64
-_NOT_SHOWN = {"checkpoint_root", "command", "max_drift", "checkpoint_seconds", "op_packages"}
+_NOT_SHOWN = {"checkpoint_root", "tensorboard_root", "command", "max_drift", "checkpoint_seconds", "op_packages"}
 
 
 def run_in_this_process(job: dict[str, Any], scratch: str, rank: int = 0, size: int = 1) -> Path:
@@ -107,7 +108,8 @@ def _train(
         )
     else:
         fit = partial(fit_with, trainer.fit, params=job.params) if trainer.fit else fit_with_keras
-    epochs = _fit(job, fit, built, checkpoints)
+    with local_logs(logs := tensorboard_folder(job), scratch / "tensorboard") as folder:
+        epochs = _fit(job, fit, built, checkpoints, EpochWriter(folder).catch_up if logs else lambda _: None)
 
     folder, labels = scratch / "model", next(iter(data.labels.values()))
     are_images = labels.are_classes and FEATURES in examples and examples[FEATURES].ndim == 4
@@ -234,7 +236,11 @@ def _open_checkpoints(
 
 
 def _fit(
-    job: TrainingJob, fit: Callable[[FitRun], None], built: BuiltModel, checkpoints: Checkpoints | None
+    job: TrainingJob,
+    fit: Callable[[FitRun], None],
+    built: BuiltModel,
+    checkpoints: Checkpoints | None,
+    after_epoch: Callable[[list[Logs]], None],
 ) -> list[Logs]:
     finished, step = checkpoints.restore() if checkpoints else ([], 0)
     goal = " and ".join(map(_goal, built.tasks.values()))
@@ -242,7 +248,7 @@ def _fit(
     started, earlier = time.perf_counter(), len(finished)
     with progress.task(title, job.epochs) as advance:
         advance(earlier + step / built.feed.steps)
-        fit(FitRun(built.model, built.feed, job.epochs, checkpoints, finished, advance, step))
+        fit(FitRun(built.model, built.feed, job.epochs, checkpoints, finished, advance, step, after_epoch))
     rate = (len(finished) - earlier) * len(built.feed.training) / (time.perf_counter() - started)
     log.info("Finished epoch %d, at %s examples a second.", len(finished), f"{rate:,.0f}")
     return finished

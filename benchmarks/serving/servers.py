@@ -61,6 +61,7 @@ class Server:
         """Between its turns a server is stopped: some poll while idle, and that would take time from the others."""
         for process in self.processes():
             process.resume()
+        time.sleep(0.1)  # Its overdue timers fire first.
         try:
             yield
         finally:

@@ -77,7 +77,7 @@ deploymentSpec:
           \ there.\n        options: What to add to kernels.toml: `include_dirs`,\
           \ `defines`, `flags`, `libraries` and `excludes`, each a list. It is the\
           \ text of a JSON object.\n    \"\"\"\n    from opship.components.runtime\
-          \ import run_task\n\n    return run_task('build_kernels', kernels_digest=kernels_digest,\
+          \ import run_task\n\n    return run_task('build_kernels', 0, kernels_digest=kernels_digest,\
           \ libraries=libraries, sources=sources, kernels=kernels, options=options)\n\
           \n"
         image: opship-tasks:0.2.0

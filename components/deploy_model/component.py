@@ -1,7 +1,7 @@
 from pathlib import Path
 from typing import Any
 
-from kfp.dsl import Artifact, Input, Model, Output
+from kfp.dsl import Artifact, ClassificationMetrics, Input, Model, Output
 
 from opship import release
 from opship.components.runtime import VertexEndpoint, VertexModel, location
@@ -18,6 +18,8 @@ def deploy_model(
     bundle: Input[Model] | None = None,
     bundle_digest: str = "",
     judged_against: str = "any",
+    inputs_digest: str = "",
+    confusion_matrix: Input[ClassificationMetrics] | None = None,
     **parameters: Any,
 ) -> release.DeployReport:
     """Makes a bundle the live version of an endpoint, or leaves the live version as it was.
@@ -31,15 +33,19 @@ def deploy_model(
         bundle_digest: The bundle's digest, from `validate_model`. Required with a bundle.
         judged_against: The version that was live when the verdict was given, empty for none, or `any`. When another
             is live by now, the model is rejected.
+        inputs_digest: With no bundle, the one from `fingerprint`. A pending version that came from it is reported.
+        confusion_matrix: From `evaluate_model`, for the evaluation that Model Registry shows.
 
     Returns:
         vertex_model: The live model version on Vertex AI.
         vertex_endpoint: Its endpoint.
-        status: `released`, `rejected` or `unchanged`.
+        status: `released`, `pending`, `rejected` or `unchanged`.
         version: The version that is live after this step, or empty.
         bundle: Where that version's bundle is.
         reason: Why the status is what it is.
         metrics: The scores of the model that was offered, or with no bundle of the live one, as JSON.
+        candidate: The version that waits for approval, when the status is `pending`.
+        changed: What differs between the offered model's inputs and the live version's, as a JSON list of names.
     """
     deployment = DeploymentParameters.checked(**DeploymentParameters.among(parameters))
     report, resources = release.deploy(
@@ -50,6 +56,10 @@ def deploy_model(
         bundle_digest=bundle_digest,
         judged_against=judged_against,
         allow_unproven=deployment.allow_unproven,
+        approval=deployment.approval,
+        commit=deployment.git_commit,
+        inputs_digest=inputs_digest,
+        classification=confusion_matrix.metadata if confusion_matrix else None,
         **VerdictParameters.among(parameters),
     )
     describe_artifacts(resources, model=vertex_model, endpoint=vertex_endpoint)

@@ -4,13 +4,20 @@
 #              Switch caching off for this task: `.set_caching_options(False)`.
 # Inputs:
 #    allow_unproven: bool [Default: False]
+#    approval: str [Default: 'auto']
 #    approved: bool [Default: True]
+#    autoscaling_metric: str [Default: 'utilization']
+#    autoscaling_target: int [Default: 0.0]
 #    bundle: system.Model
 #    bundle_digest: str [Default: '']
+#    canary_minutes: int [Default: 0.0]
 #    canary_percent: int [Default: 10.0]
+#    confusion_matrix: system.ClassificationMetrics
 #    dedicated_endpoint: bool [Default: False]
 #    encryption_key: str [Default: '']
 #    endpoint: str
+#    git_commit: str [Default: '']
+#    inputs_digest: str [Default: '']
 #    judged_against: str [Default: 'any']
 #    labels: str [Default: '{}']
 #    machine_type: str [Default: 'n1-standard-2']
@@ -21,13 +28,18 @@
 #    reason: str [Default: '']
 #    region: str [Default: '']
 #    release_root: str
+#    request_logging: str [Default: '']
+#    request_logging_table: str [Default: '']
 #    serving_accelerator: str [Default: '']
 #    serving_accelerator_count: int [Default: 1.0]
 #    serving_account: str [Default: '']
 #    serving_image: str [Default: '']
+#    serving_spot: bool [Default: False]
 #    target: str
 # Outputs:
 #    bundle: str
+#    candidate: str
+#    changed: str
 #    metrics: str
 #    reason: str
 #    status: str
@@ -46,6 +58,13 @@ components:
           description: The bundle to release. Without one, the live bundle is released
             again if the image or machines differ.
           isOptional: true
+        confusion_matrix:
+          artifactType:
+            schemaTitle: system.ClassificationMetrics
+            schemaVersion: 0.0.1
+          description: From `evaluate_model`, for the evaluation that Model Registry
+            shows.
+          isOptional: true
       parameters:
         allow_unproven:
           defaultValue: false
@@ -53,18 +72,42 @@ components:
             as its original does.
           isOptional: true
           parameterType: BOOLEAN
+        approval:
+          defaultValue: auto
+          description: With `manual`, a model that passes waits for `opship approve`,
+            and the live version stays.
+          isOptional: true
+          parameterType: STRING
         approved:
           defaultValue: true
           description: The verdict on the model. When false, nothing is released and
             the status is `rejected`.
           isOptional: true
           parameterType: BOOLEAN
+        autoscaling_metric:
+          defaultValue: utilization
+          description: 'What replicas are added by: the `utilization` of their CPUs
+            and GPUs, or their `requests`.'
+          isOptional: true
+          parameterType: STRING
+        autoscaling_target:
+          defaultValue: 0.0
+          description: The percentage of utilization, or the requests a minute for
+            each replica, to aim for. 0 for Vertex AI's 60%.
+          isOptional: true
+          parameterType: NUMBER_INTEGER
         bundle_digest:
           defaultValue: ''
           description: The bundle's digest, from `validate_model`. Required with a
             bundle.
           isOptional: true
           parameterType: STRING
+        canary_minutes:
+          defaultValue: 0.0
+          description: How long a new version stays on its share of real traffic,
+            while its errors and latency are compared.
+          isOptional: true
+          parameterType: NUMBER_INTEGER
         canary_percent:
           defaultValue: 10.0
           description: The share of traffic, 1 to 100, that a new version gets while
@@ -85,6 +128,18 @@ components:
           parameterType: STRING
         endpoint:
           description: The name of the endpoint, and on Vertex AI of the model too.
+          parameterType: STRING
+        git_commit:
+          defaultValue: ''
+          description: The commit to record with a new version. opship's commands
+            pass the project's.
+          isOptional: true
+          parameterType: STRING
+        inputs_digest:
+          defaultValue: ''
+          description: With no bundle, the one from `fingerprint`. A pending version
+            that came from it is reported.
+          isOptional: true
           parameterType: STRING
         judged_against:
           defaultValue: any
@@ -141,6 +196,18 @@ components:
           description: The local registry's folder, or for `vertex` a gs:// folder
             that keeps the released bundles.
           parameterType: STRING
+        request_logging:
+          defaultValue: ''
+          description: The share of requests, from 0 to 1, to log to BigQuery with
+            their replies. Empty changes nothing.
+          isOptional: true
+          parameterType: STRING
+        request_logging_table:
+          defaultValue: ''
+          description: Where they go, as `bq://PROJECT.DATASET.TABLE`. By default
+            Vertex AI makes a dataset for them.
+          isOptional: true
+          parameterType: STRING
         serving_accelerator:
           defaultValue: ''
           description: The GPU of each replica, such as `NVIDIA_L4`. Empty for none.
@@ -164,6 +231,11 @@ components:
             --push` recorded.
           isOptional: true
           parameterType: STRING
+        serving_spot:
+          defaultValue: false
+          description: Serve on Spot machines, which cost less and can be taken away.
+          isOptional: true
+          parameterType: BOOLEAN
         target:
           description: '`local` or `vertex`. `opship run` passes `local`. `submit`
             and `schedule` pass `vertex`, because a remote task''s disk vanishes with
@@ -185,6 +257,13 @@ components:
         bundle:
           description: Where that version's bundle is.
           parameterType: STRING
+        candidate:
+          description: The version that waits for approval, when the status is `pending`.
+          parameterType: STRING
+        changed:
+          description: What differs between the offered model's inputs and the live
+            version's, as a JSON list of names.
+          parameterType: STRING
         metrics:
           description: The scores of the model that was offered, or with no bundle
             of the live one, as JSON.
@@ -193,7 +272,7 @@ components:
           description: Why the status is what it is.
           parameterType: STRING
         status:
-          description: '`released`, `rejected` or `unchanged`.'
+          description: '`released`, `pending`, `rejected` or `unchanged`.'
           parameterType: STRING
         version:
           description: The version that is live after this step, or empty.
@@ -232,58 +311,86 @@ deploymentSpec:
           \ int = 1,\n    max_replicas: int = 1,\n    serving_account: str = '',\n\
           \    labels: str = '{}',\n    encryption_key: str = '',\n    dedicated_endpoint:\
           \ bool = False,\n    canary_percent: int = 10,\n    allow_unproven: bool\
-          \ = False,\n    *,\n    serving_accelerator: str = '',\n    serving_accelerator_count:\
-          \ int = 1,\n) -> NamedTuple('Outputs', [('status', str), ('version', str),\
-          \ ('bundle', str), ('reason', str), ('metrics', str)]):\n    \"\"\"Makes\
-          \ a bundle the live version of an endpoint, or leaves the live version as\
-          \ it was.\n\n    Switch caching off for this task: `.set_caching_options(False)`.\n\
-          \n    Args:\n        endpoint: The name of the endpoint, and on Vertex AI\
-          \ of the model too.\n        release_root: The local registry's folder,\
-          \ or for `vertex` a gs:// folder that keeps the released bundles.\n    \
-          \    bundle: The bundle to release. Without one, the live bundle is released\
-          \ again if the image or machines differ.\n        bundle_digest: The bundle's\
-          \ digest, from `validate_model`. Required with a bundle.\n        judged_against:\
-          \ The version that was live when the verdict was given, empty for none,\
-          \ or `any`. When another\n            is live by now, the model is rejected.\n\
-          \        target: `local` or `vertex`. `opship run` passes `local`. `submit`\
-          \ and `schedule` pass `vertex`, because a remote task's disk vanishes with\
-          \ it.\n        project: The Google Cloud project. opship's commands pass\
-          \ the one under [vertex].\n        region: The Vertex AI region, such as\
-          \ us-central1. opship's commands pass the one under [vertex].\n        serving_image:\
-          \ The serving image, in the region's Artifact Registry and best pinned by\
-          \ digest. opship's commands pass the one that `opship images build --push`\
-          \ recorded.\n        machine_type: The machine that each replica runs on.\n\
-          \        min_replicas: The fewest replicas.\n        max_replicas: The most\
-          \ replicas.\n        serving_account: The service account that replicas\
-          \ run as. Empty for Vertex AI's own.\n        labels: Labels for the endpoint\
-          \ and for new versions. It is the text of a JSON object.\n        encryption_key:\
-          \ A Cloud KMS key for the model and the endpoint. It cannot be changed later.\n\
+          \ = False,\n    *,\n    inputs_digest: str = '',\n    confusion_matrix:\
+          \ Optional[Input[ClassificationMetrics]] = None,\n    serving_accelerator:\
+          \ str = '',\n    serving_accelerator_count: int = 1,\n    serving_spot:\
+          \ bool = False,\n    autoscaling_metric: str = 'utilization',\n    autoscaling_target:\
+          \ int = 0,\n    request_logging: str = '',\n    request_logging_table: str\
+          \ = '',\n    canary_minutes: int = 0,\n    approval: str = 'auto',\n   \
+          \ git_commit: str = '',\n) -> NamedTuple('Outputs', [('status', str), ('version',\
+          \ str), ('bundle', str), ('reason', str), ('metrics', str), ('candidate',\
+          \ str), ('changed', str)]):\n    \"\"\"Makes a bundle the live version of\
+          \ an endpoint, or leaves the live version as it was.\n\n    Switch caching\
+          \ off for this task: `.set_caching_options(False)`.\n\n    Args:\n     \
+          \   endpoint: The name of the endpoint, and on Vertex AI of the model too.\n\
+          \        release_root: The local registry's folder, or for `vertex` a gs://\
+          \ folder that keeps the released bundles.\n        bundle: The bundle to\
+          \ release. Without one, the live bundle is released again if the image or\
+          \ machines differ.\n        bundle_digest: The bundle's digest, from `validate_model`.\
+          \ Required with a bundle.\n        judged_against: The version that was\
+          \ live when the verdict was given, empty for none, or `any`. When another\n\
+          \            is live by now, the model is rejected.\n        inputs_digest:\
+          \ With no bundle, the one from `fingerprint`. A pending version that came\
+          \ from it is reported.\n        confusion_matrix: From `evaluate_model`,\
+          \ for the evaluation that Model Registry shows.\n        target: `local`\
+          \ or `vertex`. `opship run` passes `local`. `submit` and `schedule` pass\
+          \ `vertex`, because a remote task's disk vanishes with it.\n        project:\
+          \ The Google Cloud project. opship's commands pass the one under [vertex].\n\
+          \        region: The Vertex AI region, such as us-central1. opship's commands\
+          \ pass the one under [vertex].\n        serving_image: The serving image,\
+          \ in the region's Artifact Registry and best pinned by digest. opship's\
+          \ commands pass the one that `opship images build --push` recorded.\n  \
+          \      machine_type: The machine that each replica runs on.\n        min_replicas:\
+          \ The fewest replicas.\n        max_replicas: The most replicas.\n     \
+          \   serving_account: The service account that replicas run as. Empty for\
+          \ Vertex AI's own.\n        labels: Labels for the endpoint and for new\
+          \ versions. It is the text of a JSON object.\n        encryption_key: A\
+          \ Cloud KMS key for the model and the endpoint. It cannot be changed later.\n\
           \        dedicated_endpoint: Create the endpoint with a DNS name of its\
           \ own, which raises the request limit to 10 MB.\n        canary_percent:\
           \ The share of traffic, 1 to 100, that a new version gets while its answers\
           \ are checked.\n        allow_unproven: Release an imported model that could\
           \ not be shown to answer as its original does.\n        serving_accelerator:\
           \ The GPU of each replica, such as `NVIDIA_L4`. Empty for none.\n      \
-          \  serving_accelerator_count: How many of them.\n        approved: The verdict\
-          \ on the model. When false, nothing is released and the status is `rejected`.\n\
-          \        reason: Why, in words that the run's result repeats.\n        metrics:\
-          \ Scores to keep with the version. It is the text of a JSON object.\n\n\
-          \    Returns:\n        vertex_model: The live model version on Vertex AI.\n\
-          \        vertex_endpoint: Its endpoint.\n        status: `released`, `rejected`\
-          \ or `unchanged`.\n        version: The version that is live after this\
-          \ step, or empty.\n        bundle: Where that version's bundle is.\n   \
-          \     reason: Why the status is what it is.\n        metrics: The scores\
-          \ of the model that was offered, or with no bundle of the live one, as JSON.\n\
-          \    \"\"\"\n    from opship.components.runtime import run_task\n\n    return\
-          \ run_task('deploy_model', endpoint=endpoint, release_root=release_root,\
-          \ vertex_model=vertex_model, vertex_endpoint=vertex_endpoint, bundle=bundle,\
-          \ bundle_digest=bundle_digest, judged_against=judged_against, target=target,\
+          \  serving_accelerator_count: How many of them.\n        serving_spot: Serve\
+          \ on Spot machines, which cost less and can be taken away.\n        autoscaling_metric:\
+          \ What replicas are added by: the `utilization` of their CPUs and GPUs,\
+          \ or their `requests`.\n        autoscaling_target: The percentage of utilization,\
+          \ or the requests a minute for each replica, to aim for. 0 for Vertex AI's\
+          \ 60%.\n        request_logging: The share of requests, from 0 to 1, to\
+          \ log to BigQuery with their replies. Empty changes nothing.\n        request_logging_table:\
+          \ Where they go, as `bq://PROJECT.DATASET.TABLE`. By default Vertex AI makes\
+          \ a dataset for them.\n        canary_minutes: How long a new version stays\
+          \ on its share of real traffic, while its errors and latency are compared.\n\
+          \        approval: With `manual`, a model that passes waits for `opship\
+          \ approve`, and the live version stays.\n        git_commit: The commit\
+          \ to record with a new version. opship's commands pass the project's.\n\
+          \        approved: The verdict on the model. When false, nothing is released\
+          \ and the status is `rejected`.\n        reason: Why, in words that the\
+          \ run's result repeats.\n        metrics: Scores to keep with the version.\
+          \ It is the text of a JSON object.\n\n    Returns:\n        vertex_model:\
+          \ The live model version on Vertex AI.\n        vertex_endpoint: Its endpoint.\n\
+          \        status: `released`, `pending`, `rejected` or `unchanged`.\n   \
+          \     version: The version that is live after this step, or empty.\n   \
+          \     bundle: Where that version's bundle is.\n        reason: Why the status\
+          \ is what it is.\n        metrics: The scores of the model that was offered,\
+          \ or with no bundle of the live one, as JSON.\n        candidate: The version\
+          \ that waits for approval, when the status is `pending`.\n        changed:\
+          \ What differs between the offered model's inputs and the live version's,\
+          \ as a JSON list of names.\n    \"\"\"\n    from opship.components.runtime\
+          \ import run_task\n\n    return run_task('deploy_model', 7, endpoint=endpoint,\
+          \ release_root=release_root, vertex_model=vertex_model, vertex_endpoint=vertex_endpoint,\
+          \ bundle=bundle, bundle_digest=bundle_digest, judged_against=judged_against,\
+          \ inputs_digest=inputs_digest, confusion_matrix=confusion_matrix, target=target,\
           \ project=project, region=region, serving_image=serving_image, machine_type=machine_type,\
           \ min_replicas=min_replicas, max_replicas=max_replicas, serving_account=serving_account,\
           \ labels=labels, encryption_key=encryption_key, dedicated_endpoint=dedicated_endpoint,\
           \ canary_percent=canary_percent, allow_unproven=allow_unproven, serving_accelerator=serving_accelerator,\
-          \ serving_accelerator_count=serving_accelerator_count, approved=approved,\
-          \ reason=reason, metrics=metrics)\n\n"
+          \ serving_accelerator_count=serving_accelerator_count, serving_spot=serving_spot,\
+          \ autoscaling_metric=autoscaling_metric, autoscaling_target=autoscaling_target,\
+          \ request_logging=request_logging, request_logging_table=request_logging_table,\
+          \ canary_minutes=canary_minutes, approval=approval, git_commit=git_commit,\
+          \ approved=approved, reason=reason, metrics=metrics)\n\n"
         image: opship-tasks:0.2.0
 pipelineInfo:
   name: deploy-model
@@ -303,6 +410,14 @@ root:
         bundle:
           valueFromParameter:
             outputParameterKey: bundle
+            producerSubtask: deploy-model
+        candidate:
+          valueFromParameter:
+            outputParameterKey: candidate
+            producerSubtask: deploy-model
+        changed:
+          valueFromParameter:
+            outputParameterKey: changed
             producerSubtask: deploy-model
         metrics:
           valueFromParameter:
@@ -330,13 +445,23 @@ root:
           artifacts:
             bundle:
               componentInputArtifact: bundle
+            confusion_matrix:
+              componentInputArtifact: confusion_matrix
           parameters:
             allow_unproven:
               componentInputParameter: allow_unproven
+            approval:
+              componentInputParameter: approval
             approved:
               componentInputParameter: approved
+            autoscaling_metric:
+              componentInputParameter: autoscaling_metric
+            autoscaling_target:
+              componentInputParameter: autoscaling_target
             bundle_digest:
               componentInputParameter: bundle_digest
+            canary_minutes:
+              componentInputParameter: canary_minutes
             canary_percent:
               componentInputParameter: canary_percent
             dedicated_endpoint:
@@ -345,6 +470,10 @@ root:
               componentInputParameter: encryption_key
             endpoint:
               componentInputParameter: endpoint
+            git_commit:
+              componentInputParameter: git_commit
+            inputs_digest:
+              componentInputParameter: inputs_digest
             judged_against:
               componentInputParameter: judged_against
             labels:
@@ -365,6 +494,10 @@ root:
               componentInputParameter: region
             release_root:
               componentInputParameter: release_root
+            request_logging:
+              componentInputParameter: request_logging
+            request_logging_table:
+              componentInputParameter: request_logging_table
             serving_accelerator:
               componentInputParameter: serving_accelerator
             serving_accelerator_count:
@@ -373,6 +506,8 @@ root:
               componentInputParameter: serving_account
             serving_image:
               componentInputParameter: serving_image
+            serving_spot:
+              componentInputParameter: serving_spot
             target:
               componentInputParameter: target
         taskInfo:
@@ -386,6 +521,13 @@ root:
         description: The bundle to release. Without one, the live bundle is released
           again if the image or machines differ.
         isOptional: true
+      confusion_matrix:
+        artifactType:
+          schemaTitle: system.ClassificationMetrics
+          schemaVersion: 0.0.1
+        description: From `evaluate_model`, for the evaluation that Model Registry
+          shows.
+        isOptional: true
     parameters:
       allow_unproven:
         defaultValue: false
@@ -393,17 +535,41 @@ root:
           its original does.
         isOptional: true
         parameterType: BOOLEAN
+      approval:
+        defaultValue: auto
+        description: With `manual`, a model that passes waits for `opship approve`,
+          and the live version stays.
+        isOptional: true
+        parameterType: STRING
       approved:
         defaultValue: true
         description: The verdict on the model. When false, nothing is released and
           the status is `rejected`.
         isOptional: true
         parameterType: BOOLEAN
+      autoscaling_metric:
+        defaultValue: utilization
+        description: 'What replicas are added by: the `utilization` of their CPUs
+          and GPUs, or their `requests`.'
+        isOptional: true
+        parameterType: STRING
+      autoscaling_target:
+        defaultValue: 0.0
+        description: The percentage of utilization, or the requests a minute for each
+          replica, to aim for. 0 for Vertex AI's 60%.
+        isOptional: true
+        parameterType: NUMBER_INTEGER
       bundle_digest:
         defaultValue: ''
         description: The bundle's digest, from `validate_model`. Required with a bundle.
         isOptional: true
         parameterType: STRING
+      canary_minutes:
+        defaultValue: 0.0
+        description: How long a new version stays on its share of real traffic, while
+          its errors and latency are compared.
+        isOptional: true
+        parameterType: NUMBER_INTEGER
       canary_percent:
         defaultValue: 10.0
         description: The share of traffic, 1 to 100, that a new version gets while
@@ -424,6 +590,18 @@ root:
         parameterType: STRING
       endpoint:
         description: The name of the endpoint, and on Vertex AI of the model too.
+        parameterType: STRING
+      git_commit:
+        defaultValue: ''
+        description: The commit to record with a new version. opship's commands pass
+          the project's.
+        isOptional: true
+        parameterType: STRING
+      inputs_digest:
+        defaultValue: ''
+        description: With no bundle, the one from `fingerprint`. A pending version
+          that came from it is reported.
+        isOptional: true
         parameterType: STRING
       judged_against:
         defaultValue: any
@@ -480,6 +658,18 @@ root:
         description: The local registry's folder, or for `vertex` a gs:// folder that
           keeps the released bundles.
         parameterType: STRING
+      request_logging:
+        defaultValue: ''
+        description: The share of requests, from 0 to 1, to log to BigQuery with their
+          replies. Empty changes nothing.
+        isOptional: true
+        parameterType: STRING
+      request_logging_table:
+        defaultValue: ''
+        description: Where they go, as `bq://PROJECT.DATASET.TABLE`. By default Vertex
+          AI makes a dataset for them.
+        isOptional: true
+        parameterType: STRING
       serving_accelerator:
         defaultValue: ''
         description: The GPU of each replica, such as `NVIDIA_L4`. Empty for none.
@@ -503,6 +693,11 @@ root:
           --push` recorded.
         isOptional: true
         parameterType: STRING
+      serving_spot:
+        defaultValue: false
+        description: Serve on Spot machines, which cost less and can be taken away.
+        isOptional: true
+        parameterType: BOOLEAN
       target:
         description: '`local` or `vertex`. `opship run` passes `local`. `submit` and
           `schedule` pass `vertex`, because a remote task''s disk vanishes with it.'
@@ -523,6 +718,13 @@ root:
       bundle:
         description: Where that version's bundle is.
         parameterType: STRING
+      candidate:
+        description: The version that waits for approval, when the status is `pending`.
+        parameterType: STRING
+      changed:
+        description: What differs between the offered model's inputs and the live
+          version's, as a JSON list of names.
+        parameterType: STRING
       metrics:
         description: The scores of the model that was offered, or with no bundle of
           the live one, as JSON.
@@ -531,7 +733,7 @@ root:
         description: Why the status is what it is.
         parameterType: STRING
       status:
-        description: '`released`, `rejected` or `unchanged`.'
+        description: '`released`, `pending`, `rejected` or `unchanged`.'
         parameterType: STRING
       version:
         description: The version that is live after this step, or empty.

@@ -280,14 +280,15 @@ deploymentSpec:
           \ released.\n        reason: Why, or why not.\n        scores: The bundle's\
           \ metrics as a JSON object, the deciding one first.\n    \"\"\"\n    from\
           \ opship.components.runtime import run_task\n\n    return run_task('evaluate_model',\
-          \ bundle=bundle, bundle_digest=bundle_digest, data_digest=data_digest, trainer_digest=trainer_digest,\
-          \ metrics=metrics, confusion_matrix=confusion_matrix, report=report, eval_data_digest=eval_data_digest,\
-          \ live_bundle=live_bundle, live_digest=live_digest, dataset=dataset, endpoint=endpoint,\
-          \ trainer=trainer, data=data, eval_data=eval_data, encoding=encoding, label=label,\
-          \ label_columns=label_columns, baseline=baseline, metric=metric, threshold=threshold,\
-          \ tolerance=tolerance, thresholds=thresholds, higher_is_better=higher_is_better,\
-          \ positive_label=positive_label, slices=slices, slice_tolerance=slice_tolerance,\
-          \ allow_less_data=allow_less_data)\n\n"
+          \ 3, bundle=bundle, bundle_digest=bundle_digest, data_digest=data_digest,\
+          \ trainer_digest=trainer_digest, metrics=metrics, confusion_matrix=confusion_matrix,\
+          \ report=report, eval_data_digest=eval_data_digest, live_bundle=live_bundle,\
+          \ live_digest=live_digest, dataset=dataset, endpoint=endpoint, trainer=trainer,\
+          \ data=data, eval_data=eval_data, encoding=encoding, label=label, label_columns=label_columns,\
+          \ baseline=baseline, metric=metric, threshold=threshold, tolerance=tolerance,\
+          \ thresholds=thresholds, higher_is_better=higher_is_better, positive_label=positive_label,\
+          \ slices=slices, slice_tolerance=slice_tolerance, allow_less_data=allow_less_data)\n\
+          \n"
         image: opship-tasks:0.2.0
 pipelineInfo:
   name: evaluate-model

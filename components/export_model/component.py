@@ -19,6 +19,7 @@ def export_model(
     bundle: Output[Model],
     libraries: Input[Artifact] | None = None,
     examples: Input[Artifact] | None = None,
+    made_from: str = "",
     **parameters: Any,
 ) -> ExportOutputs:
     """Turns any SavedModel into a bundle, proven in a fresh process through both of TensorFlow's loaders.
@@ -33,6 +34,7 @@ def export_model(
         libraries: The set from `build_kernels`, or one op library. The built-in ops need none.
         examples: An .npz of inputs by name, with known answers as `out:NAME`. By default, those that `train` left
             in the model, or generated ones.
+        made_from: From `fingerprint`, for the bundle to record.
 
     Returns:
         bundle_digest: The SHA-256 of the bundle's manifest.
@@ -42,6 +44,7 @@ def export_model(
         [location(libraries)],
         scratch / "bundle",
         inputs_digest=inputs_digest,
+        made_from=made_from,
         examples=location(examples),
         **parameters,
     )

@@ -8,6 +8,7 @@
 #    include_sources: bool [Default: True]
 #    inputs_digest: str
 #    libraries: system.Artifact
+#    made_from: str [Default: '']
 #    merge_requests: bool [Default: True]
 #    model: system.Model
 #    op_packages: list [Default: []]
@@ -59,6 +60,11 @@ components:
 
             tell when nothing has changed.'
           parameterType: STRING
+        made_from:
+          defaultValue: ''
+          description: From `fingerprint`, for the bundle to record.
+          isOptional: true
+          parameterType: STRING
         merge_requests:
           defaultValue: true
           description: Whether servers may answer several requests in one call, where
@@ -107,31 +113,32 @@ deploymentSpec:
           \ *\n\ndef export_model(\n    model: Input[Model],\n    inputs_digest: str,\n\
           \    bundle: Output[Model],\n    libraries: Optional[Input[Artifact]] =\
           \ None,\n    examples: Optional[Input[Artifact]] = None,\n    include_sources:\
-          \ bool = True,\n    include_examples: bool = True,\n    *,\n    op_packages:\
-          \ list[str] = [],\n    merge_requests: bool = True,\n) -> NamedTuple('Outputs',\
-          \ [('bundle_digest', str)]):\n    \"\"\"Turns any SavedModel into a bundle,\
-          \ proven in a fresh process through both of TensorFlow's loaders.\n\n  \
-          \  May be cached.\n\n    Args:\n        model: A SavedModel folder, from\
-          \ `train` or from anywhere else.\n        inputs_digest: From `fingerprint`.\
-          \ It keys the cache, and the bundle records it so that `resolve_live` can\n\
-          \            tell when nothing has changed.\n        bundle: The SavedModel\
-          \ with the op libraries that it uses, a manifest and recorded answers.\n\
-          \        libraries: The set from `build_kernels`, or one op library. The\
-          \ built-in ops need none.\n        examples: An .npz of inputs by name,\
-          \ with known answers as `out:NAME`. By default, those that `train` left\n\
-          \            in the model, or generated ones.\n        op_packages: Packages\
-          \ whose ops the model uses, where export cannot find them by itself, as\
-          \ with an editable install.\n        include_sources: Whether the bundle\
-          \ carries the C++ sources, which rebuilding it for a newer TensorFlow needs.\n\
-          \        include_examples: Whether the bundle's recorded answers are for\
-          \ real rows. When false, they are for generated ones.\n        merge_requests:\
-          \ Whether servers may answer several requests in one call, where the graph\
-          \ shows that rows are independent.\n\n    Returns:\n        bundle_digest:\
-          \ The SHA-256 of the bundle's manifest.\n    \"\"\"\n    from opship.components.runtime\
-          \ import run_task\n\n    return run_task('export_model', model=model, inputs_digest=inputs_digest,\
-          \ bundle=bundle, libraries=libraries, examples=examples, op_packages=op_packages,\
-          \ include_sources=include_sources, include_examples=include_examples, merge_requests=merge_requests)\n\
-          \n"
+          \ bool = True,\n    include_examples: bool = True,\n    *,\n    made_from:\
+          \ str = '',\n    op_packages: list[str] = [],\n    merge_requests: bool\
+          \ = True,\n) -> NamedTuple('Outputs', [('bundle_digest', str)]):\n    \"\
+          \"\"Turns any SavedModel into a bundle, proven in a fresh process through\
+          \ both of TensorFlow's loaders.\n\n    May be cached.\n\n    Args:\n   \
+          \     model: A SavedModel folder, from `train` or from anywhere else.\n\
+          \        inputs_digest: From `fingerprint`. It keys the cache, and the bundle\
+          \ records it so that `resolve_live` can\n            tell when nothing has\
+          \ changed.\n        bundle: The SavedModel with the op libraries that it\
+          \ uses, a manifest and recorded answers.\n        libraries: The set from\
+          \ `build_kernels`, or one op library. The built-in ops need none.\n    \
+          \    examples: An .npz of inputs by name, with known answers as `out:NAME`.\
+          \ By default, those that `train` left\n            in the model, or generated\
+          \ ones.\n        made_from: From `fingerprint`, for the bundle to record.\n\
+          \        op_packages: Packages whose ops the model uses, where export cannot\
+          \ find them by itself, as with an editable install.\n        include_sources:\
+          \ Whether the bundle carries the C++ sources, which rebuilding it for a\
+          \ newer TensorFlow needs.\n        include_examples: Whether the bundle's\
+          \ recorded answers are for real rows. When false, they are for generated\
+          \ ones.\n        merge_requests: Whether servers may answer several requests\
+          \ in one call, where the graph shows that rows are independent.\n\n    Returns:\n\
+          \        bundle_digest: The SHA-256 of the bundle's manifest.\n    \"\"\"\
+          \n    from opship.components.runtime import run_task\n\n    return run_task('export_model',\
+          \ 1, model=model, inputs_digest=inputs_digest, bundle=bundle, libraries=libraries,\
+          \ examples=examples, made_from=made_from, op_packages=op_packages, include_sources=include_sources,\
+          \ include_examples=include_examples, merge_requests=merge_requests)\n\n"
         image: opship-tasks:0.2.0
 pipelineInfo:
   name: export-model
@@ -169,6 +176,8 @@ root:
               componentInputParameter: include_sources
             inputs_digest:
               componentInputParameter: inputs_digest
+            made_from:
+              componentInputParameter: made_from
             merge_requests:
               componentInputParameter: merge_requests
             op_packages:
@@ -216,6 +225,11 @@ root:
           it so that `resolve_live` can
 
           tell when nothing has changed.'
+        parameterType: STRING
+      made_from:
+        defaultValue: ''
+        description: From `fingerprint`, for the bundle to record.
+        isOptional: true
         parameterType: STRING
       merge_requests:
         defaultValue: true

@@ -47,6 +47,7 @@ def fingerprint(
         graph_digest: For `import_graph`.
         bundle_digest: The digest of `bundle`. Empty without one.
         inputs_digest: Of all that the model is made from; for `resolve_live`, `export_model` and `import_graph`.
+        made_from: The items of that digest as JSON, for the same steps. With it a run can say what has changed.
     """
     parameters |= {"trainer": trainer, "data": data}
     artifacts = {"kernels": sources, "data": dataset, "graph": source}

@@ -48,6 +48,7 @@
 #    graph_digest: str
 #    inputs_digest: str
 #    kernels_digest: str
+#    made_from: str
 #    trainer_digest: str
 components:
   comp-fingerprint:
@@ -291,6 +292,10 @@ components:
         kernels_digest:
           description: For `build_kernels`.
           parameterType: STRING
+        made_from:
+          description: The items of that digest as JSON, for the same steps. With
+            it a run can say what has changed.
+          parameterType: STRING
         trainer_digest:
           description: For `train` and `evaluate_model`.
           parameterType: STRING
@@ -334,9 +339,9 @@ deploymentSpec:
           \    op_packages: list[str] = [],\n    train_workers: int = 1,\n    merge_requests:\
           \ bool = True,\n) -> NamedTuple('Outputs', [('kernels_digest', str), ('trainer_digest',\
           \ str), ('data_digest', str), ('eval_data_digest', str), ('graph_digest',\
-          \ str), ('bundle_digest', str), ('inputs_digest', str)]):\n    \"\"\"Digests\
-          \ the contents of a run's inputs, because KFP's cache never looks inside\
-          \ a file.\n\n    Switch caching off for this task: `.set_caching_options(False)`.\
+          \ str), ('bundle_digest', str), ('inputs_digest', str), ('made_from', str)]):\n\
+          \    \"\"\"Digests the contents of a run's inputs, because KFP's cache never\
+          \ looks inside a file.\n\n    Switch caching off for this task: `.set_caching_options(False)`.\
           \ Give it what you give the later steps. The\n    digests also cover opship's\
           \ own code, the compiler and every installed package.\n\n    Args:\n   \
           \     trainer: As for `train`. Empty for none.\n        data: As for `train`.\
@@ -393,11 +398,12 @@ deploymentSpec:
           \ Empty without `eval_data`.\n        graph_digest: For `import_graph`.\n\
           \        bundle_digest: The digest of `bundle`. Empty without one.\n   \
           \     inputs_digest: Of all that the model is made from; for `resolve_live`,\
-          \ `export_model` and `import_graph`.\n    \"\"\"\n    from opship.components.runtime\
-          \ import run_task\n\n    return run_task('fingerprint', trainer=trainer,\
-          \ data=data, extra=extra, pipeline_root=pipeline_root, sources=sources,\
-          \ dataset=dataset, source=source, model=model, bundle=bundle, kernels=kernels,\
-          \ kernel_options=kernel_options, eval_data=eval_data, encoding=encoding,\
+          \ `export_model` and `import_graph`.\n        made_from: The items of that\
+          \ digest as JSON, for the same steps. With it a run can say what has changed.\n\
+          \    \"\"\"\n    from opship.components.runtime import run_task\n\n    return\
+          \ run_task('fingerprint', 8, trainer=trainer, data=data, extra=extra, pipeline_root=pipeline_root,\
+          \ sources=sources, dataset=dataset, source=source, model=model, bundle=bundle,\
+          \ kernels=kernels, kernel_options=kernel_options, eval_data=eval_data, encoding=encoding,\
           \ label=label, label_columns=label_columns, command=command, ignore=ignore,\
           \ weight=weight, task=task, epochs=epochs, batch_size=batch_size, seed=seed,\
           \ params=params, holdout=holdout, split=split, op_packages=op_packages,\
@@ -434,6 +440,10 @@ root:
         kernels_digest:
           valueFromParameter:
             outputParameterKey: kernels_digest
+            producerSubtask: fingerprint
+        made_from:
+          valueFromParameter:
+            outputParameterKey: made_from
             producerSubtask: fingerprint
         trainer_digest:
           valueFromParameter:
@@ -761,6 +771,10 @@ root:
         parameterType: STRING
       kernels_digest:
         description: For `build_kernels`.
+        parameterType: STRING
+      made_from:
+        description: The items of that digest as JSON, for the same steps. With it
+          a run can say what has changed.
         parameterType: STRING
       trainer_digest:
         description: For `train` and `evaluate_model`.

@@ -1,14 +1,20 @@
 """Digests of a run's inputs, by content."""
 
+import json
 import secrets
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import opship.kernels
 from opship import storage, tf1, training
 from opship.bundle import BundleManifest
-from opship.components.fingerprint.environment import environment_digest
+from opship.components.fingerprint.environment import software
 from opship.digests import bytes_digest, pin, value_digest
+from opship.made_from import DIGEST_LENGTH, MadeFrom
+from opship.parameters import PARAMETERS, DataParameters, ImportParameters, TrainingParameters
+from opship.validation import parse_object
+
+_MOST_BYTES_OF_NAMES = 8 * 1024
 
 
 class Digests(NamedTuple):
@@ -19,6 +25,7 @@ class Digests(NamedTuple):
     graph_digest: str
     bundle_digest: str
     inputs_digest: str
+    made_from: str
 
 
 def take_fingerprints(
@@ -37,11 +44,16 @@ def take_fingerprints(
     **other_locations: str,
 ) -> Digests:
     """`settings` count by value. The rest count by content: where an input is stored counts for nothing."""
-    environment = environment_digest()
+    versions = software()
+    environment = value_digest(versions)
+    kernels_digest, kernel_files = opship.kernels.kernel_checksums(kernels, kernel_options)
+    trainer_digest, trainer_files = "", dict[str, str]()
+    if trainer:
+        is_script = bool(settings.get("command"))
+        trainer_digest, trainer_files = training.trainer_checksums(trainer, [data, eval_data], for_script=is_script)
     contents = {
-        "kernels": opship.kernels.kernels_digest(kernels, kernel_options),
-        "trainer": trainer
-        and training.trainer_digest(trainer, [data, eval_data], for_script=bool(settings.get("command"))),
+        "kernels": kernels_digest,
+        "trainer": trainer_digest,
         "data": data and training.data_digest(data),
         "graph": graph and tf1.graph_digest(graph, examples),
         "model": model and storage.digest(model),
@@ -52,6 +64,14 @@ def take_fingerprints(
     others = {name: storage.digest(location) for name, location in other_locations.items() if location}
     # New evaluation rows make no new model, but having any changes which rows are trained on.
     made_from = [contents, others, dict(settings), bool(eval_data), environment]
+    items = {
+        **{name: contents[name] for name in ("data", "graph", "model")},
+        "eval_data": eval_content if settings.get("command") else eval_data and "given",
+        **(trainer_files if _are_few(trainer_files) else {"trainer": trainer_digest}),
+        **(kernel_files if _are_few(kernel_files) else {"kernels": kernels_digest}),
+        **others,
+    }
+    inputs = {name: value_digest(one)[:DIGEST_LENGTH] for name, one in items.items() if one} | versions
     key = value_digest([environment, others, _cache_epoch(pipeline_root)])
     return Digests(
         kernels_digest=pin(contents["kernels"], key),
@@ -61,7 +81,27 @@ def take_fingerprints(
         graph_digest=pin(contents["graph"], key),
         bundle_digest=bundle and bytes_digest(storage.read_bytes(storage.join(bundle, BundleManifest.FILE))),
         inputs_digest=value_digest(made_from),
+        made_from=MadeFrom(
+            inputs=inputs, parameters=_shaping(settings, is_import=bool(graph and not data))
+        ).model_dump_json(),
     )
+
+
+def _are_few(files: Mapping[str, str]) -> bool:
+    """The list travels among a task's outputs, which Vertex AI holds to 128 KiB in all."""
+    return len(json.dumps(dict.fromkeys(files, "0" * DIGEST_LENGTH))) <= _MOST_BYTES_OF_NAMES
+
+
+def _shaping(settings: Mapping[str, object], *, is_import: bool) -> dict[str, Any]:
+    """The settings as opship.toml has them, less those of the kind of pipeline that this is not."""
+    unused = (
+        DataParameters.model_fields | TrainingParameters.model_fields if is_import else ImportParameters.model_fields
+    )
+    return {
+        name: parse_object(name, str(value)) if name in PARAMETERS and PARAMETERS[name].is_table else value
+        for name, value in settings.items()
+        if name not in unused and (name in PARAMETERS or value)
+    }
 
 
 def _cache_epoch(pipeline_root: str) -> str:

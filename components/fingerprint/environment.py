@@ -6,6 +6,7 @@ from pathlib import Path
 from opship import layout
 from opship.digests import file_digest, value_digest
 from opship.kernels.toolchain import compiler_identity
+from opship.made_from import DIGEST_LENGTH
 
 _CODE_SUFFIXES = (".py", ".cc", ".h", ".html", ".jinja")
 _NO_SAY_IN_A_MODEL = {"batch", "cli", "images", "pipelines", "release", "serving"}
@@ -13,7 +14,20 @@ _NO_SAY_IN_A_MODEL = {"batch", "cli", "images", "pipelines", "release", "serving
 
 
 def environment_digest() -> str:
-    return value_digest([_own_code(), _installed(), compiler_identity(), sys.version_info[:2]])
+    return value_digest(software())
+
+
+def software() -> dict[str, str]:
+    packages: dict[str, str] = {}
+    for name, _, version in (one.removesuffix(".dist-info").partition("-") for one in _installed()):
+        key = f"package {name.replace('_', '-')}"
+        packages[key] = f"{packages.get(key, '')} {version}".strip()  # Two folders on the path may each have one.
+    return {
+        "opship": value_digest(_own_code())[:DIGEST_LENGTH],
+        "compiler": compiler_identity(),
+        "python": ".".join(map(str, sys.version_info[:2])),
+        **packages,
+    }
 
 
 def _own_code() -> dict[str, str]:

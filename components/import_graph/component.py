@@ -21,6 +21,7 @@ def import_graph(
     inputs_digest: str,
     bundle: Output[Model],
     source: Input[Artifact] | None = None,
+    made_from: str = "",
     *,
     graph: str,
     examples: str,
@@ -34,6 +35,7 @@ def import_graph(
         inputs_digest: What `fingerprint` gave for all inputs; recorded as the bundle's provenance.
         bundle: The bundle.
         source: The model as an artifact, instead of `graph`.
+        made_from: From `fingerprint`, for the bundle to record.
 
     Returns:
         bundle_digest: The digest of the bundle.
@@ -46,6 +48,7 @@ def import_graph(
         examples=examples,
         digest="" if source else content_of(graph_digest),
         inputs_digest=inputs_digest,
+        made_from=made_from,
         **ExportParameters.among(parameters),
     )
     tf1.log_findings(report)

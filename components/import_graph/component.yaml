@@ -12,6 +12,7 @@
 #    inputs: list [Default: []]
 #    inputs_digest: str
 #    libraries: system.Artifact
+#    made_from: str [Default: '']
 #    merge_requests: bool [Default: True]
 #    outputs: list [Default: []]
 #    source: system.Artifact
@@ -85,6 +86,11 @@ components:
           description: What `fingerprint` gave for all inputs; recorded as the bundle's
             provenance.
           parameterType: STRING
+        made_from:
+          defaultValue: ''
+          description: From `fingerprint`, for the bundle to record.
+          isOptional: true
+          parameterType: STRING
         merge_requests:
           defaultValue: true
           description: Whether servers may answer several requests in one call, where
@@ -141,15 +147,16 @@ deploymentSpec:
           \    feeds: str = '{}',\n    examples: str = '',\n    freeze: bool = False,\n\
           \    tags: list[str] = [],\n    include_sources: bool = True,\n    include_examples:\
           \ bool = True,\n    source: Optional[Input[Artifact]] = None,\n    *,\n\
-          \    merge_requests: bool = True,\n) -> NamedTuple('Outputs', [('bundle_digest',\
-          \ str)]):\n    \"\"\"Turn a TensorFlow 1 model into a bundle, and prove\
-          \ that it answers as the original does.\n\n    Args:\n        libraries:\
-          \ The op libraries from `build_kernels`. Those that the graph uses travel\
-          \ in the bundle.\n        graph_digest: What `fingerprint` gave for the\
-          \ model and the examples. Not checked for a `source` artifact.\n       \
-          \ inputs_digest: What `fingerprint` gave for all inputs; recorded as the\
-          \ bundle's provenance.\n        bundle: The bundle.\n        source: The\
-          \ model as an artifact, instead of `graph`.\n        include_sources: Whether\
+          \    made_from: str = '',\n    merge_requests: bool = True,\n) -> NamedTuple('Outputs',\
+          \ [('bundle_digest', str)]):\n    \"\"\"Turn a TensorFlow 1 model into a\
+          \ bundle, and prove that it answers as the original does.\n\n    Args:\n\
+          \        libraries: The op libraries from `build_kernels`. Those that the\
+          \ graph uses travel in the bundle.\n        graph_digest: What `fingerprint`\
+          \ gave for the model and the examples. Not checked for a `source` artifact.\n\
+          \        inputs_digest: What `fingerprint` gave for all inputs; recorded\
+          \ as the bundle's provenance.\n        bundle: The bundle.\n        source:\
+          \ The model as an artifact, instead of `graph`.\n        made_from: From\
+          \ `fingerprint`, for the bundle to record.\n        include_sources: Whether\
           \ the bundle carries the C++ sources, which rebuilding it for a newer TensorFlow\
           \ needs.\n        include_examples: Whether the bundle's recorded answers\
           \ are for real rows. When false, they are for generated ones.\n        merge_requests:\
@@ -165,11 +172,11 @@ deploymentSpec:
           \        tags: The tags of the graph to import, for a SavedModel that has\
           \ several.\n\n    Returns:\n        bundle_digest: The digest of the bundle.\n\
           \    \"\"\"\n    from opship.components.runtime import run_task\n\n    return\
-          \ run_task('import_graph', libraries=libraries, graph_digest=graph_digest,\
-          \ inputs_digest=inputs_digest, bundle=bundle, source=source, include_sources=include_sources,\
-          \ include_examples=include_examples, merge_requests=merge_requests, graph=graph,\
-          \ examples=examples, inputs=inputs, outputs=outputs, feeds=feeds, freeze=freeze,\
-          \ tags=tags)\n\n"
+          \ run_task('import_graph', 1, libraries=libraries, graph_digest=graph_digest,\
+          \ inputs_digest=inputs_digest, bundle=bundle, source=source, made_from=made_from,\
+          \ include_sources=include_sources, include_examples=include_examples, merge_requests=merge_requests,\
+          \ graph=graph, examples=examples, inputs=inputs, outputs=outputs, feeds=feeds,\
+          \ freeze=freeze, tags=tags)\n\n"
         image: opship-tasks:0.2.0
 pipelineInfo:
   name: import-graph
@@ -217,6 +224,8 @@ root:
               componentInputParameter: inputs
             inputs_digest:
               componentInputParameter: inputs_digest
+            made_from:
+              componentInputParameter: made_from
             merge_requests:
               componentInputParameter: merge_requests
             outputs:
@@ -287,6 +296,11 @@ root:
       inputs_digest:
         description: What `fingerprint` gave for all inputs; recorded as the bundle's
           provenance.
+        parameterType: STRING
+      made_from:
+        defaultValue: ''
+        description: From `fingerprint`, for the bundle to record.
+        isOptional: true
         parameterType: STRING
       merge_requests:
         defaultValue: true

@@ -10,7 +10,9 @@ def resolve_live(
     endpoint: str,
     release_root: str,
     inputs_digest: str,
+    made_from: str = "",
     *,
+    approval: str,
     warm_start: bool,
     baseline: str,
     max_drift: str,
@@ -24,9 +26,10 @@ def resolve_live(
         endpoint: The endpoint's name.
         release_root: The local registry's folder, or for `vertex` the gs:// folder of the released bundles.
         inputs_digest: The digest of everything that a model would be made from, from `fingerprint`.
+        made_from: The items of that digest, from `fingerprint`.
 
     Returns:
-        is_new: False when the live version, or a withdrawn one, came from these inputs.
+        is_new: False when the live version, a withdrawn one or a pending one came from these inputs.
         version: The live version's id. This and the outputs below are empty when nothing is live.
         bundle: Where its bundle is.
         bundle_digest: That bundle's digest.
@@ -34,8 +37,15 @@ def resolve_live(
         warm_start_digest: The same as `bundle_digest` with `warm_start`, and otherwise empty.
         schema: The live model's task, label, features, classes and split rule as JSON. Empty with `baseline=none`.
             One over 96 KiB is stored under `release_root`, and given as `{"location": ...}`.
+        changed: What differs from the live version's inputs, as a JSON list of names.
     """
     target = release.open_target(endpoint=endpoint, release_root=release_root, **destination)
     return release.resolve_live(
-        target, inputs_digest, warm_start=warm_start, baseline=baseline, with_profile=bool(max_drift)
+        target,
+        inputs_digest,
+        made_from=made_from,
+        approval=approval,
+        warm_start=warm_start,
+        baseline=baseline,
+        with_profile=bool(max_drift),
     )

@@ -3,9 +3,11 @@
 # Description: Finds the live version of an endpoint, and whether these inputs have been released before.
 #              Switch caching off for this task: `.set_caching_options(False)`.
 # Inputs:
+#    approval: str [Default: 'auto']
 #    baseline: str [Default: 'live']
 #    endpoint: str
 #    inputs_digest: str
+#    made_from: str [Default: '']
 #    max_drift: str [Default: '']
 #    project: str [Default: '']
 #    region: str [Default: '']
@@ -15,6 +17,7 @@
 # Outputs:
 #    bundle: str
 #    bundle_digest: str
+#    changed: str
 #    is_new: bool
 #    schema: str
 #    version: str
@@ -25,6 +28,12 @@ components:
     executorLabel: exec-resolve-live
     inputDefinitions:
       parameters:
+        approval:
+          defaultValue: auto
+          description: With `manual`, a model that passes waits for `opship approve`,
+            and the live version stays.
+          isOptional: true
+          parameterType: STRING
         baseline:
           defaultValue: live
           description: '`live` holds a new model to the live one''s score, features
@@ -37,6 +46,11 @@ components:
         inputs_digest:
           description: The digest of everything that a model would be made from, from
             `fingerprint`.
+          parameterType: STRING
+        made_from:
+          defaultValue: ''
+          description: The items of that digest, from `fingerprint`.
+          isOptional: true
           parameterType: STRING
         max_drift:
           defaultValue: ''
@@ -78,9 +92,13 @@ components:
         bundle_digest:
           description: That bundle's digest.
           parameterType: STRING
+        changed:
+          description: What differs from the live version's inputs, as a JSON list
+            of names.
+          parameterType: STRING
         is_new:
-          description: False when the live version, or a withdrawn one, came from
-            these inputs.
+          description: False when the live version, a withdrawn one or a pending one
+            came from these inputs.
           parameterType: BOOLEAN
         schema:
           description: 'The live model''s task, label, features, classes and split
@@ -126,15 +144,17 @@ deploymentSpec:
           \ *\n\ndef resolve_live(\n    target: str,\n    endpoint: str,\n    release_root:\
           \ str,\n    inputs_digest: str,\n    project: str = '',\n    region: str\
           \ = '',\n    warm_start: bool = False,\n    baseline: str = 'live',\n  \
-          \  *,\n    max_drift: str = '',\n) -> NamedTuple('Outputs', [('is_new',\
-          \ bool), ('version', str), ('bundle', str), ('bundle_digest', str), ('warm_start_bundle',\
-          \ str), ('warm_start_digest', str), ('schema', str)]):\n    \"\"\"Finds\
-          \ the live version of an endpoint, and whether these inputs have been released\
-          \ before.\n\n    Switch caching off for this task: `.set_caching_options(False)`.\n\
+          \  *,\n    made_from: str = '',\n    max_drift: str = '',\n    approval:\
+          \ str = 'auto',\n) -> NamedTuple('Outputs', [('is_new', bool), ('version',\
+          \ str), ('bundle', str), ('bundle_digest', str), ('warm_start_bundle', str),\
+          \ ('warm_start_digest', str), ('schema', str), ('changed', str)]):\n   \
+          \ \"\"\"Finds the live version of an endpoint, and whether these inputs\
+          \ have been released before.\n\n    Switch caching off for this task: `.set_caching_options(False)`.\n\
           \n    Args:\n        endpoint: The endpoint's name.\n        release_root:\
           \ The local registry's folder, or for `vertex` the gs:// folder of the released\
           \ bundles.\n        inputs_digest: The digest of everything that a model\
-          \ would be made from, from `fingerprint`.\n        target: `local` or `vertex`.\
+          \ would be made from, from `fingerprint`.\n        made_from: The items\
+          \ of that digest, from `fingerprint`.\n        target: `local` or `vertex`.\
           \ `opship run` passes `local`. `submit` and `schedule` pass `vertex`, because\
           \ a remote task's disk vanishes with it.\n        project: The Google Cloud\
           \ project. opship's commands pass the one under [vertex].\n        region:\
@@ -143,20 +163,23 @@ deploymentSpec:
           \ has moved further than this, from 0 to 1, from the live model's data.\n\
           \        warm_start: Begin from the live model's weights and resource state.\n\
           \        baseline: `live` holds a new model to the live one's score, features\
-          \ and classes; `none` does not.\n\n    Returns:\n        is_new: False when\
-          \ the live version, or a withdrawn one, came from these inputs.\n      \
-          \  version: The live version's id. This and the outputs below are empty\
-          \ when nothing is live.\n        bundle: Where its bundle is.\n        bundle_digest:\
-          \ That bundle's digest.\n        warm_start_bundle: The same as `bundle`\
-          \ with `warm_start`, and otherwise empty.\n        warm_start_digest: The\
-          \ same as `bundle_digest` with `warm_start`, and otherwise empty.\n    \
-          \    schema: The live model's task, label, features, classes and split rule\
-          \ as JSON. Empty with `baseline=none`.\n            One over 96 KiB is stored\
-          \ under `release_root`, and given as `{\"location\": ...}`.\n    \"\"\"\n\
-          \    from opship.components.runtime import run_task\n\n    return run_task('resolve_live',\
-          \ endpoint=endpoint, release_root=release_root, inputs_digest=inputs_digest,\
+          \ and classes; `none` does not.\n        approval: With `manual`, a model\
+          \ that passes waits for `opship approve`, and the live version stays.\n\n\
+          \    Returns:\n        is_new: False when the live version, a withdrawn\
+          \ one or a pending one came from these inputs.\n        version: The live\
+          \ version's id. This and the outputs below are empty when nothing is live.\n\
+          \        bundle: Where its bundle is.\n        bundle_digest: That bundle's\
+          \ digest.\n        warm_start_bundle: The same as `bundle` with `warm_start`,\
+          \ and otherwise empty.\n        warm_start_digest: The same as `bundle_digest`\
+          \ with `warm_start`, and otherwise empty.\n        schema: The live model's\
+          \ task, label, features, classes and split rule as JSON. Empty with `baseline=none`.\n\
+          \            One over 96 KiB is stored under `release_root`, and given as\
+          \ `{\"location\": ...}`.\n        changed: What differs from the live version's\
+          \ inputs, as a JSON list of names.\n    \"\"\"\n    from opship.components.runtime\
+          \ import run_task\n\n    return run_task('resolve_live', 8, endpoint=endpoint,\
+          \ release_root=release_root, inputs_digest=inputs_digest, made_from=made_from,\
           \ target=target, project=project, region=region, max_drift=max_drift, warm_start=warm_start,\
-          \ baseline=baseline)\n\n"
+          \ baseline=baseline, approval=approval)\n\n"
         image: opship-tasks:0.2.0
 pipelineInfo:
   name: resolve-live
@@ -171,6 +194,10 @@ root:
         bundle_digest:
           valueFromParameter:
             outputParameterKey: bundle_digest
+            producerSubtask: resolve-live
+        changed:
+          valueFromParameter:
+            outputParameterKey: changed
             producerSubtask: resolve-live
         is_new:
           valueFromParameter:
@@ -200,12 +227,16 @@ root:
           name: comp-resolve-live
         inputs:
           parameters:
+            approval:
+              componentInputParameter: approval
             baseline:
               componentInputParameter: baseline
             endpoint:
               componentInputParameter: endpoint
             inputs_digest:
               componentInputParameter: inputs_digest
+            made_from:
+              componentInputParameter: made_from
             max_drift:
               componentInputParameter: max_drift
             project:
@@ -222,6 +253,12 @@ root:
           name: resolve-live
   inputDefinitions:
     parameters:
+      approval:
+        defaultValue: auto
+        description: With `manual`, a model that passes waits for `opship approve`,
+          and the live version stays.
+        isOptional: true
+        parameterType: STRING
       baseline:
         defaultValue: live
         description: '`live` holds a new model to the live one''s score, features
@@ -234,6 +271,11 @@ root:
       inputs_digest:
         description: The digest of everything that a model would be made from, from
           `fingerprint`.
+        parameterType: STRING
+      made_from:
+        defaultValue: ''
+        description: The items of that digest, from `fingerprint`.
+        isOptional: true
         parameterType: STRING
       max_drift:
         defaultValue: ''
@@ -274,9 +316,13 @@ root:
       bundle_digest:
         description: That bundle's digest.
         parameterType: STRING
+      changed:
+        description: What differs from the live version's inputs, as a JSON list of
+          names.
+        parameterType: STRING
       is_new:
-        description: False when the live version, or a withdrawn one, came from these
-          inputs.
+        description: False when the live version, a withdrawn one or a pending one
+          came from these inputs.
         parameterType: BOOLEAN
       schema:
         description: 'The live model''s task, label, features, classes and split rule

@@ -55,6 +55,8 @@ def train(
         warm_start_digest=warm_start_digest,
         **parameters,
     )
+    if logs := training.tensorboard_folder(job):
+        model.metadata["tensorboard"] = logs
     if storage.is_remote(location(model)) and release.needs_custom_job(machines, job.train_workers):
         settings = release.JobSettings(project, region, parse_object("labels", labels), key)
         gpus = machines.train_accelerator_count if machines.train_accelerator else 0

@@ -28,6 +28,7 @@
 #    seed: int [Default: 0.0]
 #    split: str [Default: '']
 #    task: str [Default: 'auto']
+#    tensorboard_root: str [Default: '']
 #    train_accelerator: str [Default: '']
 #    train_accelerator_count: int [Default: 1.0]
 #    train_account: str [Default: '']
@@ -199,6 +200,12 @@ components:
             labels and the model''s loss.'
           isOptional: true
           parameterType: STRING
+        tensorboard_root:
+          defaultValue: ''
+          description: Where each training gets a folder of TensorBoard logs. opship's
+            commands choose one.
+          isOptional: true
+          parameterType: STRING
         train_accelerator:
           defaultValue: ''
           description: The GPU of each such machine, such as `NVIDIA_TESLA_T4`.
@@ -301,52 +308,54 @@ deploymentSpec:
           \ str = '',\n    project: str = '',\n    region: str = '',\n    encoding:\
           \ str = '',\n    label_columns: list[str] = [],\n    command: str = '',\n\
           \    ignore: list[str] = [],\n    weight: str = '',\n    split: str = '',\n\
-          \    max_drift: str = '',\n    train_workers: int = 1,\n    checkpoint_seconds:\
-          \ int = 600,\n    train_machine_type: str = '',\n    train_accelerator:\
-          \ str = '',\n    train_accelerator_count: int = 1,\n    train_disk_gb: int\
-          \ = 0,\n    train_spot: bool = False,\n    train_account: str = '',\n  \
-          \  labels: str = '{}',\n    encryption_key: str = '',\n) -> None:\n    \"\
-          \"\"Fit a Keras model that may use custom ops, and write it as a SavedModel.\n\
-          \n    Args:\n        libraries: The op libraries from `build_kernels`. Their\
-          \ wrappers reach `build_model` as `ops`.\n        trainer_digest: The trainer's\
-          \ digest from `fingerprint`.\n        data_digest: The data's digest from\
-          \ `fingerprint`. Pass an empty one with `dataset`.\n        model: The SavedModel,\
-          \ with its Keras weights, training history and example answers, for `export_model`.\n\
-          \        eval_data: The explicit evaluation set, if there is one. Then no\
-          \ rows are held out. It is read only to check it.\n        schema: The live\
-          \ model's features, classes and split rule from `resolve_live`, which the\
-          \ new model keeps.\n        warm_start_bundle: A bundle whose weights and\
-          \ resource state training begins from.\n        warm_start_digest: That\
-          \ bundle's digest.\n        dataset: An earlier step's output, to read instead\
-          \ of `data`.\n        image: The tasks image, for a CustomJob to train in.\n\
-          \        project: The Google Cloud project. opship's commands pass the one\
-          \ under [vertex].\n        region: The Vertex AI region, such as us-central1.\
-          \ opship's commands pass the one under [vertex].\n        trainer: The .py\
-          \ file that defines `build_model`, a folder with a model.py, or the folder\
-          \ in which `command` runs.\n        data: A file, folder or glob of CSV,\
-          \ TSV, JSON Lines, .xlsx, Parquet, NPZ, TFRecord or images by class.\n \
-          \       encoding: The encoding of text files of data, such as `shift_jis`.\
-          \ By default UTF-8, UTF-16 or Windows-1252, as found.\n        label: The\
-          \ column to predict. By default the live model's, or else the one named\
-          \ `label`.\n        label_columns: Several columns to predict, in place\
-          \ of `label`. The model's outputs are a dict by these names.\n        command:\
-          \ Your own training script, such as `python train.py`, to run in place of\
-          \ `build_model`. There is no shell.\n        ignore: Columns to leave out\
-          \ of the features.\n        weight: The column that holds each row's weight\
-          \ in the loss.\n        task: `classification`, `regression`, or `auto`\
-          \ to tell from the labels and the model's loss.\n        epochs: Passes\
-          \ over the training rows.\n        batch_size: Rows in each training step.\n\
-          \        seed: Seeds the weights and the order of the rows. It has no say\
-          \ in which rows are held out.\n        params: Your own settings, which\
-          \ reach `build_model` and `fit` as a dict. It is the text of a JSON object.\n\
-          \        holdout: The share of rows kept back for evaluation. A live model's\
-          \ share carries over instead.\n        split: Which rows are held out: `time:COLUMN`\
-          \ the latest, `group:COLUMN` whole groups, `rows` any, by their content.\
-          \ By default the live model's rule, or else `rows`.\n        max_drift:\
-          \ Stop before training if a column has moved further than this, from 0 to\
-          \ 1, from the live model's data.\n        checkpoint_root: A folder that\
-          \ outlives the task, where a retried `train` finds its last checkpoint.\
-          \ opship's commands choose one.\n        train_workers: How many machines\
+          \    max_drift: str = '',\n    tensorboard_root: str = '',\n    train_workers:\
+          \ int = 1,\n    checkpoint_seconds: int = 600,\n    train_machine_type:\
+          \ str = '',\n    train_accelerator: str = '',\n    train_accelerator_count:\
+          \ int = 1,\n    train_disk_gb: int = 0,\n    train_spot: bool = False,\n\
+          \    train_account: str = '',\n    labels: str = '{}',\n    encryption_key:\
+          \ str = '',\n) -> None:\n    \"\"\"Fit a Keras model that may use custom\
+          \ ops, and write it as a SavedModel.\n\n    Args:\n        libraries: The\
+          \ op libraries from `build_kernels`. Their wrappers reach `build_model`\
+          \ as `ops`.\n        trainer_digest: The trainer's digest from `fingerprint`.\n\
+          \        data_digest: The data's digest from `fingerprint`. Pass an empty\
+          \ one with `dataset`.\n        model: The SavedModel, with its Keras weights,\
+          \ training history and example answers, for `export_model`.\n        eval_data:\
+          \ The explicit evaluation set, if there is one. Then no rows are held out.\
+          \ It is read only to check it.\n        schema: The live model's features,\
+          \ classes and split rule from `resolve_live`, which the new model keeps.\n\
+          \        warm_start_bundle: A bundle whose weights and resource state training\
+          \ begins from.\n        warm_start_digest: That bundle's digest.\n     \
+          \   dataset: An earlier step's output, to read instead of `data`.\n    \
+          \    image: The tasks image, for a CustomJob to train in.\n        project:\
+          \ The Google Cloud project. opship's commands pass the one under [vertex].\n\
+          \        region: The Vertex AI region, such as us-central1. opship's commands\
+          \ pass the one under [vertex].\n        trainer: The .py file that defines\
+          \ `build_model`, a folder with a model.py, or the folder in which `command`\
+          \ runs.\n        data: A file, folder or glob of CSV, TSV, JSON Lines, .xlsx,\
+          \ Parquet, NPZ, TFRecord or images by class.\n        encoding: The encoding\
+          \ of text files of data, such as `shift_jis`. By default UTF-8, UTF-16 or\
+          \ Windows-1252, as found.\n        label: The column to predict. By default\
+          \ the live model's, or else the one named `label`.\n        label_columns:\
+          \ Several columns to predict, in place of `label`. The model's outputs are\
+          \ a dict by these names.\n        command: Your own training script, such\
+          \ as `python train.py`, to run in place of `build_model`. There is no shell.\n\
+          \        ignore: Columns to leave out of the features.\n        weight:\
+          \ The column that holds each row's weight in the loss.\n        task: `classification`,\
+          \ `regression`, or `auto` to tell from the labels and the model's loss.\n\
+          \        epochs: Passes over the training rows.\n        batch_size: Rows\
+          \ in each training step.\n        seed: Seeds the weights and the order\
+          \ of the rows. It has no say in which rows are held out.\n        params:\
+          \ Your own settings, which reach `build_model` and `fit` as a dict. It is\
+          \ the text of a JSON object.\n        holdout: The share of rows kept back\
+          \ for evaluation. A live model's share carries over instead.\n        split:\
+          \ Which rows are held out: `time:COLUMN` the latest, `group:COLUMN` whole\
+          \ groups, `rows` any, by their content. By default the live model's rule,\
+          \ or else `rows`.\n        max_drift: Stop before training if a column has\
+          \ moved further than this, from 0 to 1, from the live model's data.\n  \
+          \      checkpoint_root: A folder that outlives the task, where a retried\
+          \ `train` finds its last checkpoint. opship's commands choose one.\n   \
+          \     tensorboard_root: Where each training gets a folder of TensorBoard\
+          \ logs. opship's commands choose one.\n        train_workers: How many machines\
           \ train together. `opship run` starts as many processes.\n        checkpoint_seconds:\
           \ The most training that a kill may lose within an epoch, in seconds.\n\
           \        train_machine_type: Train in a CustomJob on Vertex AI, on this\
@@ -360,14 +369,14 @@ deploymentSpec:
           \ is the text of a JSON object.\n        encryption_key: A Cloud KMS key\
           \ for the model and the endpoint. It cannot be changed later.\n    \"\"\"\
           \n    from opship.components.runtime import run_task\n\n    return run_task('train',\
-          \ libraries=libraries, trainer_digest=trainer_digest, data_digest=data_digest,\
+          \ 0, libraries=libraries, trainer_digest=trainer_digest, data_digest=data_digest,\
           \ model=model, schema=schema, warm_start_bundle=warm_start_bundle, warm_start_digest=warm_start_digest,\
           \ dataset=dataset, image=image, project=project, region=region, trainer=trainer,\
           \ data=data, eval_data=eval_data, encoding=encoding, label=label, label_columns=label_columns,\
           \ command=command, ignore=ignore, weight=weight, task=task, epochs=epochs,\
           \ batch_size=batch_size, seed=seed, params=params, holdout=holdout, split=split,\
-          \ max_drift=max_drift, checkpoint_root=checkpoint_root, train_workers=train_workers,\
-          \ checkpoint_seconds=checkpoint_seconds, train_machine_type=train_machine_type,\
+          \ max_drift=max_drift, checkpoint_root=checkpoint_root, tensorboard_root=tensorboard_root,\
+          \ train_workers=train_workers, checkpoint_seconds=checkpoint_seconds, train_machine_type=train_machine_type,\
           \ train_accelerator=train_accelerator, train_accelerator_count=train_accelerator_count,\
           \ train_disk_gb=train_disk_gb, train_spot=train_spot, train_account=train_account,\
           \ labels=labels, encryption_key=encryption_key)\n\n"
@@ -443,6 +452,8 @@ root:
               componentInputParameter: split
             task:
               componentInputParameter: task
+            tensorboard_root:
+              componentInputParameter: tensorboard_root
             train_accelerator:
               componentInputParameter: train_accelerator
             train_accelerator_count:
@@ -620,6 +631,12 @@ root:
         defaultValue: auto
         description: '`classification`, `regression`, or `auto` to tell from the labels
           and the model''s loss.'
+        isOptional: true
+        parameterType: STRING
+      tensorboard_root:
+        defaultValue: ''
+        description: Where each training gets a folder of TensorBoard logs. opship's
+          commands choose one.
         isOptional: true
         parameterType: STRING
       train_accelerator:

@@ -56,7 +56,7 @@ deploymentSpec:
           \        bundle_digest: The digest that the bundle must have.\n\n    Returns:\n\
           \        bundle_digest: The same digest. A step that takes it from here\
           \ runs only after the check has passed.\n    \"\"\"\n    from opship.components.runtime\
-          \ import run_task\n\n    return run_task('validate_model', bundle=bundle,\
+          \ import run_task\n\n    return run_task('validate_model', 1, bundle=bundle,\
           \ bundle_digest=bundle_digest)\n\n"
         image: opship-tasks:0.2.0
 pipelineInfo:

@@ -1,46 +1,45 @@
-"""Train the sample model at several widths side by side, and release the best. Run it with `python pipeline.py`."""
+"""Train the project's model at several widths side by side, and release the best: `opship run pipeline.py`."""
 
-import json
-from pathlib import Path
 from typing import NamedTuple
 
-from kfp import dsl, local
+from kfp import dsl
 
-from opship.components import evaluate_model
+from opship.components import evaluate_model, resolve_live
 from opship.pipelines import build_and_train, validate_and_release
 
-IMAGE = "opship-tasks:0.1.0"  # On a cluster, the one that `opship images build --push` printed.
-train, release = build_and_train(image=IMAGE), validate_and_release(image=IMAGE)
+train, release = build_and_train(), validate_and_release()
+# opship puts the project's tasks image in this one's place.
+step = dsl.component(base_image="opship-tasks", install_kfp_package=False)
 
 
-@dsl.component(base_image=IMAGE, install_kfp_package=False)
-def summarize(bundle: dsl.Input[dsl.Model], scores: str) -> str:
-    """One record for each model, because two lists collected from a loop need not be in the same order."""
+@step
+def with_units(units: int) -> str:
+    return f'{{"units": {units}}}'
+
+
+@step
+def summarize(bundle: dsl.Input[dsl.Model], scores: str, approved: bool, reason: str) -> str:
+    """One record for each trial, because lists collected from a loop need not be in the same order."""
     import json
 
-    return json.dumps({"bundle": bundle.uri, "scores": json.loads(scores)})
+    return json.dumps({"bundle": bundle.uri, "scores": scores, "approved": approved, "reason": reason})
 
 
-@dsl.component(base_image=IMAGE, install_kfp_package=False)
-def choose(summaries: list[str]) -> NamedTuple("Best", bundle=str, scores=str):
+@step
+def choose(trials: list[str]) -> NamedTuple("Best", bundle=str, scores=str, approved=bool, reason=str):
     import json
 
-    best = max(map(json.loads, summaries), key=lambda summary: summary["scores"]["accuracy"])
-    return best["bundle"], json.dumps(best["scores"])
+    best = max(map(json.loads, trials), key=lambda trial: json.loads(trial["scores"])["accuracy"])
+    return best["bundle"], best["scores"], best["approved"], best["reason"]
 
 
 @dsl.pipeline(name="sweep")
-def pipeline(target: str, release_root: str, candidates: list[str]) -> str:
-    with dsl.ParallelFor(candidates) as params:
-        trained = train(params=params).outputs
-        scored = evaluate_model(**trained).set_container_image(IMAGE)
-        summary = summarize(bundle=trained["bundle"], scores=scored.outputs["scores"])
-    best = choose(summaries=dsl.Collected(summary.output)).outputs
+def pipeline(target: str, endpoint: str, release_root: str, widths: list[int] = [2, 64]):  # noqa: B006 - KFP copies it
+    live = resolve_live(target=target, endpoint=endpoint, release_root=release_root, inputs_digest="").outputs
+    with dsl.ParallelFor(widths) as units:
+        trained = train(params=with_units(units=units).output).outputs
+        verdict = evaluate_model(**trained, live_bundle=live["bundle"], live_digest=live["bundle_digest"]).outputs
+        trial = summarize(bundle=trained["bundle"], **{key: verdict[key] for key in ("scores", "approved", "reason")})
+    best = choose(trials=dsl.Collected(trial.output)).outputs
     bundle = dsl.importer(best["bundle"], dsl.Model).output
-    return release(bundle=bundle, metrics=best["scores"], target=target, release_root=release_root).outputs["status"]
-
-
-if __name__ == "__main__":
-    local.init(local.SubprocessRunner(use_venv=False), pipeline_root=".opship/kfp")
-    candidates = [json.dumps({"units": units}) for units in (2, 64)]
-    print(pipeline(target="local", release_root=str(Path(".opship/releases").absolute()), candidates=candidates).output)
+    release(target=target, bundle=bundle, metrics=best["scores"], approved=best["approved"], reason=best["reason"])

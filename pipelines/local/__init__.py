@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING
 from opship.lazy import lazy_imports
 
 if TYPE_CHECKING:
+    from opship.pipelines.local.dry_run import plan_run as plan_run
     from opship.pipelines.local.runner import (
-        RunResult as RunResult,
         StepFailedError as StepFailedError,
         run_pipeline as run_pipeline,
     )
-    from opship.pipelines.local.runs import remove_old_runs as remove_old_runs
-    from opship.pipelines.local.tracker import Observer as Observer, Step as Step
+    from opship.pipelines.local.runs import read_records as read_records, remove_old_runs as remove_old_runs
+    from opship.pipelines.local.tracker import Observer as Observer
 else:
     __getattr__ = lazy_imports(__name__)

@@ -1,28 +1,65 @@
 """What opship relies on of `kfp.local` that kfp does not document. Check it when kfp is upgraded."""
 
 import json
+import logging
 import os
+import re
 import shlex
 import sys
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 _TASK_RESULT = "executor_output.json"
+
+
+class TaskResult(NamedTuple):
+    folder: Path
+    parameters: dict[str, Any]
+    metadata: dict[str, dict[str, Any]]
+    """Of each output artifact."""
 
 
 def has_finished(task: Path) -> bool:
     return (task / _TASK_RESULT).exists()
 
 
-def task_folder(run: Path, step: str) -> Path | None:
-    """Where a step that ran left its artifacts. kfp numbers a component that a pipeline uses twice."""
-    results = sorted(run.glob(f"*/{step.replace('_', '-')}*/{_TASK_RESULT}"))
-    return results[-1].parent if results else None
+def task_folders(run: Path) -> list[Path]:
+    """Each turn of a loop has a folder around those of its tasks."""
+
+    def below(folder: Path) -> list[Path]:
+        return [task for one in folder.glob("*/") for task in (below(one) if "-iteration-" in one.name else [one])]
+
+    return sorted(task for pipeline in run.glob("*/") for task in below(pipeline))
 
 
-def task_parameters(run: Path, step: str) -> dict[str, Any]:
-    folder = task_folder(run, step)
-    return dict(json.loads((folder / _TASK_RESULT).read_bytes()).get("parameterValues", {})) if folder else {}
+def task_results(run: Path, step: str) -> list[TaskResult]:
+    """Of each task of a step that ran, the last to end last. kfp numbers a component that a pipeline uses twice."""
+    name = re.compile(rf"{step.replace('_', '-')}(-\d+)*")
+    files = [task / _TASK_RESULT for task in task_folders(run) if name.fullmatch(task.name) and has_finished(task)]
+    results = []
+    for file in sorted(files, key=lambda file: file.stat().st_mtime_ns):
+        written = json.loads(file.read_bytes())
+        metadata = {key: one["artifacts"][0].get("metadata", {}) for key, one in written.get("artifacts", {}).items()}
+        results.append(TaskResult(file.parent, written.get("parameterValues", {}), metadata))
+    return results
+
+
+def on_cache_hits(report: Callable[[str], None]) -> None:
+    """Report the step of each task that is taken from the cache. kfp says so in its log alone."""
+
+    def notice(record: logging.LogRecord) -> bool:
+        if hit := re.match(r"Task (\S+?)(-\d+)* cache hit", record.getMessage()):
+            report(hit[1].replace("-", "_"))
+        return True
+
+    logging.getLogger().setLevel(logging.INFO)
+    logging.getLogger().addFilter(notice)
+
+
+def without_installing(command: list[str]) -> list[str]:
+    """A component's command, less kfp's pip install before it, which would change the user's environment."""
+    return command[3:] if command[:2] == ["sh", "-c"] and "pip install" in command[2] else command
 
 
 def keep_python3_as_written(scratch: Path) -> None:

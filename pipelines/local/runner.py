@@ -7,40 +7,23 @@ import threading
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import replace
+from datetime import UTC, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from opship.child import Child
 from opship.components import RUN_FOLDER_VARIABLE, Journal
-from opship.errors import OpshipError
+from opship.errors import OpshipError, UsageError, as_opship_error, did_you_mean
+from opship.pipelines import spec as specs
+from opship.pipelines.history import Run, Step, addressed
 from opship.pipelines.local import kfp_private, runs
 from opship.pipelines.local.placeholders import without_placeholders
-from opship.pipelines.local.tracker import Observer, Step, Tracker
-
-if TYPE_CHECKING:  # The executor imports this package too, and needs no parameters.
-    from opship.pipelines.parameters import Resources
+from opship.pipelines.local.tracker import Observer, Tracker
+from opship.pipelines.pipeline import Pipeline
 
 _EXECUTOR = "opship.pipelines.local.executor"
-_STEPS = {
-    "train-and-deploy": ("build_kernels", "train", "export_model", "validate_model", "evaluate_model"),
-    "import-and-deploy": ("build_kernels", "import_graph", "validate_model"),
-}
 _LOG_LINES_IN_A_REPORT = 15
-
-
-@dataclass(frozen=True)
-class RunResult:
-    status: str
-    """`released`, `rejected` or `unchanged`."""
-    version: str
-    """The version that is live after the run; empty when none is."""
-    bundle: str
-    reason: str
-    metrics: dict[str, float]
-    steps: list[Step]
-    folder: Path
-    report: Path | None
 
 
 class StepFailedError(OpshipError):
@@ -49,68 +32,103 @@ class StepFailedError(OpshipError):
         self.steps, self.log = steps, log
 
 
-def run_pipeline(
-    name: str,
-    arguments: Mapping[str, Any],
-    state: Path,
-    *,
-    resources: "Resources | None" = None,
-    compiled: str = "",
-    observer: Observer | None = None,
-) -> RunResult:
-    """Compile the pipeline `name`, unless its YAML is given as `compiled`, and run it under the folder `state`."""
-    state = Path(without_placeholders(str(state.absolute())))
-    arguments = {key: without_placeholders(one) if isinstance(one, str) else one for key, one in arguments.items()}
+def run_pipeline(pipeline: Pipeline, observer: Observer, until: str = "") -> Run:
+    """`until` is the last step to run."""
+    given = pipeline.arguments(remote=False)
+    compiled = _for_this_machine(pipeline, until)
+    state = Path(without_placeholders(str(pipeline.project.state)))
+    arguments = {key: without_placeholders(one) if isinstance(one, str) else one for key, one in given.items()}
+
+    def run_once() -> Run:
+        with runs.new_run(state) as folder:
+            (folder / "pipeline.yaml").write_text(compiled)
+            tracker = Tracker(pipeline.order, observer, began=time.time())
+            run = Run(
+                id=folder.name,
+                pipeline=pipeline.name,
+                started=datetime.now(UTC),
+                status="running",
+                folder=str(folder),
+                logs=str(folder / "logs"),
+                **addressed(given),
+            )
+            runs.write_record(run)
+            try:
+                outputs = _execute(folder, state / "cache", arguments, tracker)
+            except BaseException as error:
+                reason = as_opship_error(error).message if isinstance(error, Exception) else ""
+                with suppress(OpshipError, OSError):  # On a full disk, the step has the better message.
+                    runs.write_record(
+                        replace(
+                            _concluded(run, folder, tracker.steps),
+                            status="failed" if reason else "cancelled",
+                            reason=reason,
+                        )
+                    )
+                raise
+            run = replace(run, status="stopped" if until else "succeeded", outputs={} if pipeline.order else outputs)
+            runs.write_record(run := _concluded(run, folder, tracker.steps))
+            return run
+
     runs.discard_damaged(state)
     try:
-        return _run_once(name, arguments, state, resources, compiled, observer or Observer())
+        return run_once()
     except StepFailedError:
         # Damage that kept a file's size and time shows only when a step trips over it.
         if not runs.discard_damaged(state, thorough=True):
             raise
-    return _run_once(name, arguments, state, resources, compiled, observer or Observer())
+    return run_once()
 
 
-def _run_once(
-    name: str,
-    arguments: Mapping[str, Any],
-    state: Path,
-    resources: "Resources | None",
-    compiled: str,
-    observer: Observer,
-) -> RunResult:
+def _for_this_machine(pipeline: Pipeline, until: str) -> str:
+    spec, *_ = specs.load(pipeline.compile())
+    if until:
+        steps = {specs.function_of(specs.container_of(spec, task)) for task in specs.tasks_of(spec)} - {""}
+        if (step := until.replace("-", "_")) not in steps:
+            raise UsageError(f"{pipeline.name} has no step named {until!r}.", fix=did_you_mean(step, steps))
+        specs.stop_after(spec, step)
+    for task in specs.tasks_of(spec):
+        if (container := specs.container_of(spec, task)) and not specs.opship_step(container):
+            if not specs.function_of(container):
+                raise UsageError(
+                    f"The task {task.definition['taskInfo']['name']} needs a container, and a local run has none.",
+                    fix="Write it as a @dsl.component function, or use `opship submit`.",
+                )
+            container["command"] = [
+                word.replace(" -m kfp.dsl.executor_main", f" -m {__package__}.own_step kfp.dsl.executor_main")
+                for word in kfp_private.without_installing(container["command"])
+            ]
+    return specs.dump([spec])
+
+
+def _execute(folder: Path, cache: Path, arguments: Mapping[str, Any], tracker: Tracker) -> dict[str, Any]:
+    journal = Journal(folder)
     with (
-        runs.new_run(state) as folder,
         tempfile.TemporaryDirectory(prefix="opship-", ignore_cleanup_errors=True) as scratch,
-        Child(
-            preload=[_EXECUTOR], environment={RUN_FOLDER_VARIABLE: str(folder), "TMPDIR": scratch}, own_group=True
-        ) as executor,
+        Child(environment={RUN_FOLDER_VARIABLE: str(folder), "TMPDIR": scratch}, own_group=True) as executor,
+        _following(folder, journal, tracker),
     ):
-        from opship.pipelines.compiler import compile_pipeline  # While the executor imports kfp too.
-
-        (folder / "pipeline.yaml").write_text(compiled or compile_pipeline(name, resources=resources))
-        journal = Journal(folder)
-        tracker = Tracker(
-            ("fingerprint", "resolve_live", *_STEPS[name], "deploy_model"),
-            observer,
-            began=time.time(),
-            is_new=lambda: bool(kfp_private.task_parameters(folder, "resolve_live").get("is_new")),
-        )
-        request = {"folder": folder, "cache": state / "cache", "arguments": dict(arguments), "scratch": scratch}
-        with _following(folder, journal, tracker):
-            outputs = executor.call(f"{_EXECUTOR}:execute", request, doing="running the pipeline")
-        if outputs is None:
-            log = journal.log_of(tracker.fail(time.time()).name)
-            log = log if log.exists() else journal.log_of("runner")
-            raise StepFailedError(tracker.steps, tracker.cause or _last_words(log), log)
-    outputs["metrics"] = json.loads(outputs["metrics"])
-    return RunResult(**outputs, steps=tracker.steps, folder=folder, report=_keep_report(folder))
+        request = {"folder": folder, "cache": cache, "arguments": dict(arguments), "scratch": scratch}
+        outputs = executor.call(f"{_EXECUTOR}:execute", request, doing="running the pipeline")
+    if outputs is None:
+        log = journal.log_of(tracker.fail(time.time()).name)
+        log = log if log.exists() else journal.log_of("runner")
+        raise StepFailedError(tracker.steps, tracker.cause or _last_words(log), log)
+    return dict(outputs)
 
 
-def _keep_report(run: Path) -> Path | None:
-    """Under a name that a browser opens as a page."""
-    evaluation = kfp_private.task_folder(run, "evaluate_model")
-    return Path(shutil.copy(evaluation / "report", run / "report.html")) if evaluation else None
+def _concluded(run: Run, folder: Path, steps: list[Step]) -> Run:
+    run = runs.with_outcome(replace(run, steps=steps), folder)
+    evaluations = [one for one in kfp_private.task_results(folder, "evaluate_model") if "scores" in one.parameters]
+    # Of several trials, the one that was offered.
+    offered = [one for one in evaluations if json.loads(one.parameters["scores"]) == run.metrics] or evaluations
+    if offered:  # Under a name that a browser opens as a page.
+        report = str(shutil.copy(offered[-1].folder / "report", folder / runs.REPORT))
+        run = replace(run, report=report, metrics=run.metrics or json.loads(offered[-1].parameters["scores"]))
+    logs = [one.metadata.get("model", {}).get("tensorboard") for one in kfp_private.task_results(folder, "train")]
+    has_trained = any(step.name == "train" and step.state in ("succeeded", "cached") for step in steps)
+    all_logs = run.parameters.get("tensorboard_root") if has_trained else None
+    return replace(run, tensorboard=logs[0] if len(logs) == 1 else all_logs)
 
 
 @contextmanager

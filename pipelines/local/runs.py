@@ -7,17 +7,23 @@ import shutil
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
+from datetime import UTC, datetime
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
+from pydantic import TypeAdapter
 
 from opship.digests import file_digest
 from opship.files import write_atomically
-from opship.pipelines.local.kfp_private import has_finished
+from opship.pipelines.history import Run, outcome
+from opship.pipelines.local.kfp_private import has_finished, task_folders, task_results
 
 log = logging.getLogger(__name__)
-_INVENTORY = "inventory.json"
+REPORT = "report.html"
+_INVENTORY, _RECORD = "inventory.json", "run.json"
 
 
 @contextmanager
@@ -32,9 +38,44 @@ def new_run(state: Path) -> Iterator[Path]:
             yield folder
         finally:
             take_inventory(folder)
-            for task in _tasks(folder):
+            for task in task_folders(folder):
                 if not has_finished(task):
                     shutil.rmtree(task, ignore_errors=True)
+
+
+def write_record(run: Run) -> None:
+    write_atomically(Path(str(run.folder), _RECORD), _records().dump_json(run, indent=2))
+
+
+def read_records(state: Path) -> list[Run]:
+    """Newest first. A run that still says `running` and holds no lock was killed."""
+    idle, records = set(_idle_runs(state)), []
+    for folder in (state / "runs").glob("*/"):
+        try:
+            run = _records().validate_json((folder / _RECORD).read_bytes())
+        except (OSError, ValueError):  # From a release that kept no record.
+            began = datetime.fromtimestamp(min(path.stat().st_mtime for path in (folder, *folder.iterdir())), UTC)
+            run = with_outcome(Run(id=folder.name, started=began, status="failed"), folder)
+        status = "cancelled" if run.status == "running" and folder in idle else run.status
+        report = str(folder / REPORT) if (folder / REPORT).exists() else None
+        records.append(replace(run, status=status, folder=str(folder), logs=str(folder / "logs"), report=report))
+    return sorted(records, key=lambda run: run.started or datetime.now(UTC), reverse=True)
+
+
+def with_outcome(run: Run, folder: Path) -> Run:
+    """With what its tasks have left. It keeps its status, and any reason, unless `deploy_model` gave them."""
+    resolved, deployed = (
+        [{}, *(one.parameters for one in task_results(folder, step))][-1] for step in ("resolve_live", "deploy_model")
+    )
+    found = outcome(resolved, deployed)
+    if not deployed:
+        found.update(status=run.status, reason=run.reason)
+    return replace(run, **found)
+
+
+@cache
+def _records() -> TypeAdapter[Run]:
+    return TypeAdapter(Run)
 
 
 def discard_damaged(state: Path, *, thorough: bool = False) -> bool:
@@ -45,7 +86,7 @@ def discard_damaged(state: Path, *, thorough: bool = False) -> bool:
     discarded = False
     for run in _idle_runs(state):
         inventory = _read_inventory(run)
-        for task in _tasks(run):
+        for task in task_folders(run):
             listed = inventory.get(task.relative_to(run).as_posix())
             if listed is None:  # The run was killed before this task was done.
                 shutil.rmtree(task, ignore_errors=True)
@@ -68,7 +109,7 @@ def remove_old_runs(state: Path, *, keep: int) -> list[Path]:
             shutil.rmtree(run)
             removed.append(run)
     if not any((state / "runs").glob("*/")):
-        for name in ("cache", "checkpoints"):
+        for name in ("cache", "checkpoints", "tensorboard"):
             shutil.rmtree(state / name, ignore_errors=True)
     return removed
 
@@ -83,14 +124,10 @@ def _idle_runs(state: Path) -> Iterator[Path]:
         yield run
 
 
-def _tasks(run: Path) -> list[Path]:
-    return sorted(run.glob("*/*/"))
-
-
 def take_inventory(run: Path) -> None:
     """List what the tasks that have finished since the last call left. Only what is listed outlives a kill."""
     inventory = _read_inventory(run)
-    for task in _tasks(run):
+    for task in task_folders(run):
         if (key := task.relative_to(run).as_posix()) not in inventory and has_finished(task):
             inventory[key] = {name: [*_stamp(path), file_digest(path)] for name, path in _files(task).items()}
     write_atomically(run / _INVENTORY, json.dumps(inventory))

@@ -1,70 +1,81 @@
 """Turn the journal of a run into the state of each step."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Literal
+import logging
+from collections.abc import Sequence
 
 from opship.components import Event
+from opship.pipelines.history import Step
 
-State = Literal["succeeded", "cached", "skipped", "failed"]
-
-
-@dataclass(frozen=True)
-class Step:
-    name: str
-    state: State
-    seconds: float = 0.0
-    """With the time that it took to start the step's process."""
+log = logging.getLogger(__name__)
 
 
 class Observer:
-    """Is told what a run does, as it happens. This one does not mind."""
+    """Is told what a run does, as it happens. This one logs it."""
 
-    def started(self, step: str) -> None: ...
+    def started(self, step: str) -> None:
+        log.info("%s: started", step)
 
-    def said(self, step: str, text: str, *, warning: bool) -> None: ...
+    def said(self, step: str, text: str, *, warning: bool) -> None:
+        log.log(logging.WARNING if warning else logging.INFO, "%s: %s", step, text)
 
-    def ended(self, step: Step) -> None: ...
+    def progressed(self, step: str, text: str) -> None:
+        """News that the next will replace, which is not worth a line of a log."""
+
+    def ended(self, step: Step) -> None:
+        log.info("%s: %s", step.name, step.state)
 
 
 class Tracker:
-    """`order` lists the steps as they run. One that never starts was cached, unless there was nothing new to make."""
+    """`order` lists the steps as they run, where that is known. One of them that is passed over was skipped."""
 
-    def __init__(self, order: Sequence[str], observer: Observer, *, began: float, is_new: Callable[[], bool]) -> None:
+    def __init__(self, order: Sequence[str], observer: Observer, *, began: float) -> None:
         self.steps: list[Step] = []
         self.cause = ""
-        """What the step that failed last said."""
-        self._waiting, self._observer, self._is_new = list(order), observer, is_new
+        """What the step that failed said."""
+        self._waiting, self._observer = list(order), observer
         self._last_end = began
-        self._running = ""
+        self._running: dict[tuple[str, int], float] = {}
+        """When each began, by its step and process."""
+        self._failed: tuple[str, int] | None = None
 
     def take(self, event: Event) -> None:
+        task = event.step, event.process
         if event.kind == "started":
-            self._start(event.step)
+            self._start(task)
+        elif event.kind == "cached":
+            self._reach(event.step)
+            self._report(Step(event.step, "cached"))
         elif event.kind == "succeeded":
-            self._end("succeeded", event.time)
+            self._end(task, "succeeded", event.time)
         elif event.kind == "failed":
-            self.cause = event.text
+            self._failed, self.cause = task, event.text
+        elif event.kind == "progress":
+            self._observer.progressed(event.step, event.text)
         else:
             self._observer.said(event.step, event.text, warning=event.kind == "warning")
 
     def fail(self, now: float) -> Step:
-        """The run has failed: in the step that was running, or else in the start of the next."""
-        self._running = self._running or (self._waiting or [self.steps[-1].name])[0]
-        self._end("failed", now)
+        """The run has failed: in a step that said so or was running, or else in the start of the next."""
+        task = self._failed or next(reversed(self._running), None) or ([*self._waiting, "runner"][0], 0)
+        self._end(task, "failed", now)
         return self.steps[-1]
 
-    def _start(self, step: str) -> None:
-        if step == self._running:
+    def _start(self, task: tuple[str, int]) -> None:
+        step, began = task[0], self._last_end
+        if self._failed and self._failed[0] == step:
             self._observer.said(step, f"Trying again. {self.cause}".strip(), warning=True)
-        self._running, self.cause = step, ""
-        while step in self._waiting and (passed := self._waiting.pop(0)) != step:
-            self._report(Step(passed, "cached" if self._is_new() else "skipped"))
+            began, self._failed, self.cause = self._running.pop(self._failed), None, ""
+        self._running[task] = began
+        self._reach(step)
         self._observer.started(step)
 
-    def _end(self, state: State, now: float) -> None:
-        self._report(Step(self._running, state, round(now - self._last_end, 2)))
-        self._running, self._last_end = "", now
+    def _reach(self, step: str) -> None:
+        while step in self._waiting and (passed := self._waiting.pop(0)) != step:
+            self._report(Step(passed, "skipped"))
+
+    def _end(self, task: tuple[str, int], state: str, now: float) -> None:
+        self._report(Step(task[0], state, round(now - self._running.pop(task, self._last_end), 2)))
+        self._last_end = now
 
     def _report(self, step: Step) -> None:
         self.steps.append(step)

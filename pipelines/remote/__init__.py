@@ -7,14 +7,17 @@ from opship.lazy import lazy_imports
 if TYPE_CHECKING:
     from opship.pipelines.remote.backend import Backend as Backend, Schedule as Schedule
     from opship.pipelines.remote.cloud import open_backend as open_backend, repository_of as repository_of
+    from opship.pipelines.remote.cloud_build import CloudBuild as CloudBuild
     from opship.pipelines.remote.cron import parse_cron as parse_cron
-    from opship.pipelines.remote.monitor import follow as follow, summarize as summarize
+    from opship.pipelines.remote.end_to_end import EndToEnd as EndToEnd
+    from opship.pipelines.remote.monitor import describe_run as describe_run, follow as follow, summarize as summarize
     from opship.pipelines.remote.schedules import (
         check_schedule_name as check_schedule_name,
         delete_schedule as delete_schedule,
         set_paused as set_paused,
         set_schedule as set_schedule,
     )
+    from opship.pipelines.remote.setup_script import plan_setup as plan_setup
     from opship.pipelines.remote.submission import prepare as prepare
 else:
     __getattr__ = lazy_imports(__name__)

@@ -1,14 +1,13 @@
 """What Vertex AI and Kubeflow have in common, as far as opship needs them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal, Protocol
 
-import yaml
-
 from opship.errors import OpshipError, UsageError
 from opship.pipelines.remote.cron import Cron, parse_cron
+from opship.pipelines.spec import load
 
 State = Literal["pending", "running", "succeeded", "cached", "skipped", "failed", "cancelled"]
 SCHEDULE_PREFIX = "opship-"
@@ -25,8 +24,7 @@ class PipelineJob:
 
     @property
     def spec(self) -> dict[str, Any]:
-        first: dict[str, Any] = next(yaml.safe_load_all(self.compiled))
-        return first
+        return load(self.compiled)[0]
 
 
 @dataclass(frozen=True)
@@ -42,6 +40,8 @@ class RemoteStep:
     seconds: float | None = None
     error: str = ""
     outputs: Mapping[str, Any] = field(default_factory=dict)
+    artifacts: Mapping[str, tuple[str, Mapping[str, Any]]] = field(default_factory=dict)
+    """The URI and the metadata of each."""
 
 
 @dataclass(frozen=True)
@@ -49,6 +49,9 @@ class Progress:
     state: State
     steps: Sequence[RemoteStep]
     error: str = ""
+    started: datetime | None = None
+    spec: Mapping[str, Any] = field(default_factory=dict)
+    arguments: Mapping[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -70,12 +73,19 @@ class Schedule:
 
 
 class Backend(Protocol):
+    kind: str
+
     def request(self, job: PipelineJob) -> dict[str, Any]:
         """What `submit` would send. It contacts nothing and needs no credentials."""
 
     def submit(self, job: PipelineJob) -> SubmittedRun: ...
 
     def progress(self, run_id: str) -> Progress: ...
+
+    def runs(self, endpoint: str) -> Iterator[SubmittedRun]:
+        """Those that opship started for this endpoint, or for none, the newest first."""
+
+    def link(self, run_id: str) -> str: ...
 
     def cause(self, run_id: str, step: str, /) -> OpshipError | None:
         """What a step that failed said, where that can be had."""

@@ -1,8 +1,10 @@
 """A project's place in the cloud, from the [vertex] section of its opship.toml."""
 
+import shutil
+
 from opship.errors import UsageError
-from opship.images import repository_address
-from opship.pipelines.project import Project, VertexSettings
+from opship.images import ENGINES, repository_address
+from opship.pipelines.project import ProjectConfig, VertexSettings
 from opship.pipelines.remote.backend import Backend
 
 SECTION = """[vertex]
@@ -11,7 +13,7 @@ region = "us-central1"
 bucket = "my-bucket\""""
 
 
-def vertex_settings(project: Project) -> VertexSettings:
+def vertex_settings(project: ProjectConfig) -> VertexSettings:
     if project.vertex is None:
         raise UsageError(
             f"This needs a [vertex] section in opship.toml, and {project.root} has none.", fix=f"Add one:\n{SECTION}"
@@ -19,12 +21,16 @@ def vertex_settings(project: Project) -> VertexSettings:
     return project.vertex
 
 
-def repository_of(project: Project) -> str:
+def repository_of(project: ProjectConfig) -> str:
     settings = vertex_settings(project)
     return repository_address(settings.repository, settings.project, settings.region)
 
 
-def open_backend(project: Project, host: str = "", namespace: str = "") -> Backend:
+def needs_cloud_build(project: ProjectConfig) -> bool:
+    return bool(vertex_settings(project).build_account) or not any(map(shutil.which, ENGINES))
+
+
+def open_backend(project: ProjectConfig, host: str = "", namespace: str = "") -> Backend:
     """The Kubeflow Pipelines cluster at `host`, or else the project's Vertex AI. Nothing is contacted yet."""
     if host:
         from opship.pipelines.remote.kubeflow import KubeflowBackend

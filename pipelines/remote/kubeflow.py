@@ -10,7 +10,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager, redirect_stdout
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
@@ -62,6 +62,8 @@ _retried = tenacity.retry(
 
 
 class KubeflowBackend:
+    kind = "kubeflow"
+
     def __init__(self, host: str, namespace: str = "") -> None:
         if urlsplit(host).scheme not in ("http", "https") or not urlsplit(host).hostname:
             raise UsageError(f"--host should be a URL such as https://kubeflow.example.com/pipeline, and is {host!r}.")
@@ -77,7 +79,7 @@ class KubeflowBackend:
     def submit(self, job: PipelineJob) -> SubmittedRun:
         with self._job_options(job) as options:
             run = self._call("submitting the run", lambda: self._client.run_pipeline(job_name=job.pipeline, **options))
-        return SubmittedRun(run.run_id, f"{self._host}/#/runs/details/{run.run_id}")
+        return SubmittedRun(run.run_id, self.link(run.run_id))
 
     def progress(self, run_id: str) -> Progress:
         run = self._call(f"reading the run {run_id}", _retried(lambda: self._client.get_run(run_id)))
@@ -90,7 +92,34 @@ class KubeflowBackend:
             )
             for task in (run.run_details and run.run_details.task_details) or ()
         ]
-        return Progress(_STATES.get(run.state, "pending"), steps, _message(run))
+        spec = run.pipeline_spec or {}
+        return Progress(
+            _STATES.get(run.state, "pending"),
+            steps,
+            _message(run),
+            run.created_at,
+            spec.get("pipeline_spec", spec),
+            _arguments(run),
+        )
+
+    def runs(self, endpoint: str) -> Iterator[SubmittedRun]:
+        def list_page(token: str) -> Any:
+            try:
+                experiment = self._client.get_experiment(experiment_name=EXPERIMENT, namespace=self._namespace)
+            except ValueError:  # There is none before the first run.
+                return None
+            return self._client.list_runs(token, 50, "created_at desc", experiment.experiment_id, self._namespace)
+
+        token = ""
+        while page := self._call("listing runs", _retried(partial(list_page, token))):
+            for run in page.runs or ():
+                if _arguments(run).get("endpoint", endpoint) == endpoint:
+                    yield SubmittedRun(run.run_id, self.link(run.run_id))
+            if not (token := page.next_page_token):
+                return
+
+    def link(self, run_id: str) -> str:
+        return f"{self._host}/#/runs/details/{run_id}"
 
     def cause(self, _run_id: str, _step: str, /) -> None:
         """It is in the pod's log alone."""
@@ -204,6 +233,10 @@ def _with_deadline(call: Callable[[], T]) -> T:
 def _is_ours(recurring_run: Any) -> bool:
     trigger = recurring_run.trigger
     return bool(recurring_run.display_name.startswith(SCHEDULE_PREFIX) and trigger and trigger.cron_schedule)
+
+
+def _arguments(run: Any) -> dict[str, Any]:
+    return dict((run.runtime_config and run.runtime_config.parameters) or {})
 
 
 def _message(run_or_task: Any) -> str:

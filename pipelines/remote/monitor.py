@@ -1,6 +1,5 @@
 """Follow a submitted run step by step, to its result."""
 
-import json
 import logging
 import re
 import time
@@ -9,7 +8,9 @@ from dataclasses import replace
 from typing import Any
 
 from opship.errors import OpshipError
-from opship.pipelines.remote.backend import Backend, PipelineJob, Progress, State, SubmittedRun
+from opship.pipelines.history import Run, Step, addressed, outcome
+from opship.pipelines.remote.backend import Backend, PipelineJob, Progress, RemoteStep, State, SubmittedRun
+from opship.pipelines.spec import parameters_of
 
 log = logging.getLogger(__name__)
 _ENDED: tuple[State, ...] = ("succeeded", "failed", "cancelled", "skipped")
@@ -25,14 +26,15 @@ def follow(
     pause, queued = 0.5, 0.0
     while True:
         progress = _read(backend, run)
-        reached = [step for step in progress.steps if step.name in names and step.state != "skipped"]
-        steps = [replace(step, name=names[step.name]) for step in reached]
+        steps = _reached(progress, names)
         for step in steps:
             if step.state != "pending" and (step.name, step.state) not in shown:
                 shown.add((step.name, step.state))
                 log.info("%-16s %s%s", step.name, step.state, f" in {step.seconds:.0f} s" if step.seconds else "")
+        if progress.state == "succeeded":
+            return replace(progress, steps=steps)
         if progress.state in _ENDED:
-            return _succeeded(backend, replace(progress, steps=steps), run)
+            raise _failure(backend, replace(progress, steps=steps), run)
         if time.monotonic() > deadline:
             raise OpshipError(f"The run {run.id} had not ended after {hours:g} hours.", fix=f"It goes on: {run.link}")
         before, queued = queued, 0.0 if any(step.state == "running" for step in steps) else queued + pause
@@ -42,6 +44,12 @@ def follow(
         pause = min(pause * 1.2, 10)
 
 
+def _reached(progress: Progress, names: Mapping[str, str]) -> list[RemoteStep]:
+    return [
+        replace(one, name=names[one.name]) for one in progress.steps if one.name in names and one.state != "skipped"
+    ]
+
+
 def _read(backend: Backend, run: SubmittedRun) -> Progress:
     try:
         return backend.progress(run.id)
@@ -49,15 +57,13 @@ def _read(backend: Backend, run: SubmittedRun) -> Progress:
         raise OpshipError(error.message, fix=f"The run is not affected: {run.link}") from error
 
 
-def _succeeded(backend: Backend, progress: Progress, run: SubmittedRun) -> Progress:
-    if progress.state == "succeeded":
-        return progress
+def _failure(backend: Backend, progress: Progress, run: SubmittedRun) -> OpshipError:
     failed = next((step for step in progress.steps if step.state == "failed"), None)
     what = f"The step {failed.name} failed" if failed else f"The run {run.id} ended as {progress.state}"
     if failed and (said := backend.cause(run.id, failed.name)):
-        raise OpshipError(f"{what}: {said.message}", fix=f"{said.fix}\nThe logs are at {run.link}".strip())
+        return OpshipError(f"{what}: {said.message}", fix=f"{said.fix}\nThe logs are at {run.link}".strip())
     cause = (failed and failed.error) or progress.error
-    raise OpshipError(f"{what}: {cause}" if cause else f"{what}.", fix=f"The logs are at {run.link}")
+    return OpshipError(f"{what}: {cause}" if cause else f"{what}.", fix=f"The logs are at {run.link}")
 
 
 def step_names(spec: Mapping[str, Any]) -> dict[str, str]:
@@ -73,12 +79,39 @@ def step_names(spec: Mapping[str, Any]) -> dict[str, str]:
     }
 
 
-def summarize(progress: Progress) -> dict[str, Any]:
-    """As `opship run --json` reports. The status is `succeeded` where the backend does not show steps' outputs."""
-    release = next((step.outputs for step in progress.steps if "status" in step.outputs), {})
-    return {
-        "status": release.get("status", "succeeded"),
-        **{key: release.get(key, "") for key in ("version", "bundle", "reason")},
-        "metrics": json.loads(release.get("metrics") or "{}"),
-        "steps": [{"name": step.name, "state": step.state, "seconds": step.seconds} for step in progress.steps],
-    }
+def describe_run(backend: Backend, run_id: str) -> Run:
+    progress = backend.progress(run_id)
+    progress = replace(progress, steps=_reached(progress, step_names(progress.spec) if progress.spec else {}))
+    run = summarize(backend, run_id, progress)
+    if progress.state == "failed":
+        return replace(run, reason=_failure(backend, progress, SubmittedRun(run_id, run.link)).message)
+    return run
+
+
+def summarize(backend: Backend, run_id: str, progress: Progress) -> Run:
+    """The status is `succeeded` where the backend does not show steps' outputs."""
+    # By what they gave, since a pipeline of the user's may have renamed them.
+    resolved, deployed = (
+        [{}, *(step.outputs for step in progress.steps if keys <= step.outputs.keys())][-1]
+        for keys in ({"is_new"}, {"status", "reason"})
+    )
+    artifacts = {name: made for step in progress.steps for name, made in step.artifacts.items()}
+    found = outcome(resolved, deployed)
+    if progress.state != "succeeded":
+        found["status"] = "submitted" if progress.state == "pending" else progress.state
+    # Both backends keep every number as a double.
+    declared = parameters_of(progress.spec.get("root", {}))
+    integers = {name for name, one in declared.items() if one["parameterType"] == "NUMBER_INTEGER"}
+    return Run(
+        id=run_id,
+        pipeline=progress.spec.get("pipelineInfo", {}).get("name", ""),
+        where=backend.kind,
+        started=progress.started,
+        steps=[Step(step.name, step.state, step.seconds) for step in progress.steps],
+        link=backend.link(run_id),
+        logs=backend.link(run_id),
+        report=artifacts.get("report", (None, {}))[0],
+        tensorboard=artifacts.get("model", ("", {}))[1].get("tensorboard"),
+        **addressed({name: int(one) if name in integers else one for name, one in progress.arguments.items()}),
+        **found,
+    )

@@ -14,9 +14,9 @@ from opship.components import DEFAULT_IMAGE
 from opship.errors import OpshipError, UsageError, did_you_mean
 from opship.images import find_misplacement, find_staleness, is_pinned, recorded_images
 from opship.parameters import MachineParameters
-from opship.pipelines.compiler import compile_pipeline
-from opship.pipelines.parameters import BATCH, Resources
-from opship.pipelines.project import Project
+from opship.pipelines.parameters import Resources
+from opship.pipelines.pipeline import Pipeline
+from opship.pipelines.project import ProjectConfig
 from opship.pipelines.remote.backend import PipelineJob
 from opship.pipelines.remote.cloud import vertex_settings
 from opship.pipelines.remote.uploads import LOCATION_PARAMETERS, Upload, files_of, is_local, plan_uploads
@@ -33,6 +33,8 @@ class Submission:
     uploads: Sequence[Upload]
     given: Mapping[str, Any]
     """The arguments as the user gave them, local paths and all."""
+    locations: Mapping[str, str]
+    """Those that are inputs' locations, each with the parameter of opship that it is."""
 
     def upload(self) -> None:
         for upload in self.uploads:
@@ -40,10 +42,10 @@ class Submission:
 
     def find_missing_input(self) -> storage.MissingError | None:
         """The first gs:// input that is known not to exist."""
-        for name in LOCATION_PARAMETERS:
+        for name, kind in self.locations.items():
             try:
                 if self.given.get(name, "").startswith("gs://"):
-                    files = files_of(name, self.given)
+                    files = files_of(kind, {**self.given, kind: self.given[name]})
                     storage.digest(files.location, keep=files.keep)
             except storage.MissingError as missing:
                 return missing
@@ -56,8 +58,8 @@ class Submission:
         """For a schedule, whose data need not exist yet."""
         if missing := self.find_missing_input():
             log.warning("%s Runs will fail until it is there.", missing.message)
-        for name in ("data", "graph", "batch_data"):
-            if is_local(self.given.get(name, "")):
+        for name, kind in self.locations.items():
+            if kind in ("data", "graph", "batch_data") and is_local(self.given.get(name, "")):
                 log.warning(
                     "%s is the local path %s. Its uploaded copy will never change, so runs after the first will find "
                     "nothing new. Give a gs:// location that you keep up to date: --set %s=gs://...",
@@ -69,19 +71,14 @@ class Submission:
 
 @contextmanager
 def prepare(
-    project: Project,
-    pipeline: str,
-    *,
-    image: str = "",
-    notify: Sequence[str] = (),
-    dry_run: bool = False,
-    on_vertex: bool = True,
+    pipeline: Pipeline, *, image: str = "", dry_run: bool = False, on_vertex: bool = True
 ) -> Iterator[Submission]:
     """Its uploads can be sent until the block ends. A `dry_run` may come before the images are built."""
-    vertex_settings(project)
-    given = project.arguments(pipeline, remote=True)
-    if pipeline != BATCH:
-        _check_release_settings(given)
+    vertex_settings(project := pipeline.project)
+    as_given = pipeline.arguments(remote=True)
+    given = pipeline.shared(as_given)
+    if releases := "serving_image" in given:
+        _check_release_settings(project.destination(remote=True) | given)
     if not on_vertex and needs_custom_job(
         MachineParameters(**MachineParameters.among(given)), given.get("train_workers", 1)
     ):
@@ -89,24 +86,25 @@ def prepare(
             "Kubeflow Pipelines has no task on several machines, and no Vertex AI machines to choose from.",
             fix="Unset train_workers and the other train_ settings but train_cpus and train_memory, or use Vertex AI.",
         )
-    if on_vertex and pipeline == "train-and-deploy":
+    if on_vertex and "train" in pipeline.order:
         _check_resources(project.resources)
     image = image or _recorded_tasks_image(project)
     _check_gpus(project, given, image)
-    for kind, name in [("tasks", image), *([] if pipeline == BATCH else [("serving", given["serving_image"])])]:
+    for kind, name in [("tasks", image), *([("serving", given["serving_image"])] if releases else [])]:
         if not name and not dry_run:
             raise UsageError(f"This project has no pushed {kind} image.", fix=_BUILD)
         if not name:
             log.warning("This project has no pushed %s image, so this request would be refused. %s", kind, _BUILD)
         elif not is_pinned(name):
             log.warning("%s is not pinned by digest: if the tag moves, the change may go unnoticed.", name)
-    compiled = compile_pipeline(pipeline, image=image or DEFAULT_IMAGE, resources=project.resources, notify=notify)
     with tempfile.TemporaryDirectory(prefix="opship-upload-") as scratch:
-        arguments, uploads = plan_uploads(given, project.in_bucket("inputs"), Path(scratch))
-        yield Submission(PipelineJob(pipeline, compiled, arguments), uploads, given)
+        locations = {name: name for name in LOCATION_PARAMETERS if name in given} | dict(pipeline.aliases)
+        arguments, uploads = plan_uploads(as_given, locations, project.in_bucket("inputs"), Path(scratch))
+        job = PipelineJob(pipeline.name, pipeline.compile(image or DEFAULT_IMAGE), arguments)
+        yield Submission(job, uploads, as_given, locations)
 
 
-def _recorded_tasks_image(project: Project) -> str:
+def _recorded_tasks_image(project: ProjectConfig) -> str:
     images = recorded_images(project.root)
     if images is None or not images.pushed:
         return ""
@@ -115,9 +113,9 @@ def _recorded_tasks_image(project: Project) -> str:
     return images.tasks
 
 
-def _check_gpus(project: Project, arguments: Mapping[str, Any], tasks_image: str) -> None:
+def _check_gpus(project: ProjectConfig, arguments: Mapping[str, Any], tasks_image: str) -> None:
     """Without CUDA's libraries TensorFlow uses the CPU, while the GPU is billed."""
-    if not (arguments["serving_accelerator"] or arguments.get("train_accelerator")):
+    if not (arguments.get("serving_accelerator") or arguments.get("train_accelerator")):
         return
     from google.cloud.aiplatform_v1.types import AcceleratorType
 

@@ -66,30 +66,36 @@ def files_of(parameter: str, arguments: Mapping[str, Any]) -> Files:
     return Files(*graph_files(location)) if parameter == "graph" else Files(location)
 
 
-def plan_uploads(arguments: Mapping[str, Any], inputs_root: str, scratch: Path) -> tuple[dict[str, Any], list[Upload]]:
-    """The uploads that a run needs, and its arguments once they are sent. Nothing is sent yet."""
-    remote = dict(arguments)
-    uploads = [
-        _plan(name, files_of(name, arguments), inputs_root)
-        for name in LOCATION_PARAMETERS
-        if name != "kernels" and is_local(arguments.get(name, ""))
-    ]
-    kernels, options = arguments.get("kernels", ""), arguments.get("kernel_options", "")
-    if kernels and any(map(is_local, [kernels, *parse_options(options).include_dirs])):
-        # The packed form holds the options, and the headers and libraries that they name, wherever those are.
-        packed, digest = pack_kernels(kernels, options, scratch), storage.digest(scratch)
-        destination = storage.join(inputs_root, digest)
-        uploads.insert(0, Upload("kernels", scratch, None, digest, destination, storage.join(destination, packed.name)))
-        remote["kernel_options"] = "{}"
+def plan_uploads(
+    arguments: Mapping[str, Any], locations: Mapping[str, str], inputs_root: str, scratch: Path
+) -> tuple[dict[str, Any], list[Upload]]:
+    """The uploads that a run needs, and its arguments once they are sent. Nothing is sent yet.
+
+    `locations` are the arguments that name inputs, each with the parameter of opship that it is.
+    """
+    remote, uploads, options = dict(arguments), [], arguments.get("kernel_options", "")
+    by_kind = {kind: arguments.get(name, "") for name, kind in locations.items()}
+    for name, kind in locations.items():
+        location = arguments.get(name, "")
+        if kind != "kernels" and is_local(location):
+            uploads.append(_plan(name, kind, files_of(kind, {**arguments, **by_kind, kind: location}), inputs_root))
+        elif kind == "kernels" and location and any(map(is_local, [location, *parse_options(options).include_dirs])):
+            # The packed form holds the options, and the headers and libraries that they name, wherever those are.
+            packed, digest = pack_kernels(location, options, scratch / name), storage.digest(scratch / name)
+            destination = storage.join(inputs_root, digest)
+            uploads.append(
+                Upload(name, scratch / name, None, digest, destination, storage.join(destination, packed.name))
+            )
+            remote |= {"kernel_options": "{}"} if options else {}
     return remote | {upload.parameter: upload.argument for upload in uploads}, uploads
 
 
-def _plan(parameter: str, files: Files, inputs_root: str) -> Upload:
+def _plan(parameter: str, kind: str, files: Files, inputs_root: str) -> Upload:
     folder, paths = storage.fetch_files(files.location, Path(), keep=files.keep)
     names = [path.relative_to(folder).as_posix() for path in paths]
     if all(map(is_hidden, names)):
         raise OpshipError(f"`{parameter}` should name files that are not hidden, and {files.location} has none.")
-    if parameter == "trainer" and (folder / IGNORE_FILE).is_file():
+    if kind == "trainer" and (folder / IGNORE_FILE).is_file():
         names.append(IGNORE_FILE)  # Without its `!` lines, the copy would leave those files out again.
     digest = storage.digest(files.location, keep=files.keep)
     destination = storage.join(inputs_root, digest)

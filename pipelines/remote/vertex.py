@@ -6,6 +6,7 @@ buckets unasked.
 
 import re
 import secrets
+from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
@@ -30,6 +31,8 @@ from opship.pipelines.remote.backend import (
 from opship.pipelines.remote.cron import Cron
 from opship.release.vertex import CALL_SECONDS, Vertex, advice_for, explained
 
+_LABEL = "opship-pipeline"
+_SECONDS_TO_CANCEL = 900
 _STATES: dict[str, State] = {
     "RUNNING": "running",
     "CANCEL_PENDING": "running",
@@ -43,6 +46,8 @@ _STATES: dict[str, State] = {
 
 
 class VertexBackend:
+    kind = "vertex"
+
     def __init__(self, vertex: Vertex, pipeline_root: str, service_account: str) -> None:
         self._vertex, self._pipeline_root, self._service_account = vertex, pipeline_root, service_account
 
@@ -71,12 +76,40 @@ class VertexBackend:
 
         with explained(f"submitting {job_id}"):
             self._vertex.awaiting_agent(lambda: self._vertex.retrying(create))
-        return SubmittedRun(job_id, self._link(f"runs/{job_id}"))
+        return SubmittedRun(job_id, self.link(job_id))
 
     def progress(self, run_id: str) -> Progress:
         job = self._read_job(run_id)
         tasks = sorted(job.job_detail.task_details, key=lambda task: task.create_time or datetime.now(UTC))
-        return Progress(_state(job.state), [_step(task) for task in tasks], _with_advice(job.error.message))
+        spec = json_format.MessageToDict(type(job).pb(job).pipeline_spec)
+        steps = [_step(task) for task in tasks]
+        return Progress(
+            _state(job.state), steps, _with_advice(job.error.message), job.create_time, spec, _arguments(job)
+        )
+
+    def runs(self, endpoint: str) -> Iterator[SubmittedRun]:
+        listing = {"parent": self._vertex.parent, "filter": f"labels.{_LABEL}:*", "order_by": "create_time desc"}
+        with explained("listing runs"):
+            for job in self._vertex.pages(
+                self._vertex.client("Pipeline").list_pipeline_jobs, "pipeline_jobs", **listing
+            ):
+                if _arguments(job).get("endpoint", endpoint) == endpoint:
+                    yield SubmittedRun(job_id := job.name.rpartition("/")[2], self.link(job_id))
+
+    def link(self, run_id: str) -> str:
+        return self._link(f"runs/{run_id}")
+
+    def delete_run(self, run_id: str) -> None:
+        """Cancel it first, if it has not ended."""
+        jobs, name, doing = self._vertex.client("Pipeline"), self._job_name(run_id), f"deleting the run {run_id}"
+        deadline = self._vertex.clock.now() + _SECONDS_TO_CANCEL
+        with explained(doing):
+            while self.progress(run_id).state in ("pending", "running") and self._vertex.clock.now() < deadline:
+                with suppress(exceptions.BadRequest):  # It has ended, or is being cancelled.
+                    self._vertex.call(jobs.cancel_pipeline_job, name=name)
+                self._vertex.clock.sleep(5)
+            if (started := self._vertex.find(jobs.delete_pipeline_job, name=name)) is not None:
+                self._vertex.wait("Pipeline", started, doing=doing, seconds=600)
 
     def cause(self, run_id: str, step: str, /) -> OpshipError | None:
         # A job's folder may lie below one that is named by the project's number.
@@ -133,7 +166,7 @@ class VertexBackend:
             display_name=display_name,
             pipeline_spec=job.spec,
             service_account=self._service_account,
-            labels={"opship-pipeline": job.pipeline},
+            labels={_LABEL: job.pipeline[:63]},
         )
         config = aiplatform_v1.PipelineJob.pb(pipeline_job).runtime_config
         config.gcs_output_directory = self._pipeline_root
@@ -169,7 +202,13 @@ class VertexBackend:
 
 
 def _new_job_id(job: PipelineJob) -> str:
-    return f"{job.pipeline}-{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(3)}"
+    name = job.pipeline[:63] if job.pipeline[0].isalpha() else f"run-{job.pipeline[:63]}"
+    return f"{name}-{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(3)}"
+
+
+def _arguments(job: Any) -> dict[str, Any]:
+    values = type(job).pb(job).runtime_config.parameter_values
+    return {name: json_format.MessageToDict(value) for name, value in sorted(values.items())}
 
 
 def _state(state: Any) -> State:
@@ -184,6 +223,11 @@ def _step(task: Any) -> RemoteStep:
         seconds=seconds_between(task.start_time, task.end_time),
         error=_with_advice(task.error.message),
         outputs={key.removeprefix("output:"): value for key, value in recorded.items() if key.startswith("output:")},
+        artifacts={
+            name: (one.uri, json_format.MessageToDict(one.metadata))
+            for name, made in type(task).pb(task).outputs.items()
+            for one in made.artifacts
+        },
     )
 
 

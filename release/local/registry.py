@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
@@ -11,9 +11,11 @@ from typing import Annotated, ClassVar, Self
 from filelock import FileLock, Timeout
 from pydantic import Field, model_validator
 
+from opship import storage
 from opship.bundle import Bundle, BundleManifest, open_bundle
 from opship.errors import OpshipError
 from opship.manifest import Manifest, Record
+from opship.release.pruning import Sharing
 from opship.release.versions import Overview, Version
 
 LOCK_SECONDS = 1800
@@ -27,6 +29,9 @@ class VersionEntry(Record):
     metrics: dict[str, float] = Field(default_factory=dict)
     release: int = 0
     withdrawn: bool = False
+    commit: str = ""
+    pending: bool = False
+    judged_against: str = ""
 
 
 class Index(Manifest):
@@ -37,12 +42,22 @@ class Index(Manifest):
 
     live: str | None = None
     versions: list[VersionEntry] = Field(default_factory=list)
+    last_id: int = 0
+    """Kept when the newest version is pruned, so that its id is not used again."""
 
     @model_validator(mode="after")
     def _live_is_listed(self) -> Self:
         if self.live is not None and all(entry.id != self.live for entry in self.versions):
             raise ValueError(f"the live version {self.live!r} is not among its versions")
         return self
+
+    @property
+    def highest_id(self) -> int:
+        return max([self.last_id, *(int(entry.id) for entry in self.versions)])
+
+    def without(self, version_ids: Collection[str]) -> Self:
+        versions = [entry for entry in self.versions if entry.id not in version_ids]
+        return self.model_copy(update={"versions": versions, "last_id": self.highest_id})
 
     def changing(self, version_id: str, **changes: object) -> Self:
         versions = [entry.model_copy(update=changes) if entry.id == version_id else entry for entry in self.versions]
@@ -83,11 +98,26 @@ class Registry:
                 metrics=entry.metrics,
                 release=entry.release,
                 withdrawn=entry.withdrawn,
+                commit=entry.commit,
+                pending=entry.pending,
+                judged_against=entry.judged_against,
             )
             for entry in index.versions
         ]
         live = next((version for version in versions if version.id == index.live), None)
         return Overview(versions, live, {"registry": str(self._root)} if versions else {})
+
+    def sharing(self, index: Index) -> Sharing:
+        others = {f.name: Index.read(f) for f in self.folder.parent.glob("*/") if f != self.folder and Index.is_in(f)}
+        live = {one.digest: name for name, other in others.items() for one in other.versions if one.id == other.live}
+        return Sharing(
+            {one.id: f"the endpoint {live[one.digest]!r} serves it" for one in index.versions if one.digest in live},
+            {entry.digest for other in others.values() for entry in other.versions},
+        )
+
+    def remove_bundle(self, digest: str) -> None:
+        storage.remove_folder(self.bundle_path(digest))
+        self.sample_path(digest).unlink(missing_ok=True)
 
     @contextmanager
     def lock(self) -> Iterator[None]:

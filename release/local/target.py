@@ -2,7 +2,7 @@
 
 import json
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import AbstractContextManager
 from datetime import UTC, datetime
 from pathlib import Path
@@ -13,9 +13,20 @@ from opship.bundle import Bundle, open_bundle
 from opship.errors import OpshipError
 from opship.files import write_atomically
 from opship.release.local.registry import Index, Registry, VersionEntry
+from opship.release.pruning import Pruning, choose_pruning
 from opship.release.settings import DeploymentSettings
 from opship.release.target import Candidate, Target
-from opship.release.versions import Outcome, Overview, Rollback, Version, choose_rollback, find_refusal, next_release
+from opship.release.versions import (
+    Outcome,
+    Overview,
+    Rollback,
+    Version,
+    approval_refused,
+    choose_candidate,
+    choose_rollback,
+    find_refusal,
+    next_release,
+)
 
 log = logging.getLogger(__name__)
 StartServer = Callable[[str, str], AbstractContextManager[Any]]
@@ -50,7 +61,7 @@ class LocalTarget(Target):
                 if known and known == before.live:
                     return Outcome("unchanged", known, f"This model is live already, as version {known.id}.")
                 self._prove(copy)
-            version_id = known.id if known else str(max((int(v.id) for v in before.versions), default=0) + 1)
+            version_id = known.id if known else str(index.highest_id + 1)
             if not known:
                 entry = VersionEntry(
                     id=version_id,
@@ -58,9 +69,47 @@ class LocalTarget(Target):
                     created=datetime.now(UTC).replace(microsecond=0),
                     inputs_digest=bundle.manifest.provenance.inputs_digest,
                     metrics=candidate.metrics,
+                    commit=candidate.commit,
                 )
                 index = index.model_copy(update={"versions": [*index.versions, entry]})
+            if candidate.needs_approval:
+                self._registry.write(index.changing(version_id, pending=True, judged_against=before.live_id))
+                return Outcome("pending", before.live, candidate=self.overview().find(version_id))
             return Outcome("released", self._go_live(index, version_id))
+
+    def approve(self, version_id: str, serving: DeploymentSettings) -> Version:
+        self.overview().find(version_id)  # Refuse before the lock creates a registry.
+        with self._registry.lock():
+            index = self._registry.read()
+            overview = self._registry.overview(index)
+            if overview.live and overview.live.id == version_id:
+                return overview.live
+            version = choose_candidate(overview, version_id)
+            if refusal := find_refusal(version, overview.live, version.judged_against):
+                raise approval_refused(version, refusal)
+            self._prove(open_bundle(Path(version.bundle), digest=version.digest))
+            return self._go_live(index, version_id)
+
+    def reject(self, version_id: str) -> Version:
+        self.overview().find(version_id)
+        with self._registry.lock():
+            index = self._registry.read()
+            choose_candidate(self._registry.overview(index), version_id)
+            self._registry.write(index.changing(version_id, withdrawn=True, pending=False, judged_against=""))
+            return self.overview().find(version_id)
+
+    def plan_pruning(self, keep: int) -> Pruning:
+        index = self._registry.read()
+        return choose_pruning(self._registry.overview(index), keep, self._registry.sharing(index))
+
+    def prune(self, keep: int, among: Collection[str]) -> Pruning:
+        with self._registry.lock():
+            index = self._registry.read()
+            pruning = choose_pruning(self._registry.overview(index), keep, self._registry.sharing(index), among)
+            self._registry.write(index.without([version.id for version in pruning.versions]))
+            for bundle in pruning.bundles:
+                self._registry.remove_bundle(Path(bundle).name)
+            return pruning
 
     def refresh(self, serving: DeploymentSettings) -> Outcome:
         return Outcome("unchanged", self.live())
@@ -118,5 +167,9 @@ class LocalTarget(Target):
 
     def _go_live(self, index: Index, version_id: str) -> Version:
         release = next_release(self._registry.overview(index).versions)
-        self._registry.write(index.changing(version_id, release=release, withdrawn=False).pointing_at(version_id))
+        self._registry.write(
+            index.changing(version_id, release=release, withdrawn=False, pending=False, judged_against="").pointing_at(
+                version_id
+            )
+        )
         return self.require_live()

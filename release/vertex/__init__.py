@@ -16,5 +16,7 @@ if TYPE_CHECKING:
         Vertex as Vertex,
         explained as explained,
     )
+    from opship.release.vertex.rest import RestApi as RestApi
+    from opship.release.vertex.target import VertexTarget as VertexTarget
 else:
     __getattr__ = lazy_imports(__name__)

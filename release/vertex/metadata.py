@@ -4,7 +4,7 @@ import re
 from typing import Any, ClassVar, cast, get_args
 
 from opship.manifest import Manifest
-from opship.release.settings import Machines
+from opship.release.settings import Machines, RequestLogging
 from opship.release.versions import Version
 from opship.release.vertex.state import (
     Deployment,
@@ -17,6 +17,7 @@ from opship.release.vertex.state import (
 )
 
 MAX_METRICS = 16
+METRICS = "aiplatform.googleapis.com/prediction/online/"
 _LEASE, _TRIAL, _BEFORE, _WITHDRAWS = "opship-lease", "opship-trial", "opship-before-", "opship-withdraws"
 _DESCRIPTION_START = '{"format_version":'
 
@@ -33,6 +34,7 @@ class VersionRecord(Manifest):
     serving_image: str
     metrics: dict[str, float]
     machines: Machines
+    commit: str = ""
 
 
 def describe_version(version: Version, machines: Machines) -> str:
@@ -43,6 +45,7 @@ def describe_version(version: Version, machines: Machines) -> str:
         serving_image=version.serving_image,
         metrics=_kept_metrics(version),
         machines=machines,
+        commit=version.commit,
     ).model_dump_json()
 
 
@@ -61,6 +64,10 @@ def read_version(model: Any) -> RegisteredVersion | None:
     described = VersionRecord.parse(model.version_description.encode(), model.name)
     aliases = tuple(model.version_aliases)
     releases = [int(match[1]) for alias in aliases if (match := re.fullmatch(r"release-(\d+)", alias))]
+    withdrawn = f"withdrawn-{model.version_id}" in aliases
+    pending = re.search(
+        rf"\bpending-{model.version_id}-against-(?:(\d+)|none)\b", "" if withdrawn else " ".join(aliases)
+    )
     version = Version(
         id=model.version_id,
         bundle=described.bundle,
@@ -70,7 +77,10 @@ def read_version(model: Any) -> RegisteredVersion | None:
         metrics=described.metrics,
         serving_image=described.serving_image,
         release=max(releases, default=0),
-        withdrawn=f"withdrawn-{model.version_id}" in aliases,
+        withdrawn=withdrawn,
+        commit=described.commit,
+        pending=bool(pending),
+        judged_against=(pending and pending[1]) or "",
     )
     return RegisteredVersion(version, described.machines, aliases)
 
@@ -78,6 +88,16 @@ def read_version(model: Any) -> RegisteredVersion | None:
 def deployment_name(trial: Trial) -> str:
     """A deployed model has no labels, so its display name says whose it is."""
     return f"opship-{trial.key}-{trial.id}"
+
+
+def autoscaling_specs(machines: Machines) -> list[dict[str, Any]]:
+    """The GPU is named with the CPU, or it would stop counting."""
+    targets = {
+        "cpu/utilization": machines.utilization_target,
+        "accelerator/duty_cycle": machines.utilization_target if machines.accelerator else 0,
+        "request_count": machines.requests_target,
+    }
+    return [{"metric_name": METRICS + name, "target": target} for name, target in targets.items() if target]
 
 
 def endpoint_labels(endpoint: Endpoint) -> dict[str, str]:
@@ -97,6 +117,7 @@ def read_endpoint(message: Any) -> Endpoint:
     trial = re.fullmatch(rf"(\w+)-(\d+)-({'|'.join(get_args(Stage))})", labels.pop(_TRIAL, ""))
     before = {name.removeprefix(_BEFORE): int(labels.pop(name)) for name in list(labels) if name.startswith(_BEFORE)}
     withdraws = labels.pop(_WITHDRAWS, "")
+    logged = message.predict_request_response_logging_config
     return Endpoint(
         name=message.name,
         etag=message.etag,
@@ -109,6 +130,7 @@ def read_endpoint(message: Any) -> Endpoint:
         dedicated_host=message.dedicated_endpoint_dns.removeprefix("https://"),
         encryption_key=message.encryption_spec.kms_key_name,
         is_private=bool(message.network or message.private_service_connect_config.enable_private_service_connect),
+        request_logging=RequestLogging(logged.sampling_rate * logged.enabled, logged.bigquery_destination.output_uri),
     )
 
 
@@ -120,7 +142,18 @@ def _read_deployment(model: Any) -> Deployment:
     most = max(resources.max_replica_count, least)
     spec = resources.machine_spec
     gpu = getattr(spec.accelerator_type, "name", str(spec.accelerator_type)) if spec.accelerator_type else ""
-    machines = Machines(spec.machine_type, least, most, model.service_account, gpu, spec.accelerator_count)
+    targets = {one.metric_name.removeprefix(METRICS): one.target for one in resources.autoscaling_metric_specs}
+    machines = Machines(
+        spec.machine_type,
+        least,
+        most,
+        model.service_account,
+        gpu,
+        spec.accelerator_count,
+        resources.spot,
+        targets.get("cpu/utilization", 0),
+        targets.get("request_count", 0),
+    )
     return Deployment(model.id, model.model_version_id, machines, key=name[1], trial_id=name[2])
 
 

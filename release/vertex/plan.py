@@ -22,7 +22,7 @@ from opship.release.vertex.actions import (
     UploadVersion,
     Wait,
 )
-from opship.release.vertex.state import Endpoint, Lease, Trial, VertexState, deployment_key
+from opship.release.vertex.state import Endpoint, Lease, Trial, VertexState, deployment_key, pending_alias
 
 LEASE_SECONDS = 60
 RENEW_SECONDS = 20
@@ -38,6 +38,8 @@ class Release:
     judged_against: str = ANY_VERSION
     is_rollback: bool = False
     withdraws: str = ""
+    needs_approval: bool = False
+    """The goal is then a pending version, unless this bundle is live already."""
 
     @property
     def key(self) -> str:
@@ -115,26 +117,45 @@ def _work(state: VertexState, endpoint: Endpoint, goal: Goal, progress: RolloutP
     """What is to be done, whoever holds the lease."""
     refusal = refusal_of(state, goal) if isinstance(goal, Release) and not progress.reached else ""
     wanted = goal if isinstance(goal, Release) and not refusal and not progress.reached else None
+    is_held = bool(
+        wanted and wanted.needs_approval and not (state.live and state.live.version.digest == wanted.version.digest)
+    )
     if trial := endpoint.trial:
         if trial.stage == "proven" and endpoint.on_trial and not (goal == "undo" and _can_go_back(endpoint, progress)):
             return _complete(state, endpoint, trial)
         is_viable = trial.stage == "deploying" or (trial.stage == "canary" and endpoint.on_trial)
-        if wanted and trial.key == wanted.key and is_viable:
+        if wanted and trial.key == wanted.key and is_viable and not is_held:
             return _advance(state, endpoint, trial, wanted, progress)
         return _abandon(endpoint, trial)
     if chore := _tidy(state, endpoint):
         return chore
+    if wanted and is_held:
+        return _hold(state, wanted)
     if wanted and not wanted.is_live_on(endpoint):
         return UpdateEndpoint(replace(endpoint, trial=Trial(wanted.key, progress.fresh_id, withdraws=wanted.withdraws)))
     if (
         isinstance(goal, Release)
         and goal.is_live_on(endpoint)
-        and goal.serving.labels.items() - endpoint.labels.items()
+        and (set_up := _set_up(endpoint, goal.serving)) != endpoint
     ):
-        return UpdateEndpoint(replace(endpoint, labels=endpoint.labels | goal.serving.labels))
+        return UpdateEndpoint(set_up)
     if goal == "undeploy" and endpoint.ours:
         return _empty(endpoint)
     return Done(refusal)
+
+
+def _hold(state: VertexState, goal: Release) -> Action:
+    if not (known := state.find(goal.version)):
+        return UploadVersion(goal.version, goal.serving)
+    alias = pending_alias(known.version.id, state.overview().live_id)
+    return Done() if alias in known.aliases else SetAliases(known.version.id, (alias, *known.end_of_pending))
+
+
+def _set_up(endpoint: Endpoint, serving: DeploymentSettings) -> Endpoint:
+    """With those of the settings that belong to the endpoint and can change."""
+    wanted = serving.request_logging
+    logged = wanted if wanted and not wanted.is_met_by(endpoint.request_logging) else endpoint.request_logging
+    return replace(endpoint, labels=endpoint.labels | serving.labels, request_logging=logged)
 
 
 def _advance(state: VertexState, endpoint: Endpoint, trial: Trial, goal: Release, progress: RolloutProgress) -> Action:
@@ -200,6 +221,7 @@ def _tidy(state: VertexState, endpoint: Endpoint) -> Action | None:
         is_latest = live.version.release and live.version.release == release - 1
         aliases = [] if is_latest else [f"release-{release}"]
         aliases += [f"-withdrawn-{live.version.id}"] if live.version.withdrawn else []
+        aliases += live.end_of_pending
         if aliases:
             return SetAliases(live.version.id, tuple(aliases))
     spares = [entry for entry in state.registered if entry != state.find(entry.version) and not state.is_used(entry)]

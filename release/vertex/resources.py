@@ -87,7 +87,7 @@ class VertexResources:
                 return "Endpoint", "undeploy_model", request, f"undeploying version {change.deployment.version_id}"
             case DeleteVersion():
                 request = {"name": f"{self.model_name}@{change.version_id}"}
-                return "Model", "delete_model_version", request, f"deleting the duplicate version {change.version_id}"
+                return "Model", "delete_model_version", request, f"deleting version {change.version_id}"
         assert_never(change)
 
     def _creation(self, change: CreateEndpoint) -> dict[str, Any]:
@@ -131,6 +131,8 @@ class VertexResources:
                 "machine_spec": {"machine_type": machines.machine_type, **(gpus if machines.accelerator else {})},
                 "min_replica_count": machines.min_replicas,
                 "max_replica_count": machines.max_replicas,
+                "spot": machines.spot,
+                "autoscaling_metric_specs": metadata.autoscaling_specs(machines),
             },
         }
         return {"endpoint": self.endpoint_name, "deployed_model": deployed}
@@ -139,6 +141,10 @@ class VertexResources:
         fields: dict[str, Any] = {"labels": metadata.endpoint_labels(wanted)}
         if not state.endpoint or wanted.traffic != state.endpoint.traffic:
             fields["traffic_split"] = wanted.traffic
+        if state.endpoint and (logged := wanted.request_logging) != state.endpoint.request_logging:
+            table = logged.table or state.endpoint.request_logging.table or f"bq://{self.vertex.project}"
+            enabled = {"enabled": True, "sampling_rate": logged.rate, "bigquery_destination": {"output_uri": table}}
+            fields["predict_request_response_logging_config"] = enabled if logged.rate else {"enabled": False}
         endpoint = {"name": self.endpoint_name, "etag": wanted.etag, **fields}
         return {"endpoint": endpoint, "update_mask": {"paths": list(fields)}}
 

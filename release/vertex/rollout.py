@@ -14,6 +14,7 @@ from opship.release.bundles import fetch_recordings
 from opship.release.vertex import advice, plan
 from opship.release.vertex.actions import Action, Change, CheckDeployment, Deploy, Done, Undeploy, UpdateEndpoint, Wait
 from opship.release.vertex.clients import API_ERRORS, OperationError, explained
+from opship.release.vertex.monitoring import watch_canary
 from opship.release.vertex.predictions import Canary
 from opship.release.vertex.resources import VertexResources
 from opship.release.vertex.retries import POLL_SECONDS, SETBACKS, OutOfDateError, RetryBudget
@@ -75,7 +76,8 @@ class Rollout:
         return f"Version {live.version.id} is live." if live else "No version is live."
 
     def _drive(self, goal: plan.Goal) -> RolloutResult:
-        deadline = self._clock.now() + ROLLOUT_SECONDS
+        watching = 60 * goal.serving.canary_minutes if isinstance(goal, plan.Release) else 0
+        deadline = self._clock.now() + ROLLOUT_SECONDS + watching
         previous: Action | None = None
         budget = RetryBudget(self._clock.now())
         while self._clock.now() < deadline:
@@ -171,6 +173,11 @@ class Rollout:
                 f"Version {deployment.version_id} does not give its recorded answers on the endpoint: {mismatch}.",
                 fix="Check that the serving image has the TensorFlow that the model was exported with.",
             )
+        minutes = self._goal.serving.canary_minutes if isinstance(self._goal, plan.Release) else 0
+        if minutes and (live := state.endpoint.live):
+            watch_canary(self._resources.vertex, deployment, live, minutes, insist_on_lease)
+        elif minutes:
+            log.info("There is no live version to compare real traffic with, so canary_minutes does not apply.")
 
     def _keep_lease(self) -> bool:
         """Renew it during a long action; false once it is known to be lost. The etag keeps writes safe regardless."""

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, fields, replace
 from typing import Literal
 
 from opship.digests import value_digest
-from opship.release.settings import Machines
+from opship.release.settings import Machines, RequestLogging
 from opship.release.versions import Overview, Version
 
 Split = dict[str, int]
@@ -56,6 +56,7 @@ class Endpoint:
     encryption_key: str = ""
     is_private: bool = False
     is_dedicated: bool = False
+    request_logging: RequestLogging = field(default_factory=RequestLogging)
 
     @property
     def can_be_asked(self) -> bool:
@@ -89,6 +90,11 @@ class RegisteredVersion:
     """What it was first released on."""
     aliases: tuple[str, ...] = ()
 
+    @property
+    def end_of_pending(self) -> tuple[str, ...]:
+        """The changes to its aliases that end its wait for approval."""
+        return tuple(f"-{alias}" for alias in self.aliases if alias.startswith(f"pending-{self.version.id}-"))
+
 
 @dataclass(frozen=True)
 class VertexState:
@@ -120,7 +126,12 @@ class VertexState:
         trial = self.endpoint.trial if self.endpoint else None
         left = trial.withdraws if trial and trial.stage == "proven" else ""
         versions = [replace(e.version, withdrawn=True) if e.version.id == left else e.version for e in self.registered]
-        return Overview(versions, self.live.version if self.live else None)
+        live = replace(self.live.version, pending=False, judged_against="") if self.live else None
+        return Overview([live if live and live.id == one.id else one for one in versions], live)
+
+
+def pending_alias(version_id: str, judged_against: str) -> str:
+    return f"pending-{version_id}-against-{judged_against or 'none'}"
 
 
 def image_digest(image: str) -> str:

@@ -1,22 +1,39 @@
 """The vertex target: a model in the Model Registry and an endpoint, both of one name."""
 
 import logging
+from collections.abc import Collection, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
+from functools import partial
 from typing import Any
+
+from google.api_core.exceptions import NotFound
 
 from opship import storage
 from opship.bundle import BundleManifest
 from opship.errors import OpshipError, UsageError
 from opship.release.client import read_reply
+from opship.release.pruning import Pruning, choose_pruning
 from opship.release.settings import DeploymentSettings
 from opship.release.target import Candidate, Target
-from opship.release.versions import Outcome, Overview, Rollback, Version, choose_rollback
+from opship.release.versions import (
+    Outcome,
+    Overview,
+    Rollback,
+    Version,
+    approval_refused,
+    choose_candidate,
+    choose_rollback,
+)
 from opship.release.vertex import predictions
+from opship.release.vertex.actions import DeleteVersion, SetAliases
 from opship.release.vertex.clients import Vertex, explained
+from opship.release.vertex.evaluations import describe_evaluation, import_once
 from opship.release.vertex.plan import Goal, Release, refusal_of
-from opship.release.vertex.resources import VertexResources
+from opship.release.vertex.resources import OPERATION_SECONDS, VertexResources
 from opship.release.vertex.rollout import Rollout, RolloutResult
+from opship.release.vertex.sharing import find_sharing, marker_of
 from opship.release.vertex.state import Deployment, Endpoint, VertexState
 
 log = logging.getLogger(__name__)
@@ -48,14 +65,74 @@ class VertexTarget(Target):
             inputs_digest=bundle.manifest.provenance.inputs_digest,
             metrics=candidate.metrics,
             serving_image=serving.image,
+            commit=candidate.commit,
         )
-        goal, state = Release(version, serving, candidate.judged_against), self._read()
+        goal = Release(version, serving, candidate.judged_against, needs_approval=candidate.needs_approval)
+        state = self._read()
         self._check_settings(state, serving)
         if not refusal_of(state, goal):
             predictions.check_size(bundle, state.endpoint, serving)
             names = [*bundle.manifest.files, BundleManifest.FILE]
+            storage.write_bytes(marker_of(version.bundle, self._resources), b"")
             storage.publish(bundle.path, version.bundle, last=BundleManifest.FILE, names=names)
         return self._release(goal)
+
+    def approve(self, version_id: str, serving: DeploymentSettings) -> Version:
+        state = self._read()
+        overview = state.overview()
+        # When it is live already, this is the retry of an approval that was killed, and there may be tidying left.
+        version = (
+            overview.live
+            if overview.live and overview.live.id == version_id
+            else choose_candidate(overview, version_id)
+        )
+        entry, live = state.by_id(version_id), state.endpoint and state.endpoint.live
+        assert entry
+        machines = (live and live.version_id == version_id and live.machines) or entry.machines
+        as_offered = replace(serving, image=version.serving_image, machines=machines)
+        outcome = self._release(Release(version, as_offered, version.judged_against if version.pending else version.id))
+        if outcome.status == "rejected" or not outcome.live:
+            raise approval_refused(version, outcome.reason)
+        return outcome.live
+
+    def reject(self, version_id: str) -> Version:
+        choose_candidate(self._read().overview(), version_id)
+
+        def withdraw() -> None:
+            state = self._resources.read()
+            if (entry := state.by_id(version_id)) and state.overview().find(version_id).pending:
+                self._resources.apply(SetAliases(version_id, (f"withdrawn-{version_id}", *entry.end_of_pending)), state)
+
+        with explained(f"rejecting version {version_id}"):
+            self._vertex.retrying(withdraw)
+        return self.overview().find(version_id)
+
+    def plan_pruning(self, keep: int) -> Pruning:
+        return self._choose_pruning(keep, None)
+
+    def prune(self, keep: int, among: Collection[str]) -> Pruning:
+        pruning = self._choose_pruning(keep, among)
+        for index, version in enumerate(pruning.versions):
+            # Vertex AI refuses a version that has been deployed meanwhile, so it goes before its bundle.
+            with explained(f"deleting version {version.id}"), suppress(NotFound):
+                self._vertex.retrying(partial(self._resources.apply, DeleteVersion(version.id), VertexState()))
+            is_last = all(other.bundle != version.bundle for other in pruning.versions[index + 1 :])
+            if is_last and version.bundle in pruning.bundles:
+                storage.remove(storage.join(version.bundle, BundleManifest.FILE))
+                storage.remove_folder(version.bundle)
+        for bundle in {one.bundle for one in pruning.versions} - {one.bundle for one in self.overview().versions}:
+            storage.remove(marker_of(bundle, self._resources))
+        return pruning
+
+    def publish_evaluation(self, version: Version, classification: Mapping[str, Any] | None = None) -> None:
+        if not version.metrics:
+            return
+        try:
+            with explained(f"importing the evaluation of version {version.id}"):
+                evaluation = describe_evaluation(version.metrics, classification or {})
+                import_once(self._vertex, f"{self._resources.model_name}@{version.id}", evaluation)
+        except OpshipError as error:
+            log.warning("%s The release is not affected.", error.message)
 
     def refresh(self, serving: DeploymentSettings) -> Outcome:
         state = self._read()
@@ -104,6 +181,17 @@ class VertexTarget(Target):
         self._roll_out("undeploy")
         return live
 
+    def delete(self) -> None:
+        """Remove the endpoint, and the model with every version. The bundles stay."""
+        self.undeploy()
+        for service, name in (("Endpoint", self._resources.endpoint_name), ("Model", self._resources.model_name)):
+            with explained(doing := f"deleting {name}"):
+                started = self._vertex.find(
+                    getattr(self._vertex.client(service), f"delete_{service.lower()}"), name=name
+                )
+                if started is not None:
+                    self._vertex.wait(service, started, doing=doing, seconds=OPERATION_SECONDS)
+
     def predict(self, body: dict[str, Any]) -> dict[str, Any]:
         with explained(f"querying the endpoint {self.endpoint}"):
             endpoint = self._resources.read_endpoint()
@@ -135,6 +223,16 @@ class VertexTarget(Target):
         with explained(f"reading the endpoint {self.endpoint}"):
             return self._resources.read()
 
+    def _choose_pruning(self, keep: int, among: Collection[str] | None) -> Pruning:
+        state = self._read()
+        if state.endpoint and (state.endpoint.trial or self._is_held(state.endpoint)):
+            raise OpshipError(f"A rollout on {self} has not ended.", fix="See `opship status`, and prune after it.")
+        with explained("looking at the other endpoints"):
+            return choose_pruning(state.overview(), keep, find_sharing(self._resources, state), among)
+
+    def _is_held(self, endpoint: Endpoint) -> bool:
+        return bool(endpoint.lease and self._vertex.clock.now() < endpoint.lease.expires)
+
     def _roll_out(self, goal: Goal) -> RolloutResult:
         return Rollout(VertexResources(self._vertex, self.endpoint), goal).run()
 
@@ -143,7 +241,10 @@ class VertexTarget(Target):
         live = result.state.overview().live
         if result.refusal:
             return Outcome("rejected", live, result.refusal)
-        if result.took_part and (entry := result.state.find(goal.version)):
+        entry = result.state.find(goal.version)
+        if entry and goal.needs_approval and entry.version.pending and entry != result.state.live:
+            return Outcome("pending", live, candidate=entry.version)
+        if entry and result.took_part:
             return Outcome("released", entry.version)
         return Outcome("unchanged", live)
 
@@ -173,10 +274,12 @@ class VertexTarget(Target):
             details["machines"] = f"{machines.min_replicas} to {machines.max_replicas} x {machines.machine_type}"
             if machines.accelerator:
                 details["machines"] += f" with {machines.accelerator_count} x {machines.accelerator}"
-        is_held = endpoint.lease and self._vertex.clock.now() < endpoint.lease.expires
+            details["machines"] += ", Spot" * machines.spot
+        if (logged := endpoint.request_logging).rate:
+            details["logging"] = f"{100 * logged.rate:g}% of requests, to {logged.table}"
         if trial := endpoint.trial:
             details["rollout"] = trial.stage + (
-                "" if is_held else "; its lease has expired, so a new run can take over"
+                "" if self._is_held(endpoint) else "; its lease has expired, so a new run can take over"
             )
         return details
 

@@ -83,5 +83,5 @@ def test_the_same_commands_work_on_vertex(tmp_path):
         status = opship_json("status", cwd=tmp_path)
         assert [version["state"] for version in status["versions"]] == ["live", "withdrawn"]
         assert status["details"]["traffic"] == "100% version 1"
-        assert opship_json("undeploy", cwd=tmp_path) == {"undeployed": "1"}
+        assert opship_json("undeploy", cwd=tmp_path) == {"target": "vertex", "endpoint": NAME, "undeployed": "1"}
         assert fake.endpoints.traffic(NAME) == {}

@@ -8,6 +8,7 @@ from tests.fakes.kubeflow import FakeKubeflow
 from tests.fakes.storage import FakeStorage
 from tests.fakes.vertex import FakeVertex
 from tests.fakes.vertex.pipelines import Pipelines, arguments_of, spec_of
+from tests.fakes.vertex.project import CloudProject
 from tests.pipelines.remote.projects import VERTEX, record_images, write_project
 from tests.support import opship, opship_json
 
@@ -15,7 +16,7 @@ from tests.support import opship, opship_json
 @pytest.fixture
 def cloud():
     with FakeStorage("bucket") as storage, FakeVertex(storage) as fake:
-        fake.pipelines = Pipelines(fake)
+        fake.pipelines, fake.iam = Pipelines(fake), CloudProject(fake)
         yield fake
 
 
@@ -60,6 +61,8 @@ def test_host_sends_runs_and_schedules_to_kubeflow_instead(cloud, here):
         cluster.before_each_call = fail_runs
         host = ["--host", cluster.url]
         assert "Out of memory" in opship_json("submit", "--wait", *host, status=1, **here)["error"]
+        [listed] = opship_json("runs", *host, **here)["runs"]
+        assert (listed["where"], listed["status"], listed["parameters"]["epochs"]) == ("kubeflow", "failed", 8)
         assert len(opship_json("schedule", "set", "a", "--cron", "0 3 * * *", *host, **here)["next_runs"]) == 3
         assert opship_json("schedule", "pause", "a", *host, **here)["next_runs"] == []
         assert "(active)" in opship("schedule", "resume", "a", *host, **here).stdout
@@ -69,9 +72,21 @@ def test_host_sends_runs_and_schedules_to_kubeflow_instead(cloud, here):
     assert not cloud.calls
 
 
-def test_doctor_prints_each_check_and_fails_with_the_fix(here):
+def test_doctor_prints_each_check_and_fails_with_the_fix(cloud, here):
     (here["cwd"] / "opship-images.json").unlink()
+    cloud.iam.run(opship("setup", **here).stdout)
     lines = opship("doctor", status=1, **here).stdout.splitlines()
     passed = [line.split()[1] for line in lines if line.startswith("ok ")]
-    assert passed == ["compiler", "tensorflow", "credentials", "region", "bucket", "account"]
-    assert lines[6].strip() == "Fix: Run `opship images build --push`."
+    assert passed == [
+        "compiler",
+        "tensorflow",
+        "credentials",
+        "region",
+        "bucket",
+        "account",
+        "apis",
+        "repository",
+        "accounts",
+        "grants",
+    ]
+    assert lines[6].strip().startswith("Fix: Run `opship images build --push`")

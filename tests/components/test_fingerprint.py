@@ -5,6 +5,7 @@ import pytest
 from opship import storage
 from opship.components.fingerprint.digests import take_fingerprints
 from opship.digests import content_of
+from opship.made_from import MadeFrom, changes
 from tests.bundles import scaling_bundle
 from tests.fakes.storage import FakeStorage
 
@@ -30,8 +31,12 @@ def digests(folder, settings=None):
     return take_fingerprints(settings or {}, **{key: str(folder / name) for key, name in places.items()})._asdict()
 
 
+def named(before, after):
+    return changes(MadeFrom.parse(before["made_from"]), MadeFrom.parse(after["made_from"]))
+
+
 def changed(before, after):
-    return {name.removesuffix("_digest") for name in before if before[name] != after[name]}
+    return {name.removesuffix("_digest") for name in before if before[name] != after[name]} - {"made_from"}
 
 
 @pytest.mark.parametrize(
@@ -49,6 +54,16 @@ def test_new_bytes_change_just_their_own_digest(project, file, expected):
     before = digests(project)
     (project / file).write_text("// other")
     assert changed(before, digests(project)) == expected
+    if "inputs" in expected:
+        assert named(before, digests(project)) == [file.removesuffix("/a.csv")]
+
+
+def test_a_trainer_of_very_many_files_is_one_item(project):
+    for number in range(1000):
+        (project / f"vocabulary-{number}.txt").touch()
+    before = digests(project)
+    (project / "helper.py").write_text("# other")
+    assert (named(before, digests(project)), len(before["made_from"]) < 16_000) == (["trainer"], True)
 
 
 def test_a_setting_changes_the_inputs_and_a_move_changes_nothing(project, tmp_path):
@@ -62,6 +77,7 @@ def test_a_newly_installed_package_changes_every_cache_key_but_no_content(projec
     monkeypatch.syspath_prepend(tmp_path / "site")
     after = digests(project)
     assert changed(before, after) == {"kernels", "trainer", "data", "eval_data", "graph", "inputs"}
+    assert named(before, after) == ["package keras"]
     assert content_of(before["data_digest"]) == content_of(after["data_digest"])
 
 

@@ -34,11 +34,19 @@ def test_a_training_step_of_ones_own_fits_between_ours(example):
 
 def test_a_sweep_releases_its_best_model(example):
     folder = example("sweep")
-    assert run_script(folder)[-1] == "released"
-    scores = [path.read_text() for path in folder.glob(".opship/kfp/**/evaluate-model*/executor_output.json")]
+    result = opship_json("run", "pipeline.py", cwd=folder)
+    scores = [path.read_text() for path in folder.glob(".opship/runs/**/evaluate-model*/executor_output.json")]
     accuracies = [yaml.safe_load(yaml.safe_load(text)["parameterValues"]["scores"])["accuracy"] for text in scores]
-    assert len(set(accuracies)) == 2
-    assert opship_json("status", cwd=folder)["versions"][0]["metrics"]["accuracy"] == max(accuracies)
+    assert (result["status"], len(set(accuracies))) == ("released", 2)
+    [version] = opship_json("status", cwd=folder)["versions"]
+    assert (version["metrics"]["accuracy"], version["parameters"]["params"]) == (max(accuracies), {"units": 64})
+    again = opship_json("run", "pipeline.py", cwd=folder)
+    states = [(step["name"], step["state"]) for step in again["steps"]]
+    assert (again["status"], states.count(("train", "cached")), states.count(("fingerprint", "succeeded"))) == (
+        "unchanged",
+        2,
+        3,
+    )
 
 
 def test_a_frozen_graph_reaches_the_endpoint_once(example):

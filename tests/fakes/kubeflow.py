@@ -57,8 +57,10 @@ class FakeKubeflow:
         return stored.pop(identifier) if verb == "DELETE" else stored[identifier]
 
     def _list(self, kind, query):
-        require(query.get("namespace") or not self.token, "A namespace is required in multi-user mode.")
-        items = [item for item in getattr(self, kind).values() if item["namespace"] == query.get("namespace", "")]
+        items = list(getattr(self, kind).values())[:: -1 if query.get("sort_by") == "created_at desc" else 1]
+        key = "experiment_id" if "experiment_id" in query else "namespace"
+        require(query.get(key) or not self.token, "A namespace is required in multi-user mode.")
+        items = [item for item in items if item[key] == query.get(key, "")]
         for predicate in json.loads(query.get("filter", "{}")).get("predicates", []):
             items = [item for item in items if item[predicate["key"]] == predicate["stringValue"]]
         start = int(query.get("page_token", 0))

@@ -1,3 +1,4 @@
+import math
 import re
 
 import pytest
@@ -5,9 +6,11 @@ import pytest
 from opship.compatibility import InstalledTensorFlow, installed_tensorflow
 from opship.pipelines import doctor
 from opship.pipelines.project import load_project
+from opship.pipelines.remote import plan_setup
 from tests.fakes.storage import FakeStorage
 from tests.fakes.vertex import FakeVertex
 from tests.fakes.vertex.pipelines import Pipelines
+from tests.fakes.vertex.project import CloudProject
 from tests.pipelines.remote.projects import VERTEX, record_images, write_project
 
 
@@ -15,15 +18,21 @@ from tests.pipelines.remote.projects import VERTEX, record_images, write_project
 def cloud(monkeypatch):
     with FakeStorage("bucket") as storage, FakeVertex(storage) as fake:
         Pipelines(fake)
+        fake.iam = CloudProject(fake)
         for name, value in fake.environment.items():
             monkeypatch.setenv(name, value)
         yield fake
+
+
+def commands_for(project):
+    return [command for section in plan_setup(project).sections.values() for command in section]
 
 
 @pytest.fixture
 def problems(tmp_path, cloud):
     def problems(images=None, **vertex):
         record_images(write_project(tmp_path, **VERTEX | vertex), **images or {})
+        cloud.iam.run("\n".join(commands_for(load_project(start=tmp_path))))
         found = [one for one in doctor.examine_cloud(load_project(start=tmp_path)) if one.state != "ok"]
         assert all(one.fix or one.state == "skipped" for one in found)
         return {one.name: f"{one.state}: {one.detail} {one.fix}" for one in found}
@@ -33,7 +42,52 @@ def problems(tmp_path, cloud):
 
 def test_a_sound_project_passes_and_nothing_is_started_or_left_behind(problems, cloud):
     assert problems() == {}
-    assert (cloud.calls, cloud.storage.contents("gs://bucket")) == (["ListPipelineJobs"], {})
+    assert [call for call in cloud.calls if not call.startswith(("Get", "List", "Test"))] == []
+    assert cloud.storage.contents("gs://bucket") == {}
+
+
+def test_doctor_finds_each_thing_that_setup_would_have_made_and_gives_its_command(tmp_path, cloud):
+    account = "{}@a-project.iam.gserviceaccount.com".format
+    write_project(tmp_path, **VERTEX, build_account=account("builds"))
+    settings = ["canary_minutes=5", "train_workers=2", "data=bq://theirs.sales.rows", "eval_data=gs://other/rows.csv"]
+    settings += [
+        f"serving_account={account('serving')}",
+        "encryption_key=projects/a-project/locations/us-central1/keyRings/r/cryptoKeys/k",
+    ]
+    project = load_project(settings, start=tmp_path)
+    commands = commands_for(project)
+    wanted = (
+        "cloudbuild.googleapis",
+        "monitoring.viewer",
+        "theirs --member",
+        "gs://other",
+        "cryptoKeyEncrypterDecrypter",
+        "serviceAccountAdmin",
+    )
+    assert [words for words in wanted if not any(words in command for command in commands)] == []
+
+    def fixes():
+        return [one.fix for one in doctor.examine_cloud(project) if one.fix.startswith("gcloud")]
+
+    missing = [
+        command for command in commands if not command.startswith(("gcloud auth", "gcloud storage buckets create"))
+    ]
+    assert fixes() == missing
+    cloud.iam.run("\n".join(commands[:-2]))
+    assert fixes() == missing[-1:]
+    cloud.iam.run(missing[-1])
+    assert fixes() == []
+    cloud.fail(403, method="GetIamPolicy", times=math.inf)
+    assert {one.state for one in doctor.examine_cloud(project) if one.name == "grants"} == {"warning"}
+
+
+def test_setup_proposes_the_accounts_that_are_not_named_and_keeps_text_as_text(tmp_path, cloud):
+    write_project(tmp_path, **VERTEX | {"service_account": ""})
+    setup = plan_setup(load_project(["serving_account=a; touch $HOME"], start=tmp_path), cloud_build=True)
+    assert list(setup.settings) == ["service_account", "build_account"]
+    cloud.iam.run("\n".join(setup.sections["Accounts"] + setup.sections["Grants"]))
+    assert {name for _, name in cloud.iam.made} == set(setup.settings.values())
+    assert "a; touch $HOME" in {name for name, _, _ in cloud.iam.grants}
 
 
 @pytest.mark.parametrize(

@@ -1,10 +1,12 @@
 """The bookkeeping of local runs, on folders laid out as kfp lays them."""
 
 import os
+from datetime import UTC, datetime
 
 import pytest
 
 from opship.components.journal import Event
+from opship.pipelines.history import Run
 from opship.pipelines.local import Observer, runs
 from opship.pipelines.local.tracker import Tracker
 
@@ -65,23 +67,53 @@ def test_after_a_kill_the_tasks_that_were_listed_stay_and_nothing_is_called_dama
     assert (whole.exists(), last.exists(), caplog.text) == (True, False, "")
 
 
-def track(events, *, is_new):
-    tracker = Tracker(["a", "b", "c"], Observer(), began=0, is_new=lambda: is_new)
-    for time, (step, kind) in enumerate(events, 1):
-        tracker.take(Event(step, kind, "why", time))
+def track(*events, order="abc"):
+    tracker = Tracker(order, Observer(), began=0)
+    for time, (step, kind, *process) in enumerate(events, 1):
+        tracker.take(Event(step, kind, "why", time, *process))
     return tracker
 
 
-@pytest.mark.parametrize(("is_new", "state"), [(True, "cached"), (False, "skipped")])
-def test_a_step_that_never_starts_was_cached_or_skipped(is_new, state):
-    tracker = track([("a", "started"), ("a", "succeeded"), ("c", "started"), ("c", "succeeded")], is_new=is_new)
-    assert [(step.state, step.seconds) for step in tracker.steps] == [("succeeded", 2), (state, 0), ("succeeded", 2)]
+@pytest.mark.parametrize(("between", "state"), [([("b", "cached")], "cached"), ([], "skipped")])
+def test_a_step_that_never_starts_was_cached_or_skipped(between, state):
+    tracker = track(("a", "started"), ("a", "succeeded"), *between, ("c", "started"), ("c", "succeeded"))
+    last = ("succeeded", 2 + len(between))
+    assert [(step.state, step.seconds) for step in tracker.steps] == [("succeeded", 2), (state, 0), last]
 
 
 def test_a_retried_step_is_listed_once_and_a_crash_is_laid_on_the_step_that_was_running():
     tracker = track(
-        [("a", "started"), ("a", "failed"), ("a", "started"), ("a", "succeeded"), ("b", "started")], is_new=True
+        ("a", "started", 1), ("a", "failed", 1), ("a", "started", 2), ("a", "succeeded", 2), ("b", "started")
     )
     tracker.fail(9)
     assert [(step.name, step.state) for step in tracker.steps] == [("a", "succeeded"), ("b", "failed")]
     assert tracker.cause == ""
+
+
+def test_tasks_side_by_side_keep_their_own_times_and_the_failure_is_the_one_that_said_so():
+    events = [("a", "started", 1), ("a", "started", 2), ("a", "succeeded", 2), ("a", "failed", 1), ("b", "started", 3)]
+    tracker = track(*events, order=())
+    tracker.fail(9)
+    assert [(step.name, step.state, step.seconds) for step in tracker.steps] == [
+        ("a", "succeeded", 3),
+        ("a", "failed", 9),
+    ]
+    assert tracker.cause == "why"
+
+
+def test_the_tasks_of_a_loop_are_kept_like_any_other(tmp_path):
+    with runs.new_run(tmp_path) as run:
+        task = finish_task(run, "for-loop-1-iteration-0/train")
+    assert not runs.discard_damaged(tmp_path)
+    assert task.exists()
+
+
+def test_a_killed_run_is_listed_as_cancelled_and_one_with_no_record_by_what_its_tasks_left(tmp_path):
+    with runs.new_run(tmp_path) as old:
+        (finish_task(old, "deploy-model-2") / "executor_output.json").write_text(
+            '{"parameterValues": {"status": "unchanged"}}'
+        )
+    with runs.new_run(tmp_path) as run:
+        runs.write_record(Run(id=run.name, status="running", started=datetime.now(UTC), folder=str(run)))
+        assert [one.status for one in runs.read_records(tmp_path)] == ["running", "unchanged"]
+    assert runs.read_records(tmp_path)[0].status == "cancelled"

@@ -61,8 +61,12 @@ def test_the_registry_has_its_documented_format_and_can_be_moved(tmp_path, bundl
                 "metrics": {"accuracy": 0.5},
                 "release": 1,
                 "withdrawn": False,
+                "commit": "",
+                "pending": False,
+                "judged_against": "",
             }
         ],
+        "last_id": 0,
     }
     assert {path.name for path in root.iterdir()} - {"lock"} == {"bundles", "endpoints", "samples"}
     moved = local_target(root.rename(tmp_path / "moved"))

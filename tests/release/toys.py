@@ -74,8 +74,8 @@ def local_target(root, stand_in=StandIn, endpoint=NAME):
     return LocalTarget(root, endpoint, start)
 
 
-def vertex_target(fake, clock=None):
-    return VertexTarget(Vertex(fake.project, fake.region, clock or fake.clock), NAME, RELEASE_ROOT)
+def vertex_target(fake, clock=None, endpoint=NAME):
+    return VertexTarget(Vertex(fake.project, fake.region, clock or fake.clock), endpoint, RELEASE_ROOT)
 
 
 @contextmanager

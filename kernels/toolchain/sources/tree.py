@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
-from opship.compatibility import installed_tensorflow
+from opship.compatibility import tensorflow_folder
 from opship.errors import OpshipError, UsageError
 from opship.kernels.toolchain.sources import selection
 from opship.kernels.toolchain.sources.cxx import Code, Include
@@ -61,7 +61,7 @@ def gather(source: Path, settings: BuildSettings, *, shown_as: str = "", units: 
     root = source if source.is_dir() else source.parent
     listing = selection.list_files(root) if source.is_dir() else sorted(p.name for p in root.iterdir() if p.is_file())
     include_dirs = _include_dirs(settings)
-    graph = IncludeGraph(root, listing, include_dirs, installed_tensorflow().headers)
+    graph = IncludeGraph(root, listing, include_dirs, tensorflow_folder() / "include")
     if source.is_dir():
         chosen, left_out = _choose_units(root, listing, settings, graph)
     else:
@@ -109,7 +109,7 @@ def _include_dirs(settings: BuildSettings) -> list[Path]:
     for folder in folders:
         if not folder.is_dir():
             raise UsageError(f"The include folder {folder} does not exist.")
-    searched_anyway = (*_SYSTEM_FOLDERS, installed_tensorflow().headers)
+    searched_anyway = (*_SYSTEM_FOLDERS, tensorflow_folder() / "include")
     return [folder for folder in dict.fromkeys([*folders, OPSHIP_HEADERS]) if folder not in searched_anyway]
 
 

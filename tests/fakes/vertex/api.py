@@ -84,5 +84,10 @@ def check_display_name(name):
     require(0 < len(name) <= 128, "display_name is required and has at most 128 characters.")
 
 
+def as_plain_json(message):
+    """As Google writes it for a caller that is not a generated client: enums by name, and no default values."""
+    return json_format.MessageToDict(type(message).pb(message))
+
+
 def copy_of(message):
     return type(message).deserialize(type(message).serialize(message))

@@ -10,7 +10,14 @@ from google.cloud.aiplatform_v1 import types
 from tests.fakes.vertex.api import PROJECT_NUMBER, ApiError, check_display_name, check_labels, require
 
 _ID = r"([^/:]+)"
-_MUTABLE = {"displayName": "display_name", "description": "description", "labels": "labels"}
+_LOGGING = "predictRequestResponseLoggingConfig"
+_SCALING = r"aiplatform.googleapis.com/prediction/online/(cpu/utilization|accelerator/duty_cycle|request_count)"
+_MUTABLE = {
+    "displayName": "display_name",
+    "description": "description",
+    "labels": "labels",
+    _LOGGING: "predict_request_response_logging_config",
+}
 
 
 class Endpoints:
@@ -24,6 +31,7 @@ class Endpoints:
         fake.route("POST", "endpoints", "CreateEndpoint", self._create)
         fake.route("GET", "endpoints", "ListEndpoints", self._list)
         fake.route("GET", f"endpoints/{_ID}", "GetEndpoint", self._existing)
+        fake.route("DELETE", f"endpoints/{_ID}", "DeleteEndpoint", self._delete)
         fake.route("PATCH", f"endpoints/{_ID}", "UpdateEndpoint", self._update)
         fake.route("POST", f"endpoints/{_ID}:deployModel", "DeployModel", self._deploy)
         fake.route("POST", f"endpoints/{_ID}:undeployModel", "UndeployModel", self._undeploy)
@@ -81,12 +89,23 @@ class Endpoints:
 
         return self._fake.operations.start("CreateEndpoint", endpoint.name, finish)
 
+    def _delete(self, request):
+        require(not self._changeable(request).deployed_models, "It has deployed models.", "FAILED_PRECONDITION")
+        del self.by_id[request.groups[0]]
+        return self._fake.operations.start("DeleteEndpoint", self._fake.parent, lambda: None)
+
     def _update(self, request):
         endpoint, wanted = self._changeable(request), request.parse(types.Endpoint)
         paths = set(request.query.get("updateMask", "").split(","))
         require(paths <= {*_MUTABLE, "trafficSplit"}, f"Invalid update_mask {sorted(paths)}.")
         require(wanted.etag in ("", endpoint.etag), "The resource has changed.", self._fake.stale_etag)
         check_labels(wanted.labels)
+        if _LOGGING in paths and (logged := wanted.predict_request_response_logging_config).enabled:
+            table = logged.bigquery_destination
+            require(0 < logged.sampling_rate <= 1 and table.output_uri.startswith("bq://"), "Invalid logging config.")
+            table.output_uri += "".join(
+                [f".logging_{endpoint.display_name}", ".request_response_logging"][table.output_uri.count(".") :]
+            )
         if "trafficSplit" in paths:
             endpoint.traffic_split = _checked(wanted.traffic_split, _ids(endpoint))
         for path in paths & _MUTABLE.keys():
@@ -101,6 +120,8 @@ class Endpoints:
         require(re.fullmatch(r"[a-z]\w+-[a-z]+-\w+", resources.machine_spec.machine_type), "Unsupported machine type.")
         machine = resources.machine_spec
         require(bool(machine.accelerator_type) == bool(machine.accelerator_count), "Invalid accelerator count.")
+        scaling = [re.fullmatch(_SCALING, one.metric_name) for one in resources.autoscaling_metric_specs]
+        require(all(scaling) and len({one[1] for one in scaling}) == len(scaling), "Invalid autoscaling metrics.")
         least = resources.min_replica_count
         require(1 <= least <= (resources.max_replica_count or least), "Invalid replica counts.")
         require(version.encryption_spec == endpoint.encryption_spec, "The model and the endpoint have different keys.")

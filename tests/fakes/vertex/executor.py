@@ -103,6 +103,9 @@ class Executor:
                 detail.end_time.GetCurrentTime()
                 values = outputs.get("parameters", {})
                 detail.execution.metadata.update({f"output:{name}": value for name, value in values.items()})
+                for name, listed in outputs.get("artifacts", {}).items():
+                    shown = detail.outputs[name].artifacts.add(uri=listed["artifacts"][0]["uri"])
+                    shown.metadata.update(listed["artifacts"][0].get("metadata", {}))
         return outputs
 
     def _run_container(self, job, task_id, component, container, inputs):
@@ -188,4 +191,8 @@ def _dag_outputs(declared, outputs):
         for choice in source.get("valueFromOneof", {}).get("parameterSelectors") or [source["valueFromParameter"]]:
             if made := outputs[choice["producerSubtask"]]:
                 parameters[name] = made["parameters"][choice["outputParameterKey"]]
-    return {"parameters": parameters}
+    selectors = {name: source["artifactSelectors"][0] for name, source in declared.get("artifacts", {}).items()}
+    artifacts = {
+        name: outputs[one["producerSubtask"]]["artifacts"][one["outputArtifactKey"]] for name, one in selectors.items()
+    }
+    return {"parameters": parameters, "artifacts": artifacts}

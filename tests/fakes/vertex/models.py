@@ -5,9 +5,13 @@ import re
 
 from google.cloud.aiplatform_v1 import types
 
-from tests.fakes.vertex.api import check_display_name, check_labels, copy_of, require
+from tests.fakes.vertex.api import as_plain_json, check_display_name, check_labels, copy_of, require
 
 _ID = r"[^/:@]+"
+_METRICS = {
+    "classification": {"auPrc", "auRoc", "logLoss", "confusionMatrix", "confidenceMetrics"},
+    "regression": {"rootMeanSquaredError", "meanAbsoluteError", "meanAbsolutePercentageError", "rSquared"},
+}
 _MANAGED = "gs://caip-tenant-artifacts"
 
 
@@ -18,6 +22,8 @@ class Models:
         """Model id -> version id -> Model."""
         self.artifacts = {}
         """(model id, version id) -> the copy that was made at upload."""
+        self.evaluations = {}
+        """(model id, version id) -> what was imported, duplicates and all."""
         self._counters, self._model_labels = {}, {}
         fake.route("POST", "models:upload", "UploadModel", self._upload)
         fake.route("GET", "models", "ListModels", self._list)
@@ -25,6 +31,10 @@ class Models:
         fake.route("GET", f"models/({_ID}):listVersions", "ListModelVersions", self._list_versions)
         fake.route("POST", f"models/({_ID})@(\\d+):mergeVersionAliases", "MergeVersionAliases", self._merge_aliases)
         fake.route("DELETE", f"models/({_ID})@({_ID}):deleteVersion", "DeleteModelVersion", self._delete_version)
+        fake.route("DELETE", f"models/({_ID})", "DeleteModel", self._delete)
+        evaluations = f"models/({_ID}(?:@{_ID})?)/evaluations"
+        fake.route("GET", evaluations, "ListModelEvaluations", self._list_evaluations)
+        fake.route("POST", f"{evaluations}:import", "ImportModelEvaluation", self._import_evaluation)
 
     def resolve(self, reference):
         """The version that `id`, `id@version` or `id@alias` names."""
@@ -130,6 +140,34 @@ class Models:
         if "default" in version.version_aliases:
             self._give_alias(list(versions.values())[-1], "default")
         return self._fake.operations.start("DeleteModelVersion", version.name, lambda: None)
+
+    def _delete(self, request):
+        versions = self.versions[_model_id(self.resolve(request.groups[0]))].values()
+        require(not any(map(self._fake.endpoints.is_deployed, versions)), "It is deployed.", "FAILED_PRECONDITION")
+        del self.versions[request.groups[0]]
+        return self._fake.operations.start("DeleteModel", self._fake.parent, lambda: None)
+
+    def _evaluations_of(self, request):
+        version = self.resolve(request.groups[0])
+        return self.evaluations.setdefault((_model_id(version), version.version_id), [])
+
+    def _list_evaluations(self, request):
+        page, token = request.page(self._evaluations_of(request), self._fake.page_size)
+        return types.ListModelEvaluationsResponse(model_evaluations=page, next_page_token=token)
+
+    def _import_evaluation(self, request):
+        evaluation = request.parse(types.ImportModelEvaluationRequest).model_evaluation
+        schema = re.fullmatch(
+            r"gs://google-cloud-aiplatform/schema/modelevaluation/(\w+)_metrics_1.0.0.yaml",
+            evaluation.metrics_schema_uri,
+        )
+        metrics = as_plain_json(evaluation).get("metrics", {})
+        require(schema and metrics.keys() <= _METRICS[schema[1]], f"Unknown fields among {sorted(metrics)}.")
+        require(
+            all(isinstance(row, list) for row in metrics.get("confusionMatrix", {}).get("rows", ())), "Invalid rows."
+        )
+        self._evaluations_of(request).append(evaluation)
+        return evaluation
 
     def _name(self, model_id):
         return f"{self._fake.parent}/models/{model_id}"

@@ -57,6 +57,8 @@ class Pipelines:
         fake.route("POST", "pipelineJobs", "CreatePipelineJob", self._create_job)
         fake.route("GET", "pipelineJobs", "ListPipelineJobs", self._list_jobs)
         fake.route("GET", "pipelineJobs/([^/]+)", "GetPipelineJob", lambda request: _found(self.jobs, request))
+        fake.route("POST", "pipelineJobs/([^/]+):cancel", "CancelPipelineJob", self._cancel_job)
+        fake.route("DELETE", "pipelineJobs/([^/]+)", "DeletePipelineJob", self._delete_job)
         fake.route("POST", "schedules", "CreateSchedule", self._create_schedule)
         fake.route("GET", "schedules", "ListSchedules", self._list_schedules)
         fake.route("GET", "schedules/([^/]+)", "GetSchedule", lambda request: _found(self.schedules, request))
@@ -121,8 +123,22 @@ class Pipelines:
             self.finish(job, error)
 
     def _list_jobs(self, request):
-        page, token = request.page(list(reversed(self.jobs.values())), self._fake.page_size)
+        label = re.fullmatch(r"(?:labels\.([\w-]+):\*)?", request.query.get("filter", ""))[1]
+        jobs = [job for job in self.jobs.values() if not label or label in job.labels]
+        is_newest_first = request.query.get("orderBy") == "create_time desc"
+        page, token = request.page(jobs[::-1] if is_newest_first else jobs, self._fake.page_size)
         return api.ListPipelineJobsResponse(pipeline_jobs=page, next_page_token=token)
+
+    def _cancel_job(self, request):
+        job = _found(self.jobs, request)
+        require(not job.end_time, "The job has ended.", "FAILED_PRECONDITION")
+        job.state, job.end_time = _JobState.PIPELINE_STATE_CANCELLED, self._fake.timestamp()
+        return empty_pb2.Empty()
+
+    def _delete_job(self, request):
+        require(_found(self.jobs, request).end_time, "The job has not ended.", "FAILED_PRECONDITION")
+        del self.jobs[request.groups[0]]
+        return self._fake.operations.start("DeletePipelineJob", self._fake.parent, lambda: None)
 
     def _create_schedule(self, request):
         schedule = request.parse(api.Schedule)

@@ -1,6 +1,7 @@
 """The fake's core: routes, faults and HTTP."""
 
 import copy
+import json
 import re
 import threading
 import traceback
@@ -18,6 +19,7 @@ from tests.fakes.vertex.api import PROJECT_NUMBER, ApiError, Reply, Request, req
 from tests.fakes.vertex.containers import RealContainer
 from tests.fakes.vertex.endpoints import Endpoints
 from tests.fakes.vertex.models import Models
+from tests.fakes.vertex.monitoring import Monitoring
 from tests.fakes.vertex.operations import Operations
 
 _PATH = re.compile(r"/(v1|ui)/projects/([^/]+)/locations/([^/]+)/(.+)")
@@ -64,9 +66,13 @@ class FakeVertex:
         self.after_each_call = lambda: None
         self.lock = threading.RLock()
         self._routes, self._faults, self._bugs = [], [], []
+        self.neighbours = []
+        """Fakes of other projects or regions, which answer at this one's address."""
+        self._other_routes = []
         self.operations = Operations(self)
         self.models = Models(self)
         self.endpoints = Endpoints(self)
+        self.monitoring = Monitoring(self)
 
     def __enter__(self):
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), type("Handler", (_Handler,), {"fake": self}))
@@ -85,6 +91,10 @@ class FakeVertex:
         """Serve the paths that match `pattern` below a location. `handler(request)` runs under `lock`, and returns a
         message or a Reply, or raises an ApiError."""
         self._routes.append((verb, re.compile(pattern), method, handler))
+
+    def route_other(self, verb, pattern, method, handler):
+        """The same for another of Google's services. `pattern` is of the whole path. A handler may return a dict."""
+        self._other_routes.append((verb, re.compile(pattern), method, handler))
 
     def fail(self, effect, *, method="", after=0, times=1):
         """Inject a `Fault` into `times` calls of `method`, or of any, once `after` of them have gone through."""
@@ -119,6 +129,9 @@ class FakeVertex:
 
     def answer(self, verb, target, headers, body):
         """The Reply to a request, or None to hang up."""
+        for other in self.neighbours:
+            if re.search(rf"/projects/({other.project}|{PROJECT_NUMBER})/locations/{other.region}/", target):
+                return other.answer(verb, target, headers, body)
         effect = None
         try:
             handler, request = self._match(verb, urlsplit(target), headers, body)
@@ -140,6 +153,9 @@ class FakeVertex:
         return None if effect == "lose reply" else reply
 
     def _match(self, verb, url, headers, body):
+        for route_verb, pattern, method, handler in self._other_routes:
+            if route_verb == verb and (match := pattern.fullmatch(unquote(url.path))):
+                return handler, Request(method, match.groups(), dict(parse_qsl(url.query)), headers, body)
         _, prefix, name = unquote(url.path).split("/", 2)
         path = self.relative(name)
         for route_verb, pattern, method, handler in self._routes:
@@ -166,6 +182,8 @@ class FakeVertex:
 def _as_reply(result):
     if isinstance(result, Reply):
         return result
+    if isinstance(result, dict):
+        return Reply(200, json.dumps(result).encode())
     message = type(result).pb(result) if isinstance(result, proto.Message) else result
     return Reply(200, json_format.MessageToJson(message, indent=None, use_integers_for_enums=True).encode())
 

@@ -9,7 +9,12 @@ from opship.images.record import Images
 REPOSITORY = "us-central1-docker.pkg.dev/a-project/opship"
 TASKS_IMAGE = f"{REPOSITORY}/opship-tasks@sha256:{'a' * 64}"
 SERVING_IMAGE = f"{REPOSITORY}/opship-serving@sha256:{'b' * 64}"
-VERTEX = {"project": "a-project", "region": "us-central1", "bucket": "bucket", "service_account": "steps@example.com"}
+VERTEX = {
+    "project": "a-project",
+    "region": "us-central1",
+    "bucket": "bucket",
+    "service_account": "steps@a-project.iam.gserviceaccount.com",
+}
 POINTS, ANSWERS = [[0.1, -0.1], [0.95, -0.95], [-0.95, 0.95]], ["inside", "outside", "outside"]
 
 _FILES = {

@@ -150,13 +150,13 @@ def test_following_shows_each_change_of_a_step_once_and_ends_with_the_release(ve
             vertex.pipelines.finish(stored)
 
     with caplog.at_level(logging.INFO, "opship"):
-        result = summarize(follow(vertex.backend, job, run, hours=1, sleep=advance))
+        result = summarize(vertex.backend, run.id, follow(vertex.backend, job, run, hours=1, sleep=advance))
     assert [" ".join(line.split()) for line in caplog.messages] == [
         "cached cached",
         "fresh running",
         "fresh succeeded in 90 s",
     ]
-    assert (result["status"], result["reason"], result["metrics"]) == ("rejected", "worse", {"accuracy": 0.5})
+    assert (result.status, result.reason, result.metrics) == ("rejected", "worse", {"accuracy": 0.5})
 
 
 def test_following_names_the_step_that_failed_or_gives_up_at_its_deadline(vertex, job):
@@ -205,9 +205,11 @@ def test_following_a_kubeflow_run_ends_with_its_state(cluster, job):
     tasks = [{"display_name": name, "state": "SUCCEEDED"} for name in ("root-driver", "cached")]
     ended = {"state": "SUCCEEDED", "run_details": {"task_details": tasks}}
     result = summarize(
-        follow(cluster.backend, job, run, hours=1, sleep=lambda _: cluster.fake.runs[run.id].update(ended))
+        cluster.backend,
+        run.id,
+        follow(cluster.backend, job, run, hours=1, sleep=lambda _: cluster.fake.runs[run.id].update(ended)),
     )
-    assert (result["status"], [step["name"] for step in result["steps"]]) == ("succeeded", ["cached"])
+    assert (result.status, [step.name for step in result.steps]) == ("succeeded", ["cached"])
     cluster.fake.runs[run.id]["state"] = "CANCELED"
     with pytest.raises(OpshipError, match="ended as cancelled"):
         follow(cluster.backend, job, run, hours=1)

@@ -5,6 +5,8 @@ import pytest
 from opship import storage
 from opship.components.fingerprint.digests import take_fingerprints
 from opship.errors import OpshipError, UsageError
+from opship.pipelines.own.pipeline import open_pipeline
+from opship.pipelines.pipeline import Pipeline
 from opship.pipelines.project import load_project
 from opship.pipelines.remote.submission import prepare
 from opship.pipelines.remote.uploads import LOCATION_PARAMETERS
@@ -44,8 +46,8 @@ def root(tmp_path):
     return tmp_path
 
 
-def prepared(root, *overrides, pipeline="train-and-deploy", upload=False, **options):
-    with prepare(load_project(overrides, start=root), pipeline, **options) as made:
+def prepared(root, *overrides, pipeline="train-and-deploy", upload=False, notify=(), **options):
+    with prepare(open_pipeline(pipeline, overrides, root, notify), **options) as made:
         if upload:
             made.upload()
         return made
@@ -92,7 +94,7 @@ def test_only_changed_content_is_uploaded_and_it_gets_a_new_path(root, bucket):
 
 
 def test_a_file_that_changes_during_its_upload_stops_the_submission(root, bucket):
-    with prepare(load_project(start=root), "train-and-deploy") as made:
+    with prepare(open_pipeline("train-and-deploy", [], root)) as made:
         (root / "points.csv").write_text("changed")
         with pytest.raises(OpshipError, match=r"`data` .* changed while"):
             made.upload()
@@ -174,16 +176,16 @@ def test_several_workers_are_refused_on_kubeflow_and_impossible_machines_anywher
     (tmp_path / "opship.toml").write_text('[vertex]\nproject = "a-project"\nregion = "us-central1"\nbucket = "b"\n')
     project = load_project(["train_workers=2"], start=tmp_path)
     with pytest.raises(OpshipError, match="Kubeflow Pipelines has no task on several machines"):
-        prepare(project, "train-and-deploy", dry_run=True, on_vertex=False).__enter__()
+        prepare(Pipeline(project, "train-and-deploy"), dry_run=True, on_vertex=False).__enter__()
     project = load_project(["train_machine_type=e2-standard-4", "train_accelerator=NVIDIA_L4"], start=tmp_path)
     with pytest.raises(OpshipError, match="no e2-standard-4 with 1 x NVIDIA_L4"):
-        prepare(project, "train-and-deploy", dry_run=True).__enter__()
+        prepare(Pipeline(project, "train-and-deploy"), dry_run=True).__enter__()
 
 
 def test_a_batch_prediction_is_submitted_with_its_own_parameters_and_uploads_its_rows(tmp_path):
     (tmp_path / "opship.toml").write_text('[vertex]\nproject = "a-project"\nregion = "us-central1"\nbucket = "b"\n')
     (tmp_path / "rows.csv").write_text("a\n1\n")
     project = load_project(["batch_data=rows.csv", "batch_output=gs://b/out.csv"], start=tmp_path)
-    with prepare(project, "batch-predict", dry_run=True) as prepared:
+    with prepare(Pipeline(project, "batch-predict"), dry_run=True) as prepared:
         check_spec_and_arguments(prepared.job.spec, prepared.job.arguments)
         assert [upload.parameter for upload in prepared.uploads] == ["batch_data"]

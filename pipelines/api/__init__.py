@@ -1,0 +1,1 @@
+"""`opship.Project`, which the commands call too, and the results that it returns."""

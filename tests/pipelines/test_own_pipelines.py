@@ -1,0 +1,120 @@
+"""FILE.py[:NAME] in place of a built-in pipeline's name."""
+
+from pathlib import Path
+
+import pytest
+
+from opship import OpshipError, Project
+from opship.pipelines import spec as specs
+from tests.fakes.vertex.pipelines import check_spec_and_arguments
+from tests.pipelines.remote.projects import SERVING_IMAGE, TASKS_IMAGE, VERTEX, record_images, write_project
+from tests.support import opship
+
+OURS = """
+from kfp import dsl
+from opship.components import build_kernels, fingerprint, resolve_live
+from opship.pipelines import build_and_train, validate_and_release
+
+print("noise")
+train, release = build_and_train(), validate_and_release()
+
+@dsl.component(base_image="other:1")
+def deploy_model(): ...
+
+@dsl.pipeline
+def mine(target: str, rows: str = "points.csv", epochs: int = 3, threshold: float = 0.5, seeds: list[int] = [1]):
+    deploy_model()
+    build_kernels(kernels_digest=fingerprint().outputs["kernels_digest"])
+    with dsl.ParallelFor(seeds) as seed:
+        trained = train(data=rows, eval_data="extra/held.csv", epochs=epochs, seed=seed)
+        release(target=target, bundle=trained.outputs["bundle"])
+"""
+THEIRS = """
+from kfp import dsl
+
+@dsl.component(packages_to_install=["no-such-package"])
+def halve(number: int) -> int:
+    print("halving", number)
+    if number % 2:
+        raise ValueError(f"{number} is odd")
+    return number // 2
+
+@dsl.component
+def total(numbers: list[int]) -> int:
+    return int(sum(numbers))
+
+@dsl.pipeline
+def halves(numbers: list[int]) -> int:
+    with dsl.ParallelFor(numbers) as number:
+        half = halve(number=number)
+    return total(numbers=dsl.Collected(half.output)).output
+
+@dsl.pipeline
+def other():
+    halve(number=2)
+"""
+
+
+@pytest.fixture
+def project(tmp_path):
+    record_images(write_project(tmp_path, **VERTEX))
+    (tmp_path / "extra").mkdir()
+    for name, text in {"ours.py": OURS, "theirs.py": THEIRS, "extra/held.csv": "x,y,label"}.items():
+        (tmp_path / name).write_text(text)
+    return Project(tmp_path)
+
+
+def test_a_submitted_pipeline_gets_the_settings_uploads_images_and_cache_rules(project):
+    run = project.submit("ours.py", dry_run=True, seeds=[4, 5], threshold=0.7, approval="manual")
+    spec, given = run.request["pipelineJob"]["pipelineSpec"], run.parameters
+    check_spec_and_arguments(spec, given)
+    assert set(run.uploads) == {"kernels", "trainer", "data", "rows", "eval_data_1"}
+    assert str(project.path) not in f"{given} {spec}"
+    wanted = {
+        "epochs": 8,
+        "threshold": 0.7,
+        "seeds": [4, 5],
+        "approval": "manual",
+        "target": "vertex",
+        "serving_image": SERVING_IMAGE,
+    }
+    assert {key: given[key] for key in wanted} == wanted
+    tasks = [(specs.container_of(spec, task), task) for task in specs.tasks_of(spec) if specs.container_of(spec, task)]
+    assert {container["image"] for container, _ in tasks} == {TASKS_IMAGE, "other:1"}
+    uncached = sorted(specs.opship_step(one) for one, task in tasks if not task.definition["cachingOptions"])
+    assert uncached == ["deploy_model", *["fingerprint"] * 3]
+
+
+def test_compiled_yaml_has_the_settings_as_defaults_and_no_local_path(project):
+    opship("compile", "ours.py:mine", "-o", "out.yaml", "--set", "seeds=[7]", cwd=project.path)
+    text = (project.path / "out.yaml").read_text()
+    defaults = {key: one.get("defaultValue") for key, one in specs.parameters_of(specs.load(text)[0]["root"]).items()}
+    assert [defaults[key] for key in ("epochs", "seeds", "rows", "trainer", "target")] == [8, [7], "", "", "vertex"]
+    assert str(project.path) not in text
+
+
+def test_ones_own_steps_are_shown_logged_cached_and_blamed_and_install_nothing(project):
+    first = project.run("theirs.py:halves", numbers=[2, 8])
+    assert (first.status, first.outputs) == ("succeeded", {"Output": 5})
+    assert [(step.name, step.state) for step in first.steps] == [("halve", "succeeded")] * 2 + [("total", "succeeded")]
+    assert "halving 8" in Path(first.logs, "halve.log").read_text()
+    with pytest.raises(OpshipError, match="Step halve failed: ValueError: 3 is odd"):
+        project.run("theirs.py:halves", numbers=[8, 3])
+    failed, listed = project.runs()
+    assert ([step.state for step in failed.steps], failed.status, listed) == (["cached", "failed"], "failed", first)
+
+
+@pytest.mark.parametrize(
+    ("name", "parameters", "words"),
+    [
+        ("absent.py", {}, "does not exist"),
+        ("rates.py", {}, "defines no pipeline"),
+        ("theirs.py", {}, "defines the pipelines halves, other"),
+        ("theirs.py:halves", {}, "'numbers' has no default"),
+        ("theirs.py:halves", {"number": 1}, "Did you mean 'numbers'"),
+    ],
+)
+def test_a_mistake_is_named_before_anything_runs(project, name, parameters, words):
+    with pytest.raises(OpshipError, match=words):
+        project.run(name, **parameters)
+    assert not (project.path / ".opship").exists()
