@@ -10,6 +10,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from opship.pipelines.spec import Spec, tasks_of
+
 _TASK_RESULT = "executor_output.json"
 
 
@@ -60,6 +62,45 @@ def on_cache_hits(report: Callable[[str], None]) -> None:
 def without_installing(command: list[str]) -> list[str]:
     """A component's command, less kfp's pip install before it, which would change the user's environment."""
     return command[3:] if command[:2] == ["sh", "-c"] and "pip install" in command[2] else command
+
+
+def shield_loops(spec: Spec) -> None:
+    """The runner puts a loop's item in the place of each earlier task's output, and of an outer loop's item, silently.
+
+    So each loop moves into a sub-pipeline, where all its inputs are plain parameters.
+    """
+    for task in [task for task in tasks_of(spec) if "parameterIterator" in task.definition]:
+        outer, name = task.definition, task.definition["taskInfo"]["name"]
+        loop: Spec = {
+            key: outer.pop(key) for key in ("parameterIterator", "iteratorPolicy", "componentRef") if key in outer
+        }
+        given, artifacts = task.inputs.get("parameters", {}), task.inputs.get("artifacts", {})
+        plain = {key: f"input-{number}" for number, key in enumerate(given)}
+        loop["taskInfo"] = outer["taskInfo"]
+        loop["inputs"] = {
+            "parameters": {key: {"componentInputParameter": plain[key]} for key in given},
+            "artifacts": {key: {"componentInputArtifact": key} for key in artifacts},
+        }
+        if "inputParameter" in (items := loop["parameterIterator"]["items"]):
+            items["inputParameter"] = plain[items["inputParameter"]]
+        declared, made = task.component.get("inputDefinitions", {}), task.component.get("outputDefinitions", {})
+        outputs = {
+            "parameters": {
+                key: {"valueFromParameter": {"producerSubtask": name, "outputParameterKey": key}}
+                for key in made.get("parameters", ())
+            },
+            "artifacts": {
+                key: {"artifactSelectors": [{"producerSubtask": name, "outputArtifactKey": key}]}
+                for key in made.get("artifacts", ())
+            },
+        }
+        outer["componentRef"] = {"name": f"{loop['componentRef']['name']}-around"}
+        outer["inputs"] = {"parameters": {plain[key]: source for key, source in given.items()}, "artifacts": artifacts}
+        spec["components"][outer["componentRef"]["name"]] = {
+            "dag": {"tasks": {name: loop}, "outputs": outputs},
+            "inputDefinitions": declared | {"parameters": {plain[key]: declared["parameters"][key] for key in given}},
+            "outputDefinitions": made,
+        }
 
 
 def keep_python3_as_written(scratch: Path) -> None:

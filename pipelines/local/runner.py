@@ -98,6 +98,7 @@ def _for_this_machine(pipeline: Pipeline, until: str) -> str:
                 word.replace(" -m kfp.dsl.executor_main", f" -m {__package__}.own_step kfp.dsl.executor_main")
                 for word in kfp_private.without_installing(container["command"])
             ]
+    kfp_private.shield_loops(spec)
     return specs.dump([spec])
 
 

@@ -37,6 +37,7 @@ class Tracker:
         self._running: dict[tuple[str, int], float] = {}
         """When each began, by its step and process."""
         self._failed: tuple[str, int] | None = None
+        self._retry: tuple[str, int] | None = None
 
     def take(self, event: Event) -> None:
         task = event.step, event.process
@@ -47,6 +48,9 @@ class Tracker:
             self._report(Step(event.step, "cached"))
         elif event.kind == "succeeded":
             self._end(task, "succeeded", event.time)
+            if self._failed and task == self._retry:
+                self._running.pop(self._failed, None)
+                self._failed, self.cause = None, ""
         elif event.kind == "failed":
             self._failed, self.cause = task, event.text
         elif event.kind == "progress":
@@ -63,8 +67,8 @@ class Tracker:
     def _start(self, task: tuple[str, int]) -> None:
         step, began = task[0], self._last_end
         if self._failed and self._failed[0] == step:
-            self._observer.said(step, f"Trying again. {self.cause}".strip(), warning=True)
-            began, self._failed, self.cause = self._running.pop(self._failed), None, ""
+            self._observer.said(step, f"Starting again after a failure: {self.cause}", warning=True)
+            began, self._retry = self._running.get(self._failed, began), task
         self._running[task] = began
         self._reach(step)
         self._observer.started(step)

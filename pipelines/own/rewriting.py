@@ -27,8 +27,8 @@ def pin_image(spec: Spec, image: str) -> None:
         if re.fullmatch(_TASKS_IMAGE, container.get("image", "")):
             container["image"] = image
         if opship_step(container) == "train" and "image" in parameters_of(task.component):
-            source = _sources(task).get("image")
-            if not source or re.fullmatch(_TASKS_IMAGE, source.get("runtimeValue", {}).get("constant", "")):
+            given = _sources(task).get("image", {})
+            if not given or re.fullmatch(_TASKS_IMAGE, given.get("runtimeValue", {}).get("constant", "")):
                 _sources(task)["image"] = {"runtimeValue": {"constant": image}}
 
 
@@ -38,7 +38,7 @@ def pass_settings(spec: Spec, names: Collection[str]) -> None:
         for key, name in inputs.items():
             is_given = key in _sources(task) or _ARTIFACTS.get(name) in task.inputs.get("artifacts", {})
             declared = parameters_of(task.component)[key]
-            own = parameters_of(spec["root"]).get(name, declared)
+            own = parameters_of(spec["root"]).get(name) or declared
             if name in names and not is_given and own["parameterType"] == declared["parameterType"]:
                 _connect(spec, task, key, name, declared)
 

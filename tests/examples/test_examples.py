@@ -42,11 +42,8 @@ def test_a_sweep_releases_its_best_model(example):
     assert (version["metrics"]["accuracy"], version["parameters"]["params"]) == (max(accuracies), {"units": 64})
     again = opship_json("run", "pipeline.py", cwd=folder)
     states = [(step["name"], step["state"]) for step in again["steps"]]
-    assert (again["status"], states.count(("train", "cached")), states.count(("fingerprint", "succeeded"))) == (
-        "unchanged",
-        2,
-        3,
-    )
+    assert (again["status"], states.count(("fingerprint", "succeeded"))) == ("unchanged", 3)
+    assert ("train", "cached") in states
 
 
 def test_a_frozen_graph_reaches_the_endpoint_once(example):

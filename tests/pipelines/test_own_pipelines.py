@@ -43,6 +43,10 @@ def halve(number: int) -> int:
 def total(numbers: list[int]) -> int:
     return int(sum(numbers))
 
+@dsl.component
+def add(a: int, b: int, c: int) -> int:
+    return a + b + c
+
 @dsl.pipeline
 def halves(numbers: list[int]) -> int:
     with dsl.ParallelFor(numbers) as number:
@@ -50,8 +54,13 @@ def halves(numbers: list[int]) -> int:
     return total(numbers=dsl.Collected(half.output)).output
 
 @dsl.pipeline
-def other():
-    halve(number=2)
+def other() -> int:
+    one = halve(number=2).output
+    with dsl.ParallelFor([10, 20]) as tens:
+        with dsl.ParallelFor([100, 300]) as hundreds:
+            each = add(a=one, b=tens, c=hundreds)
+        row = total(numbers=dsl.Collected(each.output))
+    return total(numbers=dsl.Collected(row.output)).output
 """
 
 
@@ -102,6 +111,10 @@ def test_ones_own_steps_are_shown_logged_cached_and_blamed_and_install_nothing(p
         project.run("theirs.py:halves", numbers=[8, 3])
     failed, listed = project.runs()
     assert ([step.state for step in failed.steps], failed.status, listed) == (["cached", "failed"], "failed", first)
+
+
+def test_a_loop_sees_an_earlier_output_and_an_outer_loops_item_as_they_are(project):
+    assert project.run("theirs.py:other").outputs == {"Output": 111 + 311 + 121 + 321}
 
 
 @pytest.mark.parametrize(
