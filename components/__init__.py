@@ -8,11 +8,11 @@ import sys
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
+import opship
 from opship.components.legacy import LegacyFinder
 from opship.lazy import lazy_imports
 
 if TYPE_CHECKING:
-    from opship.components.definition import DEFAULT_IMAGE as DEFAULT_IMAGE
     from opship.components.failures import read_failure as read_failure
     from opship.components.journal import RUN_FOLDER_VARIABLE as RUN_FOLDER_VARIABLE, Event as Event, Journal as Journal
     from opship.components.runtime import running_task as running_task, step_function as step_function
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 else:
     __getattr__ = lazy_imports(__name__)
 
+DEFAULT_IMAGE = f"opship-tasks:{opship.__version__}"
 STEPS = (
     "fingerprint",
     "resolve_live",

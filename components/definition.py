@@ -7,12 +7,9 @@ from typing import Annotated, Any, NamedTuple, Optional, get_args, get_origin
 
 from kfp import dsl
 
-import opship
-from opship.components import runtime
+from opship.components import DEFAULT_IMAGE, runtime
 from opship.components.legacy import POSITIONAL_INPUTS
 from opship.parameters import inputs_of
-
-DEFAULT_IMAGE = f"opship-tasks:{opship.__version__}"
 
 _AS_TEXT = " It is the text of a JSON object."
 _SOURCE = '''\

@@ -8,6 +8,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from opship.progress import PASSING
+
 RUN_FOLDER_VARIABLE = "OPSHIP_RUN_FOLDER"
 Kind = Literal["started", "message", "warning", "succeeded", "failed", "cached", "progress"]
 
@@ -52,11 +54,10 @@ class Journal:
 
 class JournalHandler(logging.Handler):
     def __init__(self, journal: Journal, step: str) -> None:
-        super().__init__(logging.INFO)
+        super().__init__(PASSING)
         self._journal, self._step = journal, step
 
     def emit(self, record: logging.LogRecord) -> None:
         if record.levelno < logging.ERROR:
-            self._journal.write(
-                self._step, "warning" if record.levelno > logging.INFO else "message", record.getMessage()
-            )
+            kinds: dict[int, Kind] = {PASSING: "progress", logging.INFO: "message"}
+            self._journal.write(self._step, kinds.get(record.levelno, "warning"), record.getMessage())

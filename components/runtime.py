@@ -22,6 +22,7 @@ from opship.components.legacy import FIRST_OUTPUTS
 from opship.errors import as_opship_error
 from opship.files import writing
 from opship.parameters import inputs_of
+from opship.progress import PASSING
 
 log = logging.getLogger("opship")
 
@@ -101,6 +102,7 @@ def _set_up_logging(name: str, journal: Journal | None) -> None:
     faulthandler.enable()
     output = logging.StreamHandler(sys.stdout)
     output.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
+    output.addFilter(lambda record: record.levelno != PASSING)
     log.handlers, log.propagate = [output], False
     log.setLevel(logging.DEBUG)
     if journal:

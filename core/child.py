@@ -4,22 +4,22 @@ import json
 import logging
 import os
 import signal
-import subprocess
 import sys
 import tempfile
 import threading
-import time
 import traceback
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from importlib import import_module
+from pathlib import Path
 from typing import IO, Any, Self
 
 from opship.errors import OpshipError, UsageError, as_opship_error
+from opship.processes import start_python, stop_group
 
 log = logging.getLogger("opship.child")
 _OUTPUT_LINES_IN_A_REPORT = 25
-_SECONDS_TO_TIDY_UP = 3
+QUIET_TENSORFLOW = {"TF_CPP_MIN_LOG_LEVEL": "2"}
 
 
 class Child:
@@ -29,35 +29,43 @@ class Child:
     """
 
     def __init__(
-        self, *, preload: Sequence[str] = (), environment: Mapping[str, str] | None = None, own_group: bool = False
+        self,
+        *,
+        preload: Sequence[str] = (),
+        environment: Mapping[str, str] | None = None,
+        own_group: bool = False,
+        uses_tensorflow: bool = False,
     ) -> None:
         self._own_group = own_group
         self._output = tempfile.TemporaryFile()  # noqa: SIM115 - closed by __exit__
         self._timed_out = False
         self._calling = threading.Lock()
-        reader, writer = os.pipe()
+        (reader, writer), (stdin, self._requests) = os.pipe(), os.pipe()
         self._messages = os.fdopen(reader)
-        self._process = subprocess.Popen(
-            [sys.executable, "-P", "-X", "faulthandler", "-m", "opship.child", str(writer), *preload],
-            stdin=subprocess.PIPE,
-            stdout=self._output,
-            stderr=subprocess.STDOUT,
+        self._process = start_python(
+            ["opship.child", str(writer), *preload],
+            stdin=stdin,
+            output=self._output.fileno(),
+            environment={**QUIET_TENSORFLOW, **os.environ, **(environment or {})},
             pass_fds=[writer],
-            process_group=0 if own_group else None,
-            env={"TF_CPP_MIN_LOG_LEVEL": "2", **os.environ, **(environment or {})},
+            own_group=own_group,
+            needs="tensorflow" if uses_tensorflow or "opship.bare_tensorflow" in preload else None,
         )
         os.close(writer)
+        os.close(stdin)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
         if self._own_group:
-            self._stop_group()
+            stop_group(self._process)
         self._process.kill()
         # Another thread may be in `call`, which returns now that the process is gone.
-        with self._calling, self._process, self._messages, self._output:
-            pass
+        with self._calling, self._messages, self._output, suppress(OSError):
+            self._process.wait()
+            requests, self._requests = self._requests, -1
+            os.close(requests)
 
     def call(self, function: str, arguments: Mapping[str, Any], *, doing: str, timeout: float | None = None) -> Any:
         """Return what `module:name` returns for keyword `arguments`. Both travel as JSON, paths as text.
@@ -86,9 +94,8 @@ class Child:
         raise OpshipError(f"The process {ending} while {doing}.\n{last_lines}".rstrip())
 
     def _send(self, request: object) -> None:
-        assert self._process.stdin
         try:
-            with open(self._process.stdin.fileno(), "w", closefd=False) as stream:
+            with open(self._requests, "w", closefd=False) as stream:
                 print(json.dumps(request, default=os.fspath), file=stream)
         except BrokenPipeError:
             pass  # It died while preloading, which the caller reports with its output.
@@ -101,16 +108,6 @@ class Child:
             logging.getLogger(message["name"]).log(message["level"], "%s", message["log"])
         self._process.wait()
         return {}
-
-    def _stop_group(self) -> None:
-        deadline = time.monotonic() + _SECONDS_TO_TIDY_UP
-        with suppress(ProcessLookupError):
-            os.killpg(self._process.pid, signal.SIGTERM)
-            self._process.wait()
-            while time.monotonic() < deadline:
-                os.killpg(self._process.pid, 0)
-                time.sleep(0.02)
-            os.killpg(self._process.pid, signal.SIGKILL)
 
     def _give_up(self) -> None:
         self._timed_out = True
@@ -133,7 +130,14 @@ def describe_exit(returncode: int) -> str:
 
 def _without_module_list(output: str) -> list[str]:
     """Keep of faulthandler's report what points at a cause: not the library frames, nor its list of modules."""
-    noise = (f'  File "{__file__}"', "Extension modules:", '  File "<frozen', "Thread 0x", "Current thread 0x")
+    noise = (
+        f'  File "{__file__}"',
+        f'  File "{Path(__file__).with_name("fork_server.py")}"',
+        "Extension modules:",
+        '  File "<frozen',
+        "Thread 0x",
+        "Current thread 0x",
+    )
     return [line for line in output.splitlines() if line and not line.startswith(noise) and "/lib/python" not in line]
 
 

@@ -9,6 +9,8 @@ Advance = Callable[[float], None]
 Display = Callable[[str, float | None], AbstractContextManager[Advance]]
 
 log = logging.getLogger(__name__)
+PASSING = logging.DEBUG + 1
+"""The log level of news that a terminal shows until the next, and that no log keeps."""
 _SECONDS_BETWEEN_LINES = 5
 
 

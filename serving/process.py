@@ -4,17 +4,18 @@ import json
 import logging
 import os
 import subprocess
-import sys
 import threading
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any
+from pathlib import Path
+from typing import Any, BinaryIO
 
 import requests
 
 from opship.child import describe_exit
 from opship.errors import OpshipError
+from opship.processes import Process, start_python
 from opship.serving.settings import LOOPBACK, VARIABLES
 
 log = logging.getLogger(__name__)
@@ -24,8 +25,8 @@ _SECONDS_TO_ANSWER = 600
 
 
 class RunningServer:
-    def __init__(self, process: subprocess.Popen[bytes]) -> None:
-        self.process = process
+    def __init__(self, process: Process, output: BinaryIO) -> None:
+        self.process, self._output = process, output
         self.url = self.grpc_address = ""
         self.logs: deque[dict[str, Any]] = deque(maxlen=1000)
         """Its latest log entries."""
@@ -59,7 +60,7 @@ class RunningServer:
         self.process.terminate()
         try:
             self.process.wait(_SECONDS_TO_STOP)
-        except subprocess.TimeoutExpired:
+        except (subprocess.TimeoutExpired, TimeoutError):
             self.process.kill()
             self.process.wait()
 
@@ -70,8 +71,7 @@ class RunningServer:
         return "\n".join(fatal or stray[-20:])
 
     def _read_logs(self) -> None:
-        assert self.process.stdout
-        with self.process.stdout as lines:
+        with self._output as lines:
             for line in lines:
                 entry = _parse_entry(line)
                 log.debug("%s", entry["message"])
@@ -110,14 +110,16 @@ def running_server(
         "OPSHIP_BUNDLE_DIGEST": digest,
         "OPSHIP_WORKERS": "1",
     }
-    process = subprocess.Popen(
-        [sys.executable, "-P", "-m", "opship.images.serving", f"--host={LOOPBACK}", f"--parent={os.getpid()}", *flags],
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        env=inherited | ours | dict(environment or {}),
-    )
-    server = RunningServer(process)
+    reader, writer = os.pipe()
+    with Path(os.devnull).open() as nothing, os.fdopen(writer, "w"):
+        process = start_python(
+            ["opship.images.serving", f"--host={LOOPBACK}", f"--parent={os.getpid()}", *flags],
+            stdin=nothing.fileno(),
+            output=writer,
+            environment=inherited | ours | dict(environment or {}),
+            needs="opship",
+        )
+    server = RunningServer(process, os.fdopen(reader, "rb"))
     try:
         server.wait_for(until, timeout)
         yield server

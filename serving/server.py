@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING
 
 import uvloop
 
+from opship import fork_client
 from opship.allocator import keep_freed_memory
 from opship.errors import OpshipError
 from opship.serving.logs import event
@@ -118,7 +119,7 @@ class _Server:
         self._woken.set()
 
     def _should_end(self, clients: Clients, grpc_drained: asyncio.Task[None] | None) -> bool:
-        orphaned = self._parent is not None and os.getppid() != self._parent
+        orphaned = self._parent is not None and os.getppid() != (fork_client.server_pid or self._parent)
         impatient = self._signals.count(signal.SIGINT) > 1
         drained = clients.draining and not clients.connections and (grpc_drained is None or grpc_drained.done())
         return orphaned or impatient or drained

@@ -54,7 +54,7 @@ def import_model(
     _check_places(location, destination)
     with ExitStack() as stack:
         scratch = stack.enter_context(scratch_for(location))
-        with Child(preload=[_CONVERSION]) as converter:
+        with Child(preload=[_CONVERSION], uses_tensorflow=True) as converter:
             source = locate(fetch_graph(location, scratch / "model"), scratch)
             opened = fetch_libraries(libraries, scratch / "libraries")
             arguments = {

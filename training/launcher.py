@@ -32,7 +32,11 @@ def run_workers(job: TrainingJob, workers: Sequence[Worker], scratch: Path) -> P
     with ThreadPoolExecutor(len(workers)) as pool, ExitStack() as stack:
         calls = []
         for worker in workers:
-            child = Child(environment=KERAS_ON_TENSORFLOW | worker.environment, own_group=bool(job.command))
+            child = Child(
+                environment=KERAS_ON_TENSORFLOW | worker.environment,
+                own_group=bool(job.command),
+                uses_tensorflow=not job.command,
+            )
             stack.enter_context(child)
             folder = scratch if worker is workers[0] else scratch / f"worker-{worker.rank}"
             arguments = {"job": job.model_dump(), "scratch": folder, "rank": worker.rank, "size": worker.size}

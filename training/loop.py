@@ -12,7 +12,6 @@ import numpy as np
 import tensorflow as tf
 
 from opship.errors import OpshipError
-from opship.progress import Advance
 from opship.training.batches import Batch, Feed
 from opship.training.checkpoints import Checkpoints
 from opship.training.history import Logs
@@ -29,8 +28,8 @@ class FitRun:
     epochs: int
     checkpoints: Checkpoints | None
     finished: list[Logs]
-    advance: Advance
-    """Takes shares of an epoch."""
+    advance: Callable[[float, float | None], None]
+    """Takes a share of an epoch, and the loss."""
     step: int = 0
     """How many steps of the epoch under way are done."""
     after_epoch: Callable[[list[Logs]], None] = lambda _: None
@@ -39,7 +38,7 @@ class FitRun:
         self.check_loss(logs)
         count = min(count, self.feed.steps - self.step)
         self.step += count
-        self.advance(count / self.feed.steps)
+        self.advance(count / self.feed.steps, float(logs["loss"]) if "loss" in logs else None)
         if self.checkpoints and self.checkpoints.is_due and self.step < self.feed.steps:
             self.check_weights()
             self.checkpoints.save(self.finished, self.step)
@@ -136,7 +135,7 @@ def fit_with(fit: Callable[[Any, Any, dict[str, Any]], object], run: FitRun, par
 
     def finish_epoch() -> None:
         run.finish_epoch(begun.pop().means)
-        run.advance(1)
+        run.advance(1, run.finished[-1].get("loss"))
 
     def epochs() -> Iterator[Epoch]:
         batches = run.feed.batches(lambda: len(run.finished))

@@ -18,6 +18,7 @@ from opship.digests import content_of
 from opship.errors import OpshipError, UsageError
 from opship.locations import TABLE_SCHEME, split_glob
 from opship.parameters import SAMPLE
+from opship.processes import FORK_SERVERS
 from opship.training.data.source import fetch_source
 from opship.training.evaluation.reported import read_metrics
 from opship.training.inputs import data_digest, fetch_trainer, trainer_digest, trainer_files
@@ -53,7 +54,7 @@ def _run_script(job: TrainingJob, scratch: Path, logs: Path, is_chief: bool) -> 
         "AIP_VALIDATION_DATA_URI": _local_path(job.eval_data, scratch / "eval_data"),
         "OPSHIP_LIBRARY": job.libraries and str(storage.fetch(job.libraries, scratch / "libraries").absolute()),
     }
-    environment = {name: value for name, value in os.environ.items() if name not in given}
+    environment = {name: value for name, value in os.environ.items() if name not in (*given, FORK_SERVERS)}
     environment |= {name: f"{path.absolute()}/" for name, path in folders.items()}
     environment |= {name: value for name, value in given.items() if value}
     _run(job.command, folder, environment)

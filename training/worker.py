@@ -14,7 +14,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from opship import progress, storage
+from opship import storage
 from opship.answers import Tensors
 from opship.bundle import Bundle, TensorInfo, Training, open_bundle
 from opship.digests import content_of
@@ -41,6 +41,7 @@ from opship.training.kept_columns import KeptColumns
 from opship.training.loop import FitRun, fit_with, fit_with_keras
 from opship.training.model_builder import BuiltModel, ModelBuilder
 from opship.training.model_inputs import FEATURES
+from opship.training.pace import Pace
 from opship.training.saved_model import save_model, warm_start
 from opship.training.task import Task
 from opship.training.tensorboard import EpochWriter, local_logs, tensorboard_folder
@@ -246,9 +247,9 @@ def _fit(
     goal = " and ".join(map(_goal, built.tasks.values()))
     title = f"Training {goal} on {len(built.feed.training):,} rows, {len(built.feed.held_out):,} held out"
     started, earlier = time.perf_counter(), len(finished)
-    with progress.task(title, job.epochs) as advance:
-        advance(earlier + step / built.feed.steps)
-        fit(FitRun(built.model, built.feed, job.epochs, checkpoints, finished, advance, step, after_epoch))
+    log.info("%s", title)
+    pace = Pace(job.epochs, earlier + step / built.feed.steps)
+    fit(FitRun(built.model, built.feed, job.epochs, checkpoints, finished, pace.advance, step, after_epoch))
     rate = (len(finished) - earlier) * len(built.feed.training) / (time.perf_counter() - started)
     log.info("Finished epoch %d, at %s examples a second.", len(finished), f"{rate:,.0f}")
     return finished

@@ -15,7 +15,7 @@ from opship.pipelines.local.kfp_private import keep_python3_as_written, on_cache
 
 def execute(folder: str, cache: str, arguments: dict[str, Any], scratch: str) -> dict[str, Any] | None:
     """Return the outputs of the pipeline.yaml in `folder`, or None when a step failed."""
-    keep_python3_as_written(Path(scratch))
+    keep_python3_as_written(Path(scratch), Path(scratch, "opship"))
     warnings.filterwarnings("ignore", "You may be attemping to run a task that uses custom or non-Python base image")
     with Path(folder, "logs", "runner.log").open("w", buffering=1) as log, redirect_stdout(log), redirect_stderr(log):
         local.init(local.SubprocessRunner(use_venv=False), folder, enable_caching=True, cache_root=cache)

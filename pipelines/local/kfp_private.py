@@ -10,6 +10,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from opship import fork_client
 from opship.pipelines.spec import Spec, tasks_of
 
 _TASK_RESULT = "executor_output.json"
@@ -103,14 +104,19 @@ def shield_loops(spec: Spec) -> None:
         }
 
 
-def keep_python3_as_written(scratch: Path) -> None:
+def keep_python3_as_written(scratch: Path, fork_server: Path) -> None:
     """The runner replaces `python3` with `sys.executable` all over a task's command, in users' paths and text too.
 
-    So this process calls its interpreter `python3`, and puts a script of that name first on the PATH.
+    So this process calls its interpreter `python3`, and puts a script of that name first on the PATH. The script has
+    the fork server run opship's steps.
     """
     script = scratch / "bin" / "python3"
     script.parent.mkdir()
-    script.write_text(f'#!/bin/sh\nexec {shlex.quote(sys.executable)} -P "$@"\n')
+    forking = shlex.join([sys.executable, "-I", "-S", fork_client.__file__, str(fork_server)])
+    script.write_text(
+        f'#!/bin/sh\n[ "$1 $2" = "-m kfp.dsl.executor_main" ] && shift && exec {forking} "$@"\n'
+        f'exec {shlex.quote(sys.executable)} -P "$@"\n'
+    )
     script.chmod(0o755)
     os.environ["PATH"] = os.pathsep.join([str(script.parent), os.environ.get("PATH", os.defpath)])
     sys.executable = "python3"

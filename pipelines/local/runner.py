@@ -18,9 +18,11 @@ from opship.errors import OpshipError, UsageError, as_opship_error, did_you_mean
 from opship.pipelines import spec as specs
 from opship.pipelines.history import Run, Step, addressed
 from opship.pipelines.local import kfp_private, runs
+from opship.pipelines.local.fork_servers import fork_servers
 from opship.pipelines.local.placeholders import without_placeholders
 from opship.pipelines.local.tracker import Observer, Tracker
 from opship.pipelines.pipeline import Pipeline
+from opship.processes import FORK_SERVERS
 
 _EXECUTOR = "opship.pipelines.local.executor"
 _LOG_LINES_IN_A_REPORT = 15
@@ -106,7 +108,12 @@ def _execute(folder: Path, cache: Path, arguments: Mapping[str, Any], tracker: T
     journal = Journal(folder)
     with (
         tempfile.TemporaryDirectory(prefix="opship-", ignore_cleanup_errors=True) as scratch,
-        Child(environment={RUN_FOLDER_VARIABLE: str(folder), "TMPDIR": scratch}, own_group=True) as executor,
+        Child(
+            preload=[_EXECUTOR],
+            environment={RUN_FOLDER_VARIABLE: str(folder), "TMPDIR": scratch, FORK_SERVERS: scratch},
+            own_group=True,
+        ) as executor,
+        fork_servers(Path(scratch)),
         _following(folder, journal, tracker),
     ):
         request = {"folder": folder, "cache": cache, "arguments": dict(arguments), "scratch": scratch}

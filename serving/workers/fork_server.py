@@ -9,15 +9,16 @@ import gc
 import os
 import signal
 import socket
-import subprocess
 import sys
 import traceback
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import NoReturn, Self
 
+from opship import fork_client
 from opship.child import describe_exit
 from opship.errors import OpshipError
+from opship.processes import Process, start_python
 from opship.serving.lifetime import die_with_parent
 from opship.serving.logs import NativeOutput
 
@@ -31,7 +32,7 @@ _DEFAULTS = {
 
 
 class ForkServer:
-    def __init__(self, process: subprocess.Popen[bytes], control: socket.socket, output: NativeOutput) -> None:
+    def __init__(self, process: Process, control: socket.socket, output: NativeOutput) -> None:
         self._process = process
         self._control = control
         self._output = output
@@ -43,14 +44,14 @@ class ForkServer:
         ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         ours.setblocking(False)
         with theirs, their_output:
-            process = subprocess.Popen(
-                [sys.executable, "-P", "-m", __name__, str(os.getpid())],
+            process = start_python(
+                [__name__, str(os.getpid())],
                 stdin=theirs.fileno(),
-                stdout=their_output.fileno(),
-                stderr=subprocess.STDOUT,
-                env=_DEFAULTS | dict(os.environ),
+                output=their_output.fileno(),
+                environment=_DEFAULTS | dict(os.environ),
                 # Ctrl-C goes to a whole process group, and workers must live until the front has drained.
-                process_group=0,
+                own_group=True,
+                needs="tensorflow",
             )
         return cls(process, ours, output)
 
@@ -115,7 +116,7 @@ def _become_worker(channel: int, mailbox: int, output: int) -> NoReturn:
 
 
 def _main(parent: int) -> None:
-    die_with_parent(parent)
+    die_with_parent(fork_client.server_pid or parent)
     signal.signal(signal.SIGTERM, signal.SIG_IGN)  # systemd signals every process of a service.
     gc.disable()
     import opship.bare_tensorflow

@@ -1,0 +1,44 @@
+"""The two fork servers of a local run, which spare each step its imports."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from opship.child import QUIET_TENSORFLOW
+from opship.processes import fork_server
+
+# In the order in which a run needs them.
+_FOR_STEPS = (
+    "kfp.dsl.executor_main",
+    "opship.components.runtime",
+    "opship.components.fingerprint.digests",
+    "opship.release.local.target",
+    "opship.release.deployment",
+    "opship.kernels.library_set",
+    "opship.training.launcher",
+    "opship.export.bundler",
+    "opship.export.validation",
+    "opship.serving.server",
+    "opship.serving.flags",
+    "opship.training.evaluation.evaluator",
+    "opship.training.evaluation.report",
+    "opship.release.request_bodies",
+)
+_FOR_TENSORFLOW = (
+    "opship.training.worker",
+    "opship.export.assembler",
+    "opship.serving.workers.worker",
+    "opship.training.evaluation.scorer",
+)
+
+
+@contextmanager
+def fork_servers(scratch: Path) -> Iterator[None]:
+    """The steps are stopped first, so that each can stop its own processes."""
+    environment = {**QUIET_TENSORFLOW, **os.environ, "TMPDIR": str(scratch)}
+    with (
+        fork_server(scratch / "tensorflow", _FOR_TENSORFLOW, environment | {"KERAS_BACKEND": "tensorflow"}),
+        fork_server(scratch / "opship", _FOR_STEPS, environment | {"_KFP_RUNTIME": "true"}),
+    ):
+        yield
