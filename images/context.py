@@ -25,6 +25,8 @@ def tasks_context(project_requirements: Path, *, gpu: bool = False) -> Context:
     tensorflow = installed_pins(["tensorflow"])
     everything = installed_pins(metadata.requires("opship") or ())
     fixed = {"tensorflow": tensorflow[tensorflow_wheel()], "kfp": everything["kfp"]}
+    for pins in (tensorflow, everything):
+        pins[_wheel(gpu)] = pins.pop(tensorflow_wheel())
     return {
         **_dockerfile("tasks", ["cuda.Dockerfile", "tasks/nvcc.Dockerfile"] if gpu else []),
         "tensorflow.txt": _requirements_file(tensorflow),
@@ -39,7 +41,7 @@ def tasks_context(project_requirements: Path, *, gpu: bool = False) -> Context:
 def serving_context(*, gpu: bool = False) -> Context:
     """Holds nothing that the server does not run, because a new serving image means a new rollout."""
     tensorflow = installed_pins(["tensorflow"])
-    tensorflow["tensorflow" if gpu else "tensorflow-cpu"] = tensorflow.pop(tensorflow_wheel())
+    tensorflow[_wheel(gpu)] = tensorflow.pop(tensorflow_wheel())
     lines = (_HERE / "serving" / "requirements.txt").read_text().splitlines()
     return {
         **_dockerfile("serving", ["cuda.Dockerfile"] if gpu else []),
@@ -62,6 +64,11 @@ def write_context(context: Context, folder: Path) -> None:
         (folder / name).write_bytes(content)
     for path in folder.rglob("*"):
         path.chmod(0o755 if path.is_dir() else 0o644)
+
+
+def _wheel(gpu: bool) -> str:
+    """The other has 800 MB of GPU kernels. An op library that is built against either loads in both."""
+    return "tensorflow" if gpu else "tensorflow-cpu"
 
 
 def _dockerfile(image: str, cuda_parts: list[str]) -> Context:

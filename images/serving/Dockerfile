@@ -7,16 +7,23 @@ ENV PATH=/opt/opship/venv/bin:$PATH PYTHONUNBUFFERED=1 PIP_NO_CACHE_DIR=1 PIP_DI
 RUN python3 -m venv /opt/opship/venv \
  && echo /opt/opship/source > "$(python -c 'import site; print(site.getsitepackages()[0])')/opship.pth"
 
-# Nothing is compiled here, so TensorFlow's headers can go.
+# The server needs neither TensorFlow's headers, nor its symbol tables, nor the packages that it requires for Keras.
 COPY tensorflow.txt /opt/opship/
-RUN pip install --requirement /opt/opship/tensorflow.txt \
- && rm -r /opt/opship/venv/lib/python*/site-packages/tensorflow/include
+RUN pip install --no-compile --requirement /opt/opship/tensorflow.txt \
+ && pip uninstall --quiet --yes libclang keras h5py rich pygments \
+ && cd /opt/opship/venv/lib/python*/site-packages/tensorflow \
+ && rm -r include \
+ && apt-get update && apt-get install --yes --no-install-recommends --mark-auto binutils \
+ && find . -name '*.so*' -type f -size +4M -exec strip --strip-unneeded {} + \
+ && apt-get autoremove --yes --purge && rm -rf /var/lib/apt/lists/*
 # --gpu
 COPY requirements.txt /opt/opship/
-RUN pip install --requirement /opt/opship/requirements.txt
+RUN pip install --no-compile --requirement /opt/opship/requirements.txt
 
 COPY opship /opt/opship/source/opship
+# Importing writes the bytecode of just what is used.
 RUN python -m compileall -q /opt/opship/source \
+ && python -c 'import opship.bare_tensorflow, opship.gcs, opship.serving.server, opship.serving.workers.worker' \
  && useradd --uid 10001 --create-home opship
 # For deployment files that name TF Serving's command. Under that name --port is the gRPC port, as it is there.
 RUN printf '%s\n' '#!/bin/bash' \

@@ -13,10 +13,21 @@ RUN apt-get update \
 
 # From here on, what changes least comes first.
 COPY tensorflow.txt /opt/opship/
-RUN pip install --requirement /opt/opship/tensorflow.txt
+RUN pip install --no-compile --requirement /opt/opship/tensorflow.txt \
+ && rm -r /opt/opship/venv/lib/python*/site-packages/clang/native \
+ && find /opt/opship/venv/lib/python*/site-packages/tensorflow -name '*.so*' -type f -size +4M \
+      -exec strip --strip-unneeded {} +
 # --gpu
 COPY requirements.txt /opt/opship/
-RUN pip install --requirement /opt/opship/requirements.txt
+RUN pip install --no-compile --requirement /opt/opship/requirements.txt
+
+# A package that requires `tensorflow` brings that wheel, whose files are also those of `tensorflow-cpu`.
+COPY constraints.txt project-requirements.txt /opt/opship/
+RUN pip install --constraint /opt/opship/constraints.txt --requirement /opt/opship/project-requirements.txt \
+ && if pip show --quiet tensorflow 2>/dev/null && pip show --quiet tensorflow-cpu 2>/dev/null; then \
+      pip uninstall --quiet --yes tensorflow tensorflow-cpu \
+      && pip install --constraint /opt/opship/constraints.txt --no-deps tensorflow; \
+    fi
 
 # Kubeflow may run steps as any user, and their kernels are built in this cache too.
 ENV OPSHIP_CACHE_DIR=/var/cache/opship
@@ -25,10 +36,10 @@ COPY opship/kernels /opt/opship/source/opship/kernels
 RUN python -c 'from opship.kernels.builtin import builtin_library; builtin_library()' \
  && chmod -R a+rwX "$OPSHIP_CACHE_DIR"
 
-COPY constraints.txt project-requirements.txt /opt/opship/
-RUN pip install --constraint /opt/opship/constraints.txt --requirement /opt/opship/project-requirements.txt
-
 COPY opship /opt/opship/source/opship
-RUN python -m compileall -q /opt/opship/source
+# Importing writes the bytecode of just what is used.
+RUN python -m compileall -q /opt/opship/source \
+ && python -c 'import kfp.dsl.executor_main, opship.gcs, opship.release.vertex.target, opship.training.worker' \
+ && python -c 'import opship.serving.server, opship.training.evaluation.report, sklearn.datasets'
 ENTRYPOINT []
 CMD ["python", "-m", "opship.cli", "--help"]

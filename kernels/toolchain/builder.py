@@ -4,13 +4,13 @@ import logging
 import os
 import shutil
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
-from dataclasses import dataclass, field
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import opship
 from opship.digests import value_digest
-from opship.errors import UsageError
+from opship.errors import OpshipError, UsageError
 from opship.files import check_replaceable
 from opship.kernels.toolchain.cache import Cache, CacheEntry, open_cache
 from opship.kernels.toolchain.checks import registrations, rules
@@ -20,9 +20,9 @@ from opship.kernels.toolchain.checks.examples import ExampleRunner
 from opship.kernels.toolchain.checks.registrations import without_gpu_kernels
 from opship.kernels.toolchain.compiler import diagnostics
 from opship.kernels.toolchain.compiler.gcc import find_compiler
-from opship.kernels.toolchain.compiler.objects import compile_and_link
+from opship.kernels.toolchain.compiler.objects import Linked, compile_and_link
 from opship.kernels.toolchain.compiler.sanitizers import sanitizer_environment
-from opship.kernels.toolchain.compiler.units import TREE, Unit, link_flags, plan_units
+from opship.kernels.toolchain.compiler.units import TREE, Unit, link_flags, plan_kit_units, plan_units
 from opship.kernels.toolchain.installed import is_shared_object
 from opship.kernels.toolchain.library_writer import deliver, pack
 from opship.kernels.toolchain.old_sources.adapter import Adaptation, Adapted, adapt
@@ -179,7 +179,8 @@ def make_library(
 
         write_tree({**sources.files, **files}, workspace / TREE)
         flags = link_flags(sources, instrumented=instrumented)
-        linked = compile_and_link(cache, workspace, units, flags, sources.originals)
+        kit_units = [] if instrumented else plan_kit_units(sources, files, units)
+        linked = _compile_either(cache, workspace, kit_units, units, flags, sources)
         folder = workspace / "entry" / "library"
         _write_companions(sources, folder)
         binary = linked.binary.rename(folder / "unchecked.so")
@@ -202,6 +203,23 @@ def make_library(
         )
         notes = {"compiler": linked.warnings, "warnings": warnings, "examples": runner.run(folder) if runner else []}
         return cache.keep(key, folder.parent, notes=notes, outside=linked.outside), linked.compiled
+
+
+def _compile_either(
+    cache: Cache,
+    workspace: Path,
+    kit_units: Sequence[Unit],
+    units: Sequence[Unit],
+    flags: Sequence[str],
+    sources: Sources,
+) -> Linked:
+    """Code may rely on anything that TensorFlow's headers bring with them, and only the compiler can tell."""
+    if kit_units:
+        with suppress(OpshipError):
+            linked = compile_and_link(cache, workspace, kit_units, flags, sources.originals)
+            return replace(linked, compiled=[name for name in linked.compiled if name in sources.units])
+        log.info("It does not compile without TensorFlow's headers. Trying with them.")
+    return compile_and_link(cache, workspace, units, flags, sources.originals)
 
 
 def _write_companions(sources: Sources, folder: Path) -> None:

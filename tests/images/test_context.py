@@ -19,11 +19,11 @@ def pins(context):
     return dict(line.split("==") for line in lines)
 
 
-def test_both_images_pin_the_installed_tensorflow_and_serving_has_the_cpu_wheel_and_no_kfp(tmp_path):
+def test_both_images_pin_the_installed_tensorflow_as_the_cpu_wheel_and_serving_has_no_kfp(tmp_path):
     tasks, serving = pins(tasks_context(tmp_path / "absent.txt")), pins(serving_context())
-    assert tasks["tensorflow"] == serving.pop("tensorflow-cpu") == metadata.version("tensorflow")
+    assert tasks["tensorflow-cpu"] == serving["tensorflow-cpu"] == metadata.version("tensorflow")
     assert serving.items() <= tasks.items()
-    assert {"kfp", "ninja", "tensorflow", "google-cloud-aiplatform"} <= tasks.keys() - serving.keys()
+    assert {"kfp", "ninja", "google-cloud-aiplatform"} <= tasks.keys() - serving.keys()
     assert "pytest" not in tasks
 
 

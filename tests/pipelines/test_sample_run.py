@@ -94,6 +94,23 @@ def test_serve_keeps_vertexs_contract_and_predict_asks_it(first, folder):
     assert server.returncode == 0
 
 
+def test_tensorflow_is_imported_once_and_loads_no_op_where_it_is_forked_from(folder):
+    command = [OPSHIP, "run", "--set", "epochs=100000"]
+    with subprocess.Popen(command, cwd=folder, stderr=subprocess.PIPE, text=True) as running:
+        assert any("Epoch " in line and " left" in line for line in running.stderr)
+        mapped = {
+            one: "".join(part.path for part in one.memory_maps())
+            for one in psutil.Process(running.pid).children(recursive=True)
+        }
+        [trainer] = [one for one, paths in mapped.items() if "/libraries/" in paths]
+        assert {one for one, paths in mapped.items() if "libtensorflow_cc" in paths} == {trainer, trainer.parent()}
+        running.kill()
+    for attempt in Retrying(stop=stop_after_delay(60), wait=wait_fixed(0.1), reraise=True):
+        with attempt:
+            assert [one for one in mapped if one.is_running() and one.status() != psutil.STATUS_ZOMBIE] == []
+    assert opship_json("runs", cwd=folder)["runs"][0]["status"] == "cancelled"
+
+
 def test_a_missing_data_file_names_the_step_the_cause_and_the_log(first, folder):
     failed = opship("run", "--set", "data=absent.csv", "--json", cwd=folder, status=1)
     document = json.loads(failed.stdout)

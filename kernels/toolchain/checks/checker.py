@@ -37,7 +37,7 @@ class Checker:
     def __init__(self, cache: Cache, environment: Mapping[str, str] | None = None) -> None:
         self._stack = ExitStack()
         self._child = self._stack.enter_context(Child(preload=[_PROBING], environment=environment))
-        # On an empty cache, a second core makes these while the first precompiles the header.
+        # On an empty cache, a second core makes these while the first compiles.
         self._tools = self._stack.enter_context(ThreadPoolExecutor(1)).submit(_tools, cache)
 
     def __enter__(self) -> Self:

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from opship.compatibility import FRAMEWORK, installed_tensorflow
+from opship.digests import value_digest
 from opship.errors import OpshipError
 from opship.files import cache_folder
 from opship.kernels.toolchain.cache import Cache, CacheEntry
@@ -29,6 +30,9 @@ from opship.kernels.toolchain.sources.selection import CUDA
 
 log = logging.getLogger(__name__)
 _OBJECT = "unit.o"
+_FILES_THAT_REPAY_A_HEADER = 8
+# GCC's garbage collector would otherwise walk TensorFlow's declarations again and again.
+_ROOMY_HEAP = "--param=ggc-min-heapsize=900000"
 _NAME_CLASH = re.compile(r"error: .*(is ambiguous|redefinition of|conflicting declaration|redeclared|conflicts with)")
 
 
@@ -55,7 +59,8 @@ def compile_and_link(
     objects = {unit.name: entry for unit in units if (entry := cache.find(unit.key))}
     missing = [unit for unit in units if unit.name not in objects]
     if missing:
-        what = originals[missing[0].name][0] if len(missing) == 1 else f"{len(missing)} files"
+        own = [unit for unit in missing if not unit.name.endswith(".h")] or missing
+        what = originals[own[0].name][0] if len(own) == 1 else f"{len(own)} files"
         objects |= _compile(cache, workspace, missing, originals, "" if quiet else f"Compiling {what}")
     entries = [objects[unit.name] for unit in units]
     binary, linked_files = _link(workspace, entries, flags)
@@ -91,7 +96,9 @@ def precompile(cache: Cache, header: PrecompiledHeader) -> CacheEntry:
 def _compile(
     cache: Cache, workspace: Path, units: Sequence[Unit], originals: Originals, title: str
 ) -> dict[str, CacheEntry]:
-    headers = {header: precompile(cache, header) for header in {unit.header for unit in units} if header}
+    headers: dict[PrecompiledHeader | None, CacheEntry] = {
+        header: precompile(cache, header) for header in _headers_that_repay(cache, workspace, units)
+    }
     jobs = {unit: _compile_job(unit.key, unit, headers) for unit in units}
     for job in jobs.values():
         (workspace / job.name).mkdir()
@@ -106,11 +113,25 @@ def _compile(
     for unit, job in jobs.items():
         if outcomes[job.name].succeeded:
             outside = _outside_headers(workspace / f"{job.name}.d")
-            outside += headers[unit.header].outside if unit.header else []
+            outside += headers[unit.header].outside if unit.header in headers else []
             notes = {"output": outcomes[job.name].output}
             objects[unit.name] = cache.keep(unit.key, workspace / job.name, notes=notes, outside=outside)
     _raise_failures({unit.name: outcomes[job.name] for unit, job in jobs.items()}, originals)
     return objects
+
+
+def _headers_that_repay(cache: Cache, workspace: Path, units: Sequence[Unit]) -> list[PrecompiledHeader]:
+    """Precompiling costs three compiles without it. So it waits for many files, or for a file's second build."""
+    chosen = []
+    for header in {unit.header for unit in units if unit.header}:
+        marks = [f"parsed-{value_digest([header.key, unit.name])[:32]}" for unit in units if unit.header == header]
+        if len(marks) >= _FILES_THAT_REPAY_A_HEADER or cache.find(header.key) or any(map(cache.find, marks)):
+            chosen.append(header)
+            continue
+        for mark in marks:
+            (workspace / mark).mkdir()
+            cache.keep(mark, workspace / mark)
+    return chosen
 
 
 def _compiler(job_name: str, flags: Sequence[str]) -> list[str]:
@@ -120,19 +141,21 @@ def _compiler(job_name: str, flags: Sequence[str]) -> list[str]:
     return [*find_compiler().command, *private, *location_flags(), *flags, "-fno-diagnostics-show-caret", *tracking]
 
 
-def _compile_job(name: str, unit: Unit, headers: Mapping[PrecompiledHeader, CacheEntry]) -> NinjaJob:
+def _compile_job(name: str, unit: Unit, headers: Mapping[PrecompiledHeader | None, CacheEntry]) -> NinjaJob:
     if unit.language == CUDA:
         flags = [*location_flags(), *unit.flags, f"-fmacro-prefix-map={TREE}/="]
         files = ["-MD", "-MF", f"{name}.d", "-x", "cu", "-c", f"{TREE}/{unit.name}", "-o", f"{name}/{_OBJECT}"]
         return NinjaJob(name, [*find_nvcc().command(flags), *files])
-    first = ["-include", str(headers[unit.header].path / PRECOMPILED_HEADER.name)] if unit.header else []
+    # Parsing the header's text gives the very same object.
+    header = headers[unit.header].path / PRECOMPILED_HEADER.name if unit.header in headers else PRECOMPILED_HEADER
+    first = ["-include", str(header)] if unit.header else []
     first += ["-include", str(C_PRELUDE)] if unit.language == "c" else []
     return NinjaJob(
         name,
         [
             *_compiler(name, unit.flags),
             *("-idirafter", str(STAND_INS), *first),
-            *(f"-frandom-seed={unit.name}", f"-fmacro-prefix-map={TREE}/=", "-pipe"),
+            *(f"-frandom-seed={unit.name}", f"-fmacro-prefix-map={TREE}/=", "-pipe", _ROOMY_HEAP),
             *("-x", unit.language, "-c", f"{TREE}/{unit.name}", "-o", f"{name}/{_OBJECT}"),
         ],
     )

@@ -28,6 +28,9 @@ _CONFIGURES_HEADERS = re.compile(
     r"(?!EIGEN_USE_(THREADS|GPU)\b)(EIGEN_|ABSL_|_GLIBCXX_|NDEBUG\b|_FILE_OFFSET|_FORTIFY)"
 )
 _UNITS_THAT_REPAY_A_HEADER = 3
+_LINKED_HALF = "opship/op_tensorflow.h"
+_LINKED = "-DOPSHIP_INTERNAL_LINKED"
+_NAMES_TENSORFLOW = re.compile(r"\b(tensorflow|tsl|absl|Eigen|ShapeRule|opship::internal)\b|\bcontext\s*\(")
 
 
 @dataclass(frozen=True)
@@ -84,6 +87,32 @@ def plan_units(sources: Sources, files: Mapping[str, Code], *, instrumented: boo
     if instrumented and sum(unit.header is not None for unit in units) < _UNITS_THAT_REPAY_A_HEADER:
         return [replace(unit, header=None) for unit in units]
     return units
+
+
+def plan_kit_units(sources: Sources, files: Mapping[str, Code], units: Sequence[Unit]) -> list[Unit]:
+    """The same build without TensorFlow's headers, and with the half of op.h that needs them as a unit of its own.
+
+    Empty unless all the sources seem to keep to op.h.
+    """
+    half = next((name for name in files if name.endswith(f"/{_LINKED_HALF}")), "")
+    kit = {half, half.replace(_LINKED_HALF, "opship/op.h")}
+    own = [code for name, code in files.items() if name not in kit]
+    names = (text for code in own for text in (code.bare, *(include.name for include in code.includes)))
+    if not half or sources.settings.cuda or any(map(_NAMES_TENSORFLOW.search, names)):
+        return []
+    has_text = any(re.search(r"\bString\b", code.bare) for code in own)
+    extra = (_LINKED, *(("-include", "tensorflow/core/platform/tstring.h") if has_text else ()))
+    given = [
+        *(flag for flag in sources.settings.flags if _suits(flag, "c++")),
+        *(f"-D{one}" for one in sources.settings.defines),
+    ]
+    shared = _header_flags(given)
+    flags = (*shared, _LINKED, f"-I{_in_tree(half.removesuffix(_LINKED_HALF))}")
+    contents = value_digest([hashlib.sha256(files[name].content).hexdigest() for name in sorted(kit)])
+    return [
+        *(replace(one, flags=(*one.flags, *extra), header=None) if one.language == "c++" else one for one in units),
+        Unit(half, "c++", flags, None, contents),
+    ]
 
 
 def default_header() -> PrecompiledHeader:

@@ -69,7 +69,7 @@ class CloudBuilds:
 
 
 def _check_context(files, _arguments):
-    for line in re.findall(r"^COPY (.+) \S+$", files["Dockerfile"].decode(), re.MULTILINE):
+    for line in re.findall(r"^COPY (?!--)(.+) \S+$", files["Dockerfile"].decode(), re.MULTILINE):
         for source in line.split():
             if not any(re.match(rf"{source.replace('*', '[^/]*')}(/|$)", name) for name in files):
                 raise ValueError(f"COPY failed: {source} is not in the build context")

@@ -17,7 +17,7 @@ from opship.kernels.toolchain.cache import open_cache
 from opship.kernels.toolchain.sources.locator import read_sources
 from opship.kernels.toolchain.sources.settings import BuildSettings
 from opship.library import open_library
-from tests.kernels.toolchain.support import HEADERS, c_op, use_private_cache, write
+from tests.kernels.toolchain.support import c_op, use_private_cache, write
 from tests.support import OPSHIP, fresh_python
 
 
@@ -110,14 +110,6 @@ def test_the_same_sources_give_the_same_bytes_in_another_folder_and_cache(source
     first = folder_digests(build(".", flags=["-g"]).path)
     use_private_cache(tmp_path / "cache", monkeypatch)
     assert folder_digests(build(shutil.copytree(sources, tmp_path / "other" / "name"), flags=["-g"]).path) == first
-
-
-@pytest.mark.slow
-def test_the_same_cxx_gives_the_same_bytes_with_another_precompiled_header(tmp_path, monkeypatch):
-    source = HEADERS + c_op("Repeatable", prelude='namespace { void Log() { LOG(INFO) << "here"; } }', extra="Log();")
-    first = folder_digests(build(write(tmp_path / "one", {"op.cc": source})).path)
-    use_private_cache(tmp_path / "cache", monkeypatch)
-    assert folder_digests(build(write(tmp_path / "two", {"op.cc": source})).path) == first
 
 
 def test_builds_at_once_agree(cache, sources, tmp_path):

@@ -79,7 +79,13 @@ def test_the_uploads_are_what_the_steps_would_read_here_and_no_more(root, bucket
     assert fingerprints(made.job.arguments) == fingerprints(made.given)
     assert str(root) not in f"{made.job.arguments} {made.job.compiled}"
     uploaded = {Path(name).name for name in bucket.contents("gs://bucket/opship/inputs")}
-    assert uploaded - {".opshipignore"} == names | {"square.cc", "power.h", "op.h", "opship-sources.json"}
+    assert uploaded - {".opshipignore"} == names | {
+        "square.cc",
+        "power.h",
+        "op.h",
+        "op_tensorflow.h",
+        "opship-sources.json",
+    }
     check_spec_and_arguments(made.job.spec, made.job.arguments)
 
 
