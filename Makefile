@@ -6,7 +6,7 @@ PYTEST := $(BIN)/pytest -n 2 --dist loadfile
 FOLDERS := $(shell sed -n 's/^"opship\..*" = "\(.*\)"$$/\1/p' pyproject.toml)
 CPP := $(shell find benchmarks examples kernels pipelines tests -name '*.cc' -o -name '*.h')
 
-.PHONY: run test test-slow lint typecheck format generate pins bench setup compiler
+.PHONY: run test test-slow lint typecheck format generate docs pins bench setup compiler
 
 run: setup
 	$(BIN)/opship run
@@ -36,6 +36,10 @@ format: setup
 
 generate: setup
 	$(BIN)/python -m tests.generated
+
+docs: setup
+	$(BIN)/mkdocs build
+	@echo "The manual is at build/site/index.html. For search, serve it with: $(BIN)/mkdocs serve"
 
 pins: setup
 	$(BIN)/uv pip compile --quiet --extra dev --python-version 3.11 --no-annotate --no-header pyproject.toml -o constraints.txt

@@ -10,6 +10,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.report import median_seconds, print_machine, print_table
+from opship.kernels.toolchain.sources.tree import OPSHIP_HEADERS
 
 SOURCE = """
 #include "tensorflow/core/framework/common_shape_fns.h"
@@ -34,12 +35,22 @@ class AddConstantOp : public OpKernel {
 };
 REGISTER_KERNEL_BUILDER(Name("AddConstant").Device(DEVICE_CPU), AddConstantOp);
 """
+ON_THE_KIT = """
+#include "opship/op.h"
+
+void AddConstant(opship::Call& call) {
+  const auto x = call.Input<float>("x");
+  const auto y = call.Output<float>("y", x.shape());
+  for (int64_t i = 0; i < x.size(); ++i) y[i] = x[i] + CONSTANT;
+}
+OPSHIP_OP("AddConstant", AddConstant).Input("x: float").Output("y: float", opship::Like("x"));
+"""
 PRINT_FLAGS = (
     "import tensorflow as tf; print(*tf.sysconfig.get_compile_flags(), *tf.sysconfig.get_link_flags(), sep='\\n')"
 )
 
 
-def measure(folder: Path, rounds: int) -> dict[str, float]:
+def measure(source: str, folder: Path, rounds: int) -> dict[str, float]:
     environment = os.environ | {"OPSHIP_CACHE_DIR": str(folder / "cache")}
     constants = itertools.count()
 
@@ -47,7 +58,7 @@ def measure(folder: Path, rounds: int) -> dict[str, float]:
         return subprocess.run(command, cwd=folder, env=environment, check=True, capture_output=True, text=True).stdout
 
     def edit() -> None:
-        (folder / "op.cc").write_text(SOURCE.replace("CONSTANT", str(next(constants))))
+        (folder / "op.cc").write_text(source.replace("CONSTANT", str(next(constants))))
 
     def build() -> None:
         run(Path(sys.executable).with_name("opship"), "build", "op.cc", "-o", "library")
@@ -64,27 +75,27 @@ def measure(folder: Path, rounds: int) -> dict[str, float]:
     flags = run(sys.executable, "-c", PRINT_FLAGS).splitlines()
     edit()
     slow = {
-        "g++": lambda: run("g++", "-shared", "op.cc", "-o", "op.so", "-fPIC", *flags, "-O2"),
+        "g++": lambda: run("g++", "-shared", "op.cc", "-o", "op.so", "-fPIC", *flags, f"-I{OPSHIP_HEADERS}", "-O2"),
         "Empty cache": build_from_nothing,
+        "After the first edit": edit_and_build,
     }
-    quick = {"After an edit": edit_and_build, "Nothing changed": build}
+    quick = {"After a later edit": edit_and_build, "Nothing changed": build}
     return median_seconds(slow, rounds=rounds) | median_seconds(quick, rounds=5)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=3, help="of the two cases that take half a minute")
-    with tempfile.TemporaryDirectory() as folder:
-        seconds = measure(Path(folder), parser.parse_args().rounds)
-    peer = seconds.pop("g++")
+    parser.add_argument("--rounds", type=int, default=3, help="of the cases that take half a minute")
+    columns = []
+    for source in (SOURCE, ON_THE_KIT):
+        with tempfile.TemporaryDirectory() as folder:
+            seconds = measure(source, Path(folder), parser.parse_args().rounds)
+        columns.append([f"{taken:.1f} ({seconds['g++'] / taken:.1f}x)" for taken in seconds.values()])
     print_machine()
     print_table(
-        "Building one C++ op",
-        ["Build", "Seconds", "Speed against g++"],
-        [["g++ one-liner, every time", f"{peer:.1f}", "1x"]]
-        + [
-            [f"opship build: {case.lower()}", f"{taken:.2f}", f"{peer / taken:.2f}x"] for case, taken in seconds.items()
-        ],
+        "Building one op: seconds (and speed against g++)",
+        ["Build", "On TensorFlow's API", "On the kit"],
+        zip(seconds, *columns, strict=True),
     )
 
 

@@ -1,57 +1,93 @@
-"""Where the time of a local run goes, and what a second run costs."""
+"""The edit-and-run loop, beside a bare script that fits the same model and beside the first release."""
 
-import json
+import itertools
 import subprocess
 import sys
 import tempfile
-import time
+from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from benchmarks.report import print_machine, print_table
-from opship.components.journal import Journal
+from benchmarks.report import median_seconds, print_machine, print_table
+from tests.promises.releases import COMMITS, CURRENT, lay_out
+
+_ROUNDS = 3
+BARE = """
+import sys, types
+import keras, numpy as np
+import opship
+from model import build_model
+
+rows = np.loadtxt("data/iris.csv", str, delimiter=",", skiprows=1)
+x, (classes, y) = rows[:, :-1].astype("float32"), np.unique(rows[:, -1], return_inverse=True)
+held = np.arange(len(x)) % 5 == 0
+model = build_model(opship.load_library("library"), types.SimpleNamespace(shape=(4,), classes=classes), {"units": 32})
+model.fit(x[~held], y[~held], 16, 60, verbose=0, validation_data=(x[held], y[held]))
+model.export(sys.argv[1], verbose=False)
+"""
 
 
-def timed_run(folder: str) -> tuple[dict[str, Any], float]:
-    started = time.perf_counter()
-    done = subprocess.run(
-        [sys.executable, "-m", "opship.cli", "run", "--json"], cwd=folder, capture_output=True, check=True
+def after_an_edit(scratch: Path) -> dict[str, float]:
+    folder, edits = scratch / "scaffold", itertools.count(1)
+    CURRENT.opship("init", folder)
+    CURRENT.opship("build", "kernels", "-o", "library", cwd=folder)
+    original = (folder / "model.py").read_text()
+
+    def run(*flags: str) -> None:
+        (folder / "model.py").write_text(original.replace("Adam(0.005)", f"Adam({0.005 + next(edits) / 1e5})"))
+        result = CURRENT.opship("run", "--set=tolerance=1", *flags, cwd=folder)
+        assert result["status"] == ("stopped" if flags else "released")
+
+    bare = partial(
+        subprocess.run, [sys.executable, "-c", BARE, scratch / "exported"], cwd=folder, check=True, capture_output=True
     )
-    return json.loads(done.stdout), time.perf_counter() - started
+    run()
+    return median_seconds(
+        {"A bare script": bare, "`opship run`": run, "`opship run --until train`": partial(run, "--until=train")},
+        rounds=_ROUNDS,
+    )
 
 
-def seconds_at_work(run: Path) -> dict[str, float]:
-    times = {(event.step, event.kind): event.time for event in Journal(run).read_new()}
-    return {step: end - times[step, "started"] for (step, kind), end in times.items() if kind == "succeeded"}
+def the_sample(scratch: Path) -> tuple[dict[str, float], dict[str, Any]]:
+    """Each run is the first in its folder, with a full build cache."""
+    first = lay_out(COMMITS["0.1.0"], Path(tempfile.mkdtemp(dir=scratch)))
+    results: dict[str, Any] = {}
+
+    def run(release: Any, status: str = "released") -> None:
+        folder = Path(results["folder"]).parents[2] if status == "unchanged" else tempfile.mkdtemp(dir=scratch)
+        result = release.opship("run", cwd=folder)
+        assert result["status"] == status
+        results.update(result if release is CURRENT and status == "released" else {})
+
+    calls = {
+        "Commit 102773e": partial(run, first),
+        "This commit": partial(run, CURRENT),
+        "Again, with nothing changed": partial(run, CURRENT, "unchanged"),
+    }
+    median_seconds(calls, rounds=1)
+    return median_seconds(calls, rounds=_ROUNDS), results
+
+
+def print_beside_the_first(title: str, seconds: Mapping[str, float]) -> None:
+    peer = next(iter(seconds.values()))
+    print_table(
+        title,
+        ["Work", "Seconds", "Ratio"],
+        [[name, f"{one:.1f}", f"{one / peer:.2f}x"] for name, one in seconds.items()],
+    )
 
 
 def main() -> None:
-    with tempfile.TemporaryDirectory() as warm_up, tempfile.TemporaryDirectory() as folder:
-        timed_run(warm_up)  # Fills the build cache, so that the first run below is as quick as one can be.
-        first, first_seconds = timed_run(folder)
-        second, second_seconds = timed_run(folder)
-        work = seconds_at_work(Path(first["folder"]))
-    assert (first["status"], second["status"]) == ("released", "unchanged")
     print_machine()
+    with tempfile.TemporaryDirectory() as scratch:
+        print_beside_the_first("The scaffold, after an edit to model.py", after_an_edit(Path(scratch)))
+        seconds, result = the_sample(Path(scratch))
+    print_beside_the_first("The sample", seconds)
     print_table(
-        "The sample's first run",
-        ["Step", "Its work, s", "Orchestration, s"],
-        [
-            [step["name"], f"{work[step['name']]:.1f}", f"{step['seconds'] - work[step['name']]:.2f}"]
-            for step in first["steps"]
-        ],
-    )
-    print_table(
-        "Whole runs",
-        ["First, s", "Orchestration for each step, start-up included, s", "Second, s", "Second / first"],
-        [
-            [
-                f"{first_seconds:.1f}",
-                f"{(first_seconds - sum(work.values())) / len(work):.2f}",
-                f"{second_seconds:.1f}",
-                f"{second_seconds / first_seconds:.2f}",
-            ]
-        ],
+        "Its steps",
+        [step["name"] for step in result["steps"]],
+        [[f"{step['seconds']:.1f}" for step in result["steps"]]],
     )
 
 

@@ -21,7 +21,10 @@ def command(
     bundle: Annotated[str, typer.Option("--bundle", metavar="BUNDLE", help="In place of the live version.")] = "",
     overrides: Overrides = None,
 ) -> None:
-    """Write a model's answers for every row of a data set. It exits with 1 if any row failed."""
+    """Write a model's answers for every row of a data set. It exits with 1 if any row failed.
+
+    Example: opship batch-predict customers.csv -o answers.parquet --key customer_id
+    """
     from opship.batch import BatchRequest, predict_batch
     from opship.pipelines import load_project
 

@@ -38,7 +38,10 @@ def command(
     diff: Annotated[bool, typer.Option("--diff", help="Only print the adaptations to old code, as a patch.")] = False,
     cuda: Annotated[bool, typer.Option("--cuda", help="Also compile .cu and .cu.cc files, with nvcc.")] = False,
 ) -> None:
-    """Compile C++ ops into a checked op library. Options that take a list can be repeated."""
+    """Compile C++ ops into a checked op library. Options that take a list can be repeated.
+
+    Example: opship build kernels -o library
+    """
     from opship import storage
     from opship.kernels.toolchain import (
         Build,

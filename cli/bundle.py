@@ -21,7 +21,10 @@ def command(
         typer.Option("--package", metavar="NAME", help="A package with ops that is not found by itself. Repeatable."),
     ] = None,
 ) -> None:
-    """Turn a SavedModel and its op libraries into a bundle."""
+    """Turn a SavedModel and its op libraries into a bundle.
+
+    Example: opship bundle saved_model -o bundle --library library
+    """
     from opship import storage
     from opship.bundle import BundleManifest
     from opship.cli.describe_bundle import describe, render

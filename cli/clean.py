@@ -11,7 +11,10 @@ def command(
     keep: Annotated[int, typer.Option(min=0, help="How many of the newest runs to keep.")] = 1,
     builds: Annotated[bool, typer.Option("--builds", help="Also empty the build cache, which projects share.")] = False,
 ) -> None:
-    """Remove old local runs and their cached artifacts. Released versions are never touched."""
+    """Remove old local runs and their cached artifacts. Released versions are never touched.
+
+    Example: opship clean --keep 10
+    """
     from opship.kernels.toolchain import clear_cache
     from opship.pipelines import load_project
     from opship.pipelines.local import remove_old_runs

@@ -15,6 +15,9 @@ def command(
     image: Annotated[str, typer.Option(help="The image that steps run in. Default: the one last built.")] = "",
     overrides: Overrides = None,
 ) -> None:
-    """Compile a pipeline to YAML, with the project's settings as its parameters' defaults."""
+    """Compile a pipeline to YAML, with the project's settings as its parameters' defaults.
+
+    Example: opship compile -o pipeline.yaml
+    """
     compiled = open_project(overrides).compile(file, pipeline, image=image)
     output.result(compiled, f"Compiled {compiled.pipeline} to {file}, for {compiled.image}.")

@@ -14,7 +14,10 @@ def command(
     b: Annotated[str, typer.Argument(metavar="B", help="Another.")],
     overrides: Overrides = None,
 ) -> None:
-    """Compare two versions: their inputs, parameters, metrics and signatures."""
+    """Compare two versions: their inputs, parameters, metrics and signatures.
+
+    Example: opship diff 3 4
+    """
     diff = open_project(overrides).diff(a, b)
     parts = {
         "Input": ({"git commit": diff.commits} if any(diff.commits) else {}) | diff.inputs,

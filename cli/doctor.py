@@ -20,7 +20,10 @@ def command(
     yes: Yes = False,
     overrides: Overrides = None,
 ) -> None:
-    """Check the compiler, TensorFlow and the Vertex AI set-up, and say how to fix each."""
+    """Check the compiler, TensorFlow and the Vertex AI set-up, and say how to fix each.
+
+    Example: opship doctor --end-to-end
+    """
     from opship.pipelines import examine_cloud, examine_machine, load_project, remote
 
     project = load_project(overrides or ())

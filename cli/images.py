@@ -7,7 +7,11 @@ import typer
 from opship.cli import output
 from opship.errors import UsageError
 
-command = typer.Typer(help="Build the images that steps and predictions run in.", no_args_is_help=True)
+command = typer.Typer(
+    help="Build the images that steps and predictions run in.",
+    epilog="Example: opship images build --cloud",
+    no_args_is_help=True,
+)
 
 
 @command.command()
@@ -26,7 +30,10 @@ def build(
     ] = None,
     gpu: Annotated[bool, typer.Option("--gpu", help="With CUDA's libraries, and nvcc in the tasks image.")] = False,
 ) -> None:
-    """Build the tasks and serving images, and record them for `compile`, `submit` and `schedule`."""
+    """Build the tasks and serving images, and record them for `compile`, `submit` and `schedule`.
+
+    Example: opship images build --cloud
+    """
     from opship.images import build_images
     from opship.pipelines import load_project, remote
 

@@ -36,7 +36,10 @@ def command(
     include_examples: IncludeExamples = True,
     merge_requests: MergeRequests = True,
 ) -> None:
-    """Turn a TensorFlow 1 model into a bundle, and prove that it answers the same."""
+    """Turn a TensorFlow 1 model into a bundle, and prove that it answers the same.
+
+    Example: opship import frozen.pb -o bundle --output logits
+    """
     from opship.parameters import ImportParameters
     from opship.tf1 import import_model
 

@@ -15,7 +15,10 @@ def command(
         str, typer.Option(help="basic (numbers), table (text, dates and gaps), image, or script (your own loop).")
     ] = "basic",
 ) -> None:
-    """Write a small project to edit: an op with its gradient, a model, data and a test."""
+    """Write a small project to edit: an op with its gradient, a model, data and a test.
+
+    Example: opship init churn --template table
+    """
     from opship.pipelines import write_project
 
     files = write_project(folder, template)

@@ -13,7 +13,10 @@ def command(
     libraries: Libraries = None,
     tags: Tags = None,
 ) -> None:
-    """Describe an op library, a bundle or a TensorFlow 1 model."""
+    """Describe an op library, a bundle or a TensorFlow 1 model.
+
+    Example: opship inspect frozen.pb
+    """
     from opship import storage
     from opship.bundle import BundleManifest, open_bundle
     from opship.cli import describe_bundle, describe_graph

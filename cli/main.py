@@ -14,7 +14,7 @@ from opship.cli import output
 from opship.errors import UsageError, as_opship_error
 
 # Each command is `command`, a function or a typer.Typer, in the module of its name. Only the one asked for is imported.
-_PANELS = {
+PANELS = {
     "Train and release": ("init", "run", "runs", "clean"),
     "Ask a model": ("predict", "serve", "batch-predict"),
     "Look after an endpoint": ("status", "diff", "approve", "reject", "promote", "rollback", "undeploy", "prune"),
@@ -37,12 +37,15 @@ def _root(
     ] = False,
     _version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
 ) -> None:
-    """Ship TensorFlow models that need custom C++ ops to Vertex AI."""
+    """Ship TensorFlow models that need custom C++ ops to Vertex AI.
+
+    Example: opship init irises && cd irises && opship run
+    """
 
 
 def application(arguments: Sequence[str]) -> typer.Typer:
     app = typer.Typer(callback=_root, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-    panels = {name: panel for panel, names in _PANELS.items() for name in names}
+    panels = {name: panel for panel, names in PANELS.items() for name in names}
     for name in [arguments[0]] if arguments and arguments[0] in panels else panels:
         module = import_module(f"opship.cli.{'import_' if name == 'import' else name.replace('-', '_')}")
         command = module.command

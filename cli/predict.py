@@ -30,7 +30,10 @@ def command(
     port: Annotated[int | None, typer.Option(min=1, max=65535, help="Query `opship serve` on this port.")] = None,
     overrides: Overrides = None,
 ) -> None:
-    """Get predictions from the live version, or from a running server."""
+    """Get predictions from the live version, or from a running server.
+
+    Example: opship predict rows.jsonl --set target=vertex
+    """
     from opship.pipelines import load_project
     from opship.release import ask_server, parse_request, recorded_request
 

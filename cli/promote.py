@@ -18,6 +18,8 @@ def command(
     """Release a version's very bundle to another endpoint, with no training.
 
     An endpoint in another project or region has its settings in a table named endpoints.NAME in opship.toml.
+
+    Example: opship promote --from staging --to production
     """
     done = open_project(overrides).promote(source, destination, version)
     flags = addressing([*(overrides or ()), f"endpoint={destination}"])

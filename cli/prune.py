@@ -17,7 +17,10 @@ def command(
     yes: Yes = False,
     overrides: Overrides = None,
 ) -> None:
-    """Delete old versions and their bundles, after showing which."""
+    """Delete old versions and their bundles, after showing which.
+
+    Example: opship prune --keep 5 --dry-run
+    """
 
     def confirm(plan: "Pruned") -> bool:
         facts = [*(("delete", f"version {one}") for one in plan.versions), *(("delete", one) for one in plan.bundles)]

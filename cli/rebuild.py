@@ -12,7 +12,10 @@ def command(
     bundle: Annotated[str, typer.Argument(help="A bundle: a folder or a gs:// URI.")],
     destination: Annotated[str, typer.Option("-o", "--out", help="Where the new bundle goes.", metavar="DIR")],
 ) -> None:
-    """Recompile a bundle's libraries for this TensorFlow, and prove that it still gives its recorded answers."""
+    """Recompile a bundle's libraries for this TensorFlow, and prove that it still gives its recorded answers.
+
+    Example: opship rebuild old-bundle -o new-bundle
+    """
     from opship import storage
     from opship.bundle import BundleManifest, open_bundle
     from opship.compatibility import installed_tensorflow

@@ -14,7 +14,10 @@ def command(
     ] = "",
     overrides: Overrides = None,
 ) -> None:
-    """Make an earlier version live again, and withdraw the one that is live now."""
+    """Make an earlier version live again, and withdraw the one that is live now.
+
+    Example: opship rollback --to 3
+    """
     done = open_project(overrides).rollback(to)
     lines = [f"Version {done.version} is live on {output.endpoint_of(done)}."]
     if left := done.withdrawn:

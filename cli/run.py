@@ -20,7 +20,10 @@ def command(
     ] = False,
     until: Annotated[str, typer.Option(metavar="STEP", help="Stop after this step, such as train.")] = "",
 ) -> None:
-    """Run a pipeline on this machine. With no opship.toml, it runs the built-in sample."""
+    """Run a pipeline on this machine. With no opship.toml, it runs the built-in sample.
+
+    Example: opship run --set epochs=100 --until train
+    """
     from opship.cli.steps import StepDisplay
     from opship.pipelines.local import StepFailedError
 

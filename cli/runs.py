@@ -22,7 +22,10 @@ def command(
     host: Host = "",
     namespace: Namespace = "",
 ) -> None:
-    """List past runs, newest first, or show one. Those on Vertex AI come with --set target=vertex."""
+    """List past runs, newest first, or show one. Those on Vertex AI come with --set target=vertex.
+
+    Example: opship runs --limit 5
+    """
     from opship.pipelines import ELSEWHERE, load_project
 
     if run_id:

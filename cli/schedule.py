@@ -12,7 +12,11 @@ if TYPE_CHECKING:
     from opship.pipelines import ScheduleInfo
     from opship.pipelines.remote import Backend
 
-command = typer.Typer(help="Retrain on a schedule, on Vertex AI or Kubeflow.", no_args_is_help=True)
+command = typer.Typer(
+    help="Retrain on a schedule, on Vertex AI or Kubeflow.",
+    epilog='Example: opship schedule set nightly --cron "0 3 * * *"',
+    no_args_is_help=True,
+)
 Name = Annotated[str, typer.Argument(metavar="NAME", help="The schedule's name.")]
 
 
@@ -28,7 +32,10 @@ def set_(
     host: Host = "",
     namespace: Namespace = "",
 ) -> None:
-    """Create a schedule from the project as it is now, replacing any of that name."""
+    """Create a schedule from the project as it is now, replacing any of that name.
+
+    Example: opship schedule set nightly --cron "0 3 * * *" --set data=gs://my-bucket/rows/
+    """
     schedule = open_project(overrides).schedule(
         name, expression, pipeline, timezone=timezone, image=image, notify=notify or (), host=host, namespace=namespace
     )
@@ -37,7 +44,10 @@ def set_(
 
 @command.command("list")
 def list_(host: Host = "", namespace: Namespace = "") -> None:
-    """Show opship's schedules, and when each runs next."""
+    """Show opship's schedules, and when each runs next.
+
+    Example: opship schedule list
+    """
     from opship.pipelines import describe_schedule
 
     schedules = sorted(_backend(host, namespace).schedules(), key=lambda schedule: (schedule.name, schedule.created))
@@ -55,7 +65,10 @@ def list_(host: Host = "", namespace: Namespace = "") -> None:
 
 @command.command()
 def pause(name: Name, host: Host = "", namespace: Namespace = "") -> None:
-    """Start no more runs until the schedule is resumed. A run in progress goes on."""
+    """Start no more runs until the schedule is resumed. A run in progress goes on.
+
+    Example: opship schedule pause nightly
+    """
     from opship.pipelines import describe_schedule
     from opship.pipelines.remote import set_paused
 
@@ -64,7 +77,10 @@ def pause(name: Name, host: Host = "", namespace: Namespace = "") -> None:
 
 @command.command()
 def resume(name: Name, host: Host = "", namespace: Namespace = "") -> None:
-    """Start runs again."""
+    """Start runs again.
+
+    Example: opship schedule resume nightly
+    """
     from opship.pipelines import describe_schedule
     from opship.pipelines.remote import set_paused
 
@@ -73,7 +89,10 @@ def resume(name: Name, host: Host = "", namespace: Namespace = "") -> None:
 
 @command.command()
 def delete(name: Name, host: Host = "", namespace: Namespace = "") -> None:
-    """Delete a schedule. Its runs and the endpoint stay."""
+    """Delete a schedule. Its runs and the endpoint stay.
+
+    Example: opship schedule delete nightly
+    """
     from opship.pipelines.remote import delete_schedule
 
     delete_schedule(_backend(host, namespace), name)

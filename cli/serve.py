@@ -38,6 +38,8 @@ def command(
     """Serve a model as the serving image does, until Ctrl-C.
 
     It also takes TF Serving's --model_base_path, --model_name, --model_config_file and --rest_api_port, among others.
+
+    Example: opship serve bundle --port 9000
     """
     from opship.serving import ServerSettings, flag_parser, names_a_model, read_flags, serve
 

@@ -14,7 +14,10 @@ def command(
     ] = False,
     overrides: Overrides = None,
 ) -> None:
-    """Print the gcloud commands that this project's settings need. It runs none of them."""
+    """Print the gcloud commands that this project's settings need. It runs none of them.
+
+    Example: opship setup --cloud-build
+    """
     from opship.pipelines import load_project
     from opship.pipelines.remote import plan_setup
 

@@ -15,7 +15,10 @@ _STYLES = {"live": "bold green", "pending": "cyan", "withdrawn": "yellow", "reje
 
 
 def command(overrides: Overrides = None) -> None:
-    """Show the endpoint's versions, and which one is live."""
+    """Show the endpoint's versions, and which one is live.
+
+    Example: opship status --set target=vertex
+    """
     from opship.pipelines import ELSEWHERE, load_project
 
     status, config = open_project(overrides).status(), load_project(overrides or ())

@@ -31,7 +31,10 @@ def command(
     host: Host = "",
     namespace: Namespace = "",
 ) -> None:
-    """Run a pipeline on Vertex AI or Kubeflow, after uploading its local inputs."""
+    """Run a pipeline on Vertex AI or Kubeflow, after uploading its local inputs.
+
+    Example: opship submit --wait --set epochs=50
+    """
     run = open_project(overrides).submit(
         pipeline,
         wait=wait,

@@ -6,7 +6,10 @@ from opship.cli.rollback import way_back
 
 
 def command(overrides: Overrides = None) -> None:
-    """Stop serving the live version. Every version is kept."""
+    """Stop serving the live version. Every version is kept.
+
+    Example: opship undeploy --set target=vertex
+    """
     from opship.pipelines import ELSEWHERE, load_project
 
     target = (project := load_project(overrides or ())).target()

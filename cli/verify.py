@@ -12,7 +12,10 @@ def command(
     bundle: Annotated[str, typer.Argument(help="A bundle: a folder or a gs:// URI.")],
     digest: Annotated[str, typer.Option(help="The digest that the bundle must have.")] = "",
 ) -> None:
-    """Start the prediction server on a copy of a bundle, and check its recorded answers over HTTP."""
+    """Start the prediction server on a copy of a bundle, and check its recorded answers over HTTP.
+
+    Example: opship verify gs://my-bucket/bundle
+    """
     from opship import storage
     from opship.bundle import open_bundle
     from opship.export import validate_bundle

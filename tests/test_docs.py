@@ -1,5 +1,6 @@
 """The manual's links lead somewhere, its commands exist as written, and its pipelines compile."""
 
+import inspect
 import re
 import runpy
 import shlex
@@ -10,9 +11,10 @@ import typer.main
 from opship.cli.main import application
 from opship.pipelines.parameters import PipelineSettings
 from opship.serving import flag_parser
+from tests.generated import commands
 from tests.support import ROOT
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")), *sorted((ROOT / "examples").rglob("README.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md")), *sorted((ROOT / "examples").rglob("README.md"))]
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 
 
@@ -34,9 +36,16 @@ def test_every_link_leads_somewhere(page):
         assert not anchor or anchor in anchors(target), f"{name}#{anchor}"
 
 
-def test_the_readme_lists_every_page():
-    readme = (ROOT / "README.md").read_text()
-    assert [page.name for page in (ROOT / "docs").glob("*.md") if f"(docs/{page.name})" not in readme] == []
+def test_the_readme_lists_every_guide():
+    readme, guides = (ROOT / "README.md").read_text(), [*ROOT.glob("docs/*.md"), *ROOT.glob("docs/tutorials/*.md")]
+    assert [page.name for page in guides if f"({page.relative_to(ROOT)})" not in readme] == []
+
+
+def test_every_commands_help_ends_with_an_example_of_it():
+    # The reference shows them, so their flags are checked with its own.
+    assert [
+        words for words, command in commands() if f"\n\nExample: {words}" not in inspect.cleandoc(command.help)
+    ] == []
 
 
 @each_page
@@ -57,7 +66,8 @@ def test_every_command_has_the_flags_and_keys_that_are_shown(page):
 
 
 def test_the_pipelines_of_the_reuse_page_compile(tmp_path):
-    (tmp_path / "page.py").write_text("\n".join(blocks(ROOT / "docs" / "reuse.md", "python")))
+    pages = (ROOT / "docs" / name for name in ("reuse.md", "reference/pipelines.md"))
+    (tmp_path / "page.py").write_text("\n".join(block for page in pages for block in blocks(page, "python")))
     defined = runpy.run_path(str(tmp_path / "page.py"))
-    assert set(defined["mine"].pipeline_spec.root.dag.tasks) == {"build-and-train", "validate-and-release"}
+    assert {"build-and-train", "validate-and-release"} < set(defined["mine"].pipeline_spec.root.dag.tasks)
     assert "export-model" in defined["bundle_a_saved_model"].pipeline_spec.root.dag.tasks

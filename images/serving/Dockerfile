@@ -15,7 +15,8 @@ RUN pip install --no-compile --requirement /opt/opship/tensorflow.txt \
  && rm -r include \
  && apt-get update && apt-get install --yes --no-install-recommends --mark-auto binutils \
  && find . -name '*.so*' -type f -size +4M -exec strip --strip-unneeded {} + \
- && apt-get autoremove --yes --purge && rm -rf /var/lib/apt/lists/*
+ && apt-get autoremove --yes --purge -o APT::AutoRemove::SuggestsImportant=false \
+ && apt-get clean && rm -rf /var/lib/apt/lists/*
 # --gpu
 COPY requirements.txt /opt/opship/
 RUN pip install --no-compile --requirement /opt/opship/requirements.txt

@@ -9,7 +9,7 @@ RUN python3 -m venv /opt/opship/venv \
 
 RUN apt-get update \
  && apt-get install --yes --no-install-recommends g++ \
- && rm -rf /var/lib/apt/lists/*
+ && apt-get clean && rm -rf /var/lib/apt/lists/*
 
 # From here on, what changes least comes first.
 COPY tensorflow.txt /opt/opship/

@@ -1,4 +1,4 @@
-"""The local registry on disk. docs/releasing.md gives its format."""
+"""The local registry on disk. docs/reference/releases.md gives its format."""
 
 import os
 import shutil

@@ -1,4 +1,4 @@
-"""How opship's state is written on Vertex AI's resources, and read back. docs/releasing.md lists the fields."""
+"""How opship's state is written on Vertex AI's resources, and read back. See docs/reference/releases.md."""
 
 import re
 from typing import Any, ClassVar, cast, get_args

@@ -7,7 +7,7 @@ from tests.fakes.vertex.api import PROJECT_NUMBER, require
 from tests.support import run
 
 USER = "me@example.com"
-_GCLOUD = f"""
+GCLOUD = f"""
 gcloud() {{
   case "$1 $2" in
     "config get-value") echo {USER} ;;
@@ -39,7 +39,11 @@ class CloudProject:
 
     def run(self, script):
         """Through a real shell, so that its quoting is tried too."""
-        for line in run(["bash", "-ec", _GCLOUD + script], env={"PATH": os.defpath}).stdout.splitlines():
+        self.apply(run(["bash", "-ec", GCLOUD + script], env={"PATH": os.defpath}).stdout)
+
+    def apply(self, printed):
+        """What the shell function GCLOUD printed."""
+        for line in printed.splitlines():
             words = [word for word in line.split("\t") if word and not word.startswith("--")]
             flags = dict(re.findall(r"\t--([\w-]+)=([^\t]*)", line))
             match words:

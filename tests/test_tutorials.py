@@ -1,0 +1,99 @@
+"""Each tutorial as it is written: a block with a title is saved as that file, and a block of shell is run."""
+
+import json
+import os
+import re
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+import requests
+
+from tests.fakes.storage import FakeStorage
+from tests.fakes.vertex import FakeVertex
+from tests.fakes.vertex.cloud_build import CloudBuilds
+from tests.fakes.vertex.executor import Executor
+from tests.fakes.vertex.pipelines import Pipelines
+from tests.fakes.vertex.project import GCLOUD, CloudProject
+from tests.images.containers import background, is_listening
+from tests.support import ROOT, run
+
+pytestmark = pytest.mark.slow
+PROGRAMS = os.environ.get("OPSHIP_TEST_PROGRAMS", str(Path(sys.executable).parent))
+"""Another environment's bin folder tries what is installed there."""
+
+
+def follow(name, folder, *, first_on_path="", after=lambda _: None):
+    """Return what each block of shell printed."""
+    text, printed = (ROOT / "docs" / "tutorials" / name).read_text(), []
+    environment = {"PATH": os.pathsep.join(map(str, [first_on_path or PROGRAMS, PROGRAMS, os.environ["PATH"]]))}
+    with ExitStack() as servers:
+        for language, file, block in re.findall(
+            r'^```(\w+)(?: title="(.+?)")?\n(.*?)^```', text, re.DOTALL | re.MULTILINE
+        ):
+            if file:
+                (folder / file).parent.mkdir(parents=True, exist_ok=True)
+                (folder / file).write_text(block)
+            elif block.startswith("opship serve"):
+                assert not is_listening(8080)
+                servers.enter_context(
+                    background(["env", "-C", folder, *block.split()], environment, is_ready=is_serving)
+                )
+            elif language == "sh":
+                printed.append(run(["bash", "-ec", block], cwd=folder, env=environment, input="").stdout)
+                after(block)
+            elif language == "json":
+                assert json.loads(printed[-1]) == json.loads(block)
+    return printed
+
+
+def is_serving():
+    return is_listening(8080) and requests.get("http://127.0.0.1:8080/health").ok
+
+
+def test_your_op_to_an_endpoint(tmp_path):
+    built, first, answered, changed = follow("your-op.md", tmp_path)
+    assert ("SoftClip(x: float)" in built, "Released." in first) == (True, True)
+    assert len(json.loads(answered)["predictions"][0]["scores"]) == 10
+    assert re.search(r"(?s)Released\..*params.units changed.*params.units +64 +128.*Version 1 is live", changed)
+
+
+def test_a_tensorflow_1_graph_to_a_server(tmp_path):
+    _, inspected, imported, _ = follow("tensorflow-1.md", tmp_path)
+    assert ("keep_prob" in inspected, "keep_prob" in imported) == (True, True)
+
+
+def test_your_script_to_a_nightly_schedule(tmp_path, monkeypatch):
+    folder, calls, gcloud = tmp_path / "prices", tmp_path / "calls", tmp_path / "bin" / "gcloud"
+    gcloud.parent.mkdir()
+    gcloud.write_text(f'#!/bin/bash\n{GCLOUD}\ngcloud "$@" | tee -a {calls}\n')
+    gcloud.chmod(0o755)
+    with FakeStorage("my-project-opship") as storage, FakeVertex(storage, project="my-project") as fake:
+        CloudBuilds(fake)
+        iam, pipelines = CloudProject(fake), Pipelines(fake, Executor(fake, tmp_path / "machines"))
+        for name, value in fake.environment.items():
+            monkeypatch.setenv(name, value)
+
+        def carry_out_gcloud_commands():
+            lines = calls.read_text().splitlines() if calls.exists() else []
+            iam.apply("\n".join(line for line in lines if "\t" in line))
+
+        def let_a_night_pass(block):
+            if "schedule set" in block:
+                for source, destination in re.findall(r"storage\tcp\t(\S+)\t(\S+)", calls.read_text()):
+                    storage.put(destination, (folder / source).read_bytes())
+                [bundle] = folder.glob(".opship/releases/bundles/*")
+                for path in [bundle / "saved_model.pb", *bundle.glob("variables/*")]:
+                    storage.put(f"gs://my-project-opship/exported/{path.relative_to(bundle)}", path.read_bytes())
+                storage.put("gs://my-project-opship/exported/metrics.json", b'{"loss": 0.001}')
+                [job] = pipelines.tick()
+                pipelines.wait()
+                assert not job.error.message
+
+        fake.fail(carry_out_gcloud_commands, method="GetService")
+        folder.mkdir()
+        here, _, _, morning, _ = follow("your-script.md", folder, first_on_path=gcloud.parent, after=let_a_night_pass)
+    for printed in (here, morning):
+        assert json.loads(printed[printed.rindex('{"predictions"') :])["predictions"] == [[pytest.approx(11, abs=0.6)]]
+    assert re.search(r"released +1 +loss", morning)
