@@ -62,7 +62,8 @@ def test_every_command_has_the_flags_and_keys_that_are_shown(page):
             "--json",
             "--verbose",
         }, line
-        assert set(re.findall(r"--set '?([a-z_]+)", line)) <= PipelineSettings.model_fields.keys(), line
+        own = set(re.findall(r"(\w+): \w+ = ", "".join(blocks(page, "python")))) if ".py" in line else set()
+        assert set(re.findall(r"--set '?(\w+)", line)) <= PipelineSettings.model_fields.keys() | own, line
 
 
 def test_the_pipelines_of_the_reuse_page_compile(tmp_path):
