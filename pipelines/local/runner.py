@@ -68,7 +68,9 @@ def run_pipeline(pipeline: Pipeline, observer: Observer, until: str = "") -> Run
                         )
                     )
                 raise
-            run = replace(run, status="stopped" if until else "succeeded", outputs={} if pipeline.order else outputs)
+            run = replace(run, status="succeeded", outputs={} if pipeline.order else outputs)
+            if until:
+                run = replace(run, status="stopped", reason=f"No step after {until} was asked for.")
             runs.write_record(run := _concluded(run, folder, tracker.steps))
             return run
 
