@@ -56,13 +56,13 @@ def examine_cloud(project: ProjectConfig) -> Iterator[Finding]:
             yield _finding(name, partial(check, project))
         else:
             yield Finding(name, "skipped", "It needs credentials.")
-    yield _finding("images", lambda: _images(project))
+    yield (images := _finding("images", lambda: _images(project)))
     yield _finding("account", lambda: _service_account(project))
     if credentials.state == "ok":
-        yield from _prerequisites(project)
+        yield from _prerequisites(project, has_images=images.state != "failed")
 
 
-def _prerequisites(project: ProjectConfig) -> Iterator[Finding]:
+def _prerequisites(project: ProjectConfig, *, has_images: bool) -> Iterator[Finding]:
     """All that `opship setup` makes, but for the bucket, which has a closer check."""
     from opship.pipelines.remote.prerequisite_checks import Inspector
     from opship.release.vertex import API_ERRORS, Vertex
@@ -77,7 +77,8 @@ def _prerequisites(project: ProjectConfig) -> Iterator[Finding]:
                 if inspector.is_there(one):
                     continue
                 # A right can also come through a group, a folder or a custom role, none of which is looked into.
-                is_certain = not isinstance(one, Grant) or one.member == YOU
+                # Images that are already pushed may be in another repository, and then only the next build needs this.
+                is_certain = one.member == YOU if isinstance(one, Grant) else not (kind == "repository" and has_images)
                 findings.append(Finding(name, "failed" if is_certain else "warning", f"Not found: {one}.", one.command))
             except API_ERRORS as error:
                 findings.append(

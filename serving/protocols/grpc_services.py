@@ -105,7 +105,7 @@ class GrpcServer:
         version = model.find(number, label)
         signatures = json_format.ParseDict({"signature_def": version.pool.description}, protos.SignatureDefMap())
         packed = {"type_url": _SIGNATURES_TYPE, "value": signatures.SerializeToString()}
-        spec = {"name": version.model_name, "version": {"value": version.source.number}}
+        spec = {"name": version.model_name, "version": {"value": version.reported_number}}
         return bytes(protos.MetadataResponse(model_spec=spec, metadata={"signature_def": packed}).SerializeToString())
 
     async def _status(self, body: bytes) -> bytes:
@@ -115,7 +115,7 @@ class GrpcServer:
             code = grpc.StatusCode.UNKNOWN if version.error else grpc.StatusCode.OK
             status = {"error_code": code.value[0], "error_message": version.error}
             state = _STATES[version.reported_state]
-            response.model_version_status.add(version=version.source.number, state=state, status=status)
+            response.model_version_status.add(version=version.reported_number, state=state, status=status)
         return bytes(response.SerializeToString())
 
     async def _check(self, body: bytes) -> bytes:
@@ -175,7 +175,7 @@ def _content(version: Version, reply: Reply) -> bytes:
     if status != 200:
         error = orjson.loads(body)
         raise RequestError(error["error"], status, error.get("code", ""))
-    return body + _model_spec(version.model_name, version.source.number)
+    return body + _model_spec(version.model_name, version.reported_number)
 
 
 @lru_cache(maxsize=256)

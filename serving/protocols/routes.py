@@ -79,7 +79,7 @@ class Routes:
 
     def _metadata(self, name: str, number: int | None, label: str, _: HttpRequest) -> Reply:
         version = self._models.named(name).find(number, label)
-        spec = {"name": version.model_name, "signature_name": "", "version": str(version.source.number)}
+        spec = {"name": version.model_name, "signature_name": "", "version": str(version.reported_number)}
         return json_reply(
             {"model_spec": spec, "metadata": {"signature_def": {"signature_def": version.pool.description}}}
         )
@@ -93,7 +93,7 @@ def _status_reply(model: Model, versions: list[Version], *, ready: bool) -> Repl
     """TF Serving's clients read the first key, and KServe's the other two."""
     statuses = [
         {
-            "version": str(version.source.number),
+            "version": str(version.reported_number),
             "state": version.reported_state,
             "status": {"error_code": "UNKNOWN" if version.error else "OK", "error_message": version.error},
         }

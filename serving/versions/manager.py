@@ -106,7 +106,8 @@ class Manager:
             self._reconcile()
 
         failures = model.versions[source].failures if source in model.versions else 0
-        version = Version(model.name, source, Pool(self._settings, self._fork_server, take_over), failures=failures)
+        pool = Pool(self._settings, self._fork_server, take_over)
+        version = Version(model.name, source, pool, model.reported_number(source), failures=failures)
         model.versions[source], self._running[version] = version, 0
         self._tasks.create_task(self._live(version, is_new=self.has_looked.is_set()))
 
@@ -192,7 +193,8 @@ class Manager:
 
 
 def _available(model: Model) -> dict[int, Version]:
-    return {one.source.number: one for one in model.statuses() if one.state == "AVAILABLE"}
+    highest_first = (model.versions[source] for source in sorted(model.versions, reverse=True))
+    return {one.source.number: one for one in highest_first if one.state == "AVAILABLE"}
 
 
 async def _in_thread(function: Callable[..., T], *arguments: Any) -> T:

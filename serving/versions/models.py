@@ -13,6 +13,7 @@ class Version:
     model_name: str
     source: Source
     pool: Pool
+    reported_number: int
     state: State = "LOADING"
     error: str = ""
     failures: int = 0
@@ -35,6 +36,9 @@ class Model:
     @property
     def healthy(self) -> bool:
         return any(version.pool.healthy for version in self.available.values())
+
+    def reported_number(self, source: Source) -> int:
+        return source.number
 
     def find(self, number: int | None = None, label: str = "") -> Version:
         """The version that answers a request. One that names none goes to the highest."""
@@ -70,6 +74,15 @@ class Model:
 
 class EndpointModel(Model):
     """The local endpoint's live version, which programs have always reached as version 1, whatever its number."""
+
+    def reported_number(self, source: Source) -> int:
+        return 1
+
+    def statuses(self, number: int | None = None, label: str = "") -> list[Version]:
+        """Only the one that answers, or else the one that will."""
+        nearest = ("AVAILABLE", "LOADING")
+        versions = super().statuses(number, label)
+        return [*(one for state in nearest for one in versions if one.state == state), *versions][:1]
 
     def _number(self, number: int | None, label: str) -> int | None:
         return super()._number(None if number == 1 else number, label)

@@ -5,6 +5,7 @@ because this process only imports: it runs no op, so none of TensorFlow's thread
 """
 
 import asyncio
+import faulthandler
 import gc
 import os
 import signal
@@ -118,6 +119,7 @@ def _become_worker(channel: int, mailbox: int, output: int) -> NoReturn:
 def _main(parent: int) -> None:
     die_with_parent(fork_client.server_pid or parent)
     signal.signal(signal.SIGTERM, signal.SIG_IGN)  # systemd signals every process of a service.
+    faulthandler.disable()  # Its report, all of it opship's own frames, would bury a dying kernel's last words.
     gc.disable()
     import opship.bare_tensorflow
     import opship.serving.workers.worker  # noqa: F401

@@ -58,6 +58,8 @@ def test_serve_follows_the_local_endpoint_through_a_release_a_rollback_and_an_un
         release(target, scaling_bundle(3.0))
         eventually(lambda: answer() == 3)
         assert answer("/versions/2") == answer("/versions/1") == 3
+        [status] = get(at["url"], "/v1/models/model")[1]["model_version_status"]
+        assert (status["version"], status["state"]) == ("1", "AVAILABLE")
         target.rollback()
         eventually(lambda: answer() == 2)
         target.undeploy()

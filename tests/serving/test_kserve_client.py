@@ -9,9 +9,8 @@ from tests.bundles import scaling_bundle
 from tests.support import ROOT, STARTING_ENVIRONMENT, run
 
 _INSTALL = """
-from pathlib import Path
 from benchmarks.serving.servers import peer_python
-print(peer_python("kserve", Path("build/serving-peers").absolute()))
+print(peer_python("KServe"))
 """
 _ASK = """
 import asyncio, json, sys

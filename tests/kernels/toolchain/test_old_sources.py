@@ -42,6 +42,7 @@ def adapted(folder, text, **others):
     )
 
 
+@pytest.mark.slow
 def test_old_sources_build_untouched_and_answer_rightly(tmp_path):
     before = folder_digests(OLD_OPS)
     done = opship("build", "old_ops", "-o", tmp_path / "library", "--json", cwd=OLD_OPS.parent)
