@@ -23,7 +23,8 @@ rows = np.loadtxt("data/iris.csv", str, delimiter=",", skiprows=1)
 x, (classes, y) = rows[:, :-1].astype("float32"), np.unique(rows[:, -1], return_inverse=True)
 held = np.arange(len(x)) % 5 == 0
 model = build_model(opship.load_library("library"), types.SimpleNamespace(shape=(4,), classes=classes), {"units": 32})
-model.fit(x[~held], y[~held], 16, 60, verbose=0, validation_data=(x[held], y[held]))
+model.steps_per_execution = 8
+model.fit(x[~held], y[~held], 16, 60, verbose=0)
 model.export(sys.argv[1], verbose=False)
 """
 

@@ -3,18 +3,17 @@
 Every measurement has a fresh process: `train` changes TensorFlow's settings, and peak memory never falls.
 """
 
+import logging
 import resource
 import tempfile
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from benchmarks.report import in_fresh_process, print_machine, print_table
-from opship import progress
 from opship.answers import Array
 
 TRAINER = """
@@ -68,17 +67,16 @@ def run_train(case: Case, folder: Path, data: Path) -> Measured:
     from opship.kernels.builtin import builtin_library
     from opship.training.history import History
     from opship.training.job import TrainingJob
-    from opship.training.worker import train
+    from opship.training.worker import log, train
 
-    seconds = {}
+    said_at = {}
 
-    @contextmanager
-    def timed(title: str, total: float | None) -> Iterator[progress.Advance]:
-        started = clocks()
-        yield lambda _: None
-        seconds[title.split()[0]] = clocks() - started
+    def note_time(record: logging.LogRecord) -> bool:
+        said_at[record.getMessage().split()[0]] = clocks()
+        return False
 
-    progress.show_with(timed)
+    log.setLevel(logging.INFO)
+    log.addFilter(note_time)
     with tempfile.TemporaryDirectory() as scratch:
         job = TrainingJob(
             libraries=str(builtin_library().path),
@@ -94,7 +92,7 @@ def run_train(case: Case, folder: Path, data: Path) -> Measured:
         rows = History.read(train(job, Path(scratch))).training_rows
         total = clocks() - started
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-    return Measured(rows * case.epochs / seconds["Training"], total, peak)
+    return Measured(rows * case.epochs / (said_at["Finished"] - said_at["Training"]), total, peak)
 
 
 def run_bare_fit(case: Case, folder: Path, steps_per_execution: int) -> Measured:

@@ -6,6 +6,7 @@ import pyarrow as pa
 import pytest
 from PIL import Image
 from pyarrow import parquet
+from sklearn.datasets import load_digits
 
 from opship import OpshipError
 from opship.bundle import Training
@@ -219,4 +220,6 @@ def test_what_load_data_gives_is_checked(tmp_path, loaded, message):
 
 
 def test_the_sample_is_scikit_learns_digits():
-    assert np.shape(read("builtin:digits").x) == (1797, 64)
+    sample, digits = read("builtin:digits"), load_digits()
+    np.testing.assert_array_equal(sample.x, digits.data)
+    np.testing.assert_array_equal(sample.y, digits.target)
