@@ -1,6 +1,6 @@
 """HTTP/1.1 on one connection, and the limits that keep a client from holding memory or time.
 
-It stands in place of uvicorn or granian because it carries 1.4 times as many small requests (docs/benchmarks.md).
+It stands in place of uvicorn or granian because it carries 1.3 times as many small requests (docs/benchmarks.md).
 """
 
 import asyncio
