@@ -222,4 +222,4 @@ def test_what_load_data_gives_is_checked(tmp_path, loaded, message):
 def test_the_sample_is_scikit_learns_digits():
     sample, digits = read("builtin:digits"), load_digits()
     np.testing.assert_array_equal(sample.x, digits.data)
-    np.testing.assert_array_equal(sample.y, digits.target)
+    assert sample.labels == [str(digit) for digit in digits.target]
