@@ -6,6 +6,8 @@ import signal
 import subprocess
 from contextlib import contextmanager
 
+import pytest
+
 from opship.pipelines import load_project
 from tests.bundles import scaling_bundle
 from tests.release.toys import release
@@ -44,6 +46,7 @@ def test_serve_takes_tf_servings_flags_prints_its_addresses_and_stops_on_ctrl_c(
     assert "--use_alts_credentials" in opship("serve", "base", "--use_alts_credentials", cwd=tmp_path, status=2).stderr
 
 
+@pytest.mark.slow
 def test_serve_follows_the_local_endpoint_through_a_release_a_rollback_and_an_undeploy(tmp_path):
     (tmp_path / "opship.toml").write_text('[pipeline]\nendpoint = "scale"\n')
     target = load_project(start=tmp_path).target()

@@ -57,12 +57,14 @@ def refusal(folder, *arguments):
     return printed
 
 
+@pytest.mark.slow
 def test_a_resource_that_is_never_saved_fails_the_export(folder):
     printed = refusal(folder, "Forgetful5", "--library", "library", "--examples", "answers.npz")
     assert "should be 6.0 at [0] and is 1.0" in printed
     assert "lost its state" in printed
 
 
+@pytest.mark.slow
 def test_a_resource_with_a_ref_counting_handle_is_served_with_its_saved_state(folder, tmp_path):
     described = opship_json("bundle", "RefCounted5", "--library", "library", "-o", tmp_path / "bundle", cwd=folder)
     assert described["loader"] == "python"
@@ -72,10 +74,12 @@ def test_a_resource_with_a_ref_counting_handle_is_served_with_its_saved_state(fo
         assert get(server.url, "/v1/models/model/metadata")[0] == 200
 
 
+@pytest.mark.slow
 def test_an_op_that_nothing_supplies_is_named_with_its_node(folder):
     assert "uses the op 'OffsetCreate', which neither TensorFlow nor a given library" in refusal(folder, "Forgetful0")
 
 
+@pytest.mark.slow
 def test_just_the_libraries_used_are_carried_and_a_bare_shared_object_will_do(folder, tmp_path):
     bare = shutil.copy(next((folder / "library").glob("*.so")), tmp_path / "bare.so")
     libraries = ("--library", bare, "--library", builtin_library().path)
@@ -89,6 +93,7 @@ def test_just_the_libraries_used_are_carried_and_a_bare_shared_object_will_do(fo
     check_recorded_answers(open_bundle(tmp_path / "bundle"))
 
 
+@pytest.mark.slow
 def test_a_bundle_is_written_to_a_bucket_and_described_as_being_there(folder, tmp_path):
     with FakeStorage("models") as fake:
         options = {"env": fake.environment, "cwd": tmp_path}

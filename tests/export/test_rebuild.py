@@ -33,6 +33,7 @@ def aged(tmp_path, **changes):
     return seal(folder, BundleManifest.read(folder))
 
 
+@pytest.mark.slow
 def test_a_refused_bundle_is_rebuilt_and_proven(tmp_path):
     old = aged(tmp_path)
     with pytest.raises(OpshipError, match=rf"(?s)built for TensorFlow {OLDEST}.*opship rebuild"):

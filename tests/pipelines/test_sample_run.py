@@ -94,6 +94,7 @@ def test_serve_keeps_vertexs_contract_and_predict_asks_it(first, folder):
     assert server.returncode == 0
 
 
+@pytest.mark.slow
 def test_tensorflow_is_imported_once_and_loads_no_op_where_it_is_forked_from(folder):
     command = [OPSHIP, "run", "--set", "epochs=100000"]
     with subprocess.Popen(command, cwd=folder, stderr=subprocess.PIPE, text=True) as running:

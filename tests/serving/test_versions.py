@@ -112,6 +112,7 @@ def copy_plain(source, folder):
     shutil.copytree(source.path, folder, ignore=shutil.ignore_patterns("assets.extra"))
 
 
+@pytest.mark.slow
 def test_no_request_fails_through_another_build_of_the_op_bad_versions_and_a_rollback(tmp_path):
     base = tmp_path / "base"
     for shift in 10, 20:

@@ -38,6 +38,7 @@ def test_only_code_that_keeps_to_op_h_is_compiled_without_tensorflow(tmp_path, e
 
 
 @pytest.mark.parametrize("extra", ["", "static_assert(EIGEN_MAJOR_VERSION >= 0);"])
+@pytest.mark.slow
 def test_an_op_on_the_kit_answers_the_same_either_way(tmp_path, caplog, extra):
     source = KIT_OP.format(extra=f"{extra} // {tmp_path}")
     with caplog.at_level("INFO", "opship"):
