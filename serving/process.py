@@ -66,6 +66,8 @@ class RunningServer:
 
     def _last_error(self) -> str:
         with self._changed:
+            # A server that has died gives its reason last, and that line may still be in the pipe.
+            self._changed.wait_for(lambda: "ended" in self._events, _SECONDS_TO_STOP)
             fatal = [entry["message"] for entry in self.logs if entry.get("event") == "fatal"]
             stray = [entry["message"] for entry in self.logs if "severity" not in entry]
         return "\n".join(fatal or stray[-20:])

@@ -60,8 +60,9 @@ def metric(server, name):
     return sum(float(line.split()[-1]) for line in lines if line.startswith(f"{name} "))
 
 
-def logged(server, event):
-    return [entry for entry in list(server.logs) if entry.get("event") == event]
+def logged(server, event, saying=""):
+    """The entries for `event`, once there is one: the log comes by a pipe, and can be behind the replies."""
+    return eventually(lambda: [e for e in list(server.logs) if e.get("event") == event and saying in e["message"]])
 
 
 class Gate:

@@ -1,11 +1,13 @@
 """Servers from start to end: loading, state, hangs, signals and fatal errors."""
 
+import logging
 import os
 import shutil
 import signal
 import socket
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
@@ -48,9 +50,9 @@ def fatal_message(location, **options):
     """A server that cannot load must log why and end."""
     with running_server(location, until="listening", **options) as server:
         assert server.process.wait(TIMEOUT) == 1
-        (entry,) = eventually(lambda: logged(server, "fatal"))
+    (entry,) = logged(server, "fatal")
     assert entry["severity"] == "CRITICAL"
-    assert not logged(server, "ready")
+    assert "ready" not in [one.get("event") for one in server.logs]
     return entry["message"]
 
 
@@ -116,7 +118,7 @@ def test_state_has_one_copy_which_checks_do_not_touch_and_a_hang_resets(tmp_path
         status, reply = receive(hung.connection)
         assert status == 500
         assert "hung while running signature 'obey'" in reply["error"]
-        (entry,) = eventually(lambda: logged(server, "worker_lost"))
+        (entry,) = logged(server, "worker_lost")
         assert "OPSHIP_CALL_TIMEOUT" in entry["message"]
         assert "state is back to what was exported" in entry["message"]
 
@@ -128,7 +130,7 @@ def test_a_plain_saved_model_is_served_until_it_can_no_longer_be_loaded(tmp_path
         shutil.copy(bundle("stateless").path / "saved_model.pb", tmp_path / "plain")
         psutil.Process(server.process.pid).children()[0].children()[0].kill()
         assert server.process.wait(TIMEOUT) == 1
-        (entry,) = eventually(lambda: logged(server, "fatal"))
+    (entry,) = logged(server, "fatal")
     assert "SIGKILL while idle" in logged(server, "worker_lost")[0]["message"]
     assert "ServingObey" in entry["message"]
     assert "opship bundle" in entry["message"]
@@ -149,6 +151,15 @@ def test_a_substituted_damaged_or_missing_bundle_is_fatal(tmp_path):
     assert "is damaged: saved_model.pb" in fatal_message(copy)
     (copy / BundleManifest.FILE).unlink()
     assert "manifest.json" in fatal_message(copy)
+
+
+def test_a_call_to_a_server_that_has_ended_gives_the_cause_though_the_log_is_behind(tmp_path, monkeypatch, caplog):
+    caplog.set_level(logging.DEBUG, "opship.serving.process")
+    monkeypatch.setattr(logging.getLogger("opship.serving.process"), "filters", [lambda _: time.sleep(0.5)])
+    with running_server(tmp_path / "nowhere", until="listening") as server:
+        assert server.process.wait(TIMEOUT) == 1
+        with pytest.raises(OpshipError, match=r"did not answer: .*nowhere"):
+            server.predict({"instances": [1]})
 
 
 def test_a_tensorflow_that_cannot_be_imported_is_reported_with_its_error(tmp_path):

@@ -26,13 +26,13 @@ def test_a_wrong_claim_in_a_manifest_and_an_op_that_mixes_rows_are_both_caught(t
     with running_server(folder, environment=ONE_WORKER) as server:
         bodies = [{"signature_name": "centre", "instances": [[n, n]]} for n in range(3)]
         assert answered_together(server, tmp_path / "first", bodies) == [[[0, 0]]] * 3
-        assert any("'centre' are not merged" in entry["message"] for entry in logged(server, "worker"))
+        assert logged(server, "worker", "'centre' are not merged")
         assert metric(server, "opship_merging") == 1
 
         bodies = [{"instances": [text]} for text in ("!peek", "secret")]
         assert answered_together(server, tmp_path / "second", bodies) == [["!peek"], ["secret"]]
         assert metric(server, "opship_merging") == 0
-        assert "has stopped merging" in logged(server, "merging_stopped")[0]["message"]
+        assert logged(server, "merging_stopped", "has stopped merging")
 
 
 def test_merging_can_be_switched_off(tmp_path):

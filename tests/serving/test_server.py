@@ -126,7 +126,7 @@ def test_bad_requests_fail_alone_and_none_of_them_reaches_the_log(server, tmp_pa
     assert "will not !refuse secret" in replies[1][1]["error"]
     assert metric(server, 'opship_errors_total{code="400"}') >= 4
     assert metric(server, "opship_request_duration_seconds_count") == metric(server, "opship_requests_total")
-    assert eventually(lambda: logged(server, "worker"))[-1]["severity"] == "ERROR"
+    assert logged(server, "worker")[-1]["severity"] == "ERROR"
     assert "secret" not in json.dumps(list(server.logs))
 
 
@@ -144,7 +144,7 @@ def test_a_full_queue_is_a_prompt_429_and_vanished_clients_leave_it(server, tmp_
 
 @pytest.mark.parametrize(("command", "cause"), [("!crash", "SIGSEGV"), ("!abort", "Check failed: the kernel gave up")])
 def test_a_crash_costs_the_request_in_flight_and_not_those_that_wait(server, tmp_path, command, cause):
-    before = len(logged(server, "worker_lost"))
+    before = int(metric(server, "opship_workers_lost_total"))
     doomed = Gate(server, tmp_path / "gate", then=[command])
     waiting = queued(server, [{"instances": ["a"]}] * 3)
     status, reply = doomed.open()

@@ -178,7 +178,7 @@ def test_a_config_file_is_read_again_and_a_broken_one_changes_nothing(tmp_path):
     with running_server("", flags=flags) as server:
         assert (answer(server, "/v1/models/two:predict"), metric(server, "opship_merging")) == (2, 1)
         config.write_text("model_config_list { config { nme: ")
-        eventually(lambda: any("nme" in entry["message"] for entry in logged(server, "watching")))
+        assert logged(server, "watching", "nme")
         assert answer(server, "/v1/models/two:predict") == 2
         configure("three")
         eventually(lambda: answer(server, "/v1/models/three:predict") == 3)
