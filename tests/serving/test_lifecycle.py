@@ -52,7 +52,7 @@ def fatal_message(location, **options):
         assert server.process.wait(TIMEOUT) == 1
     (entry,) = logged(server, "fatal")
     assert entry["severity"] == "CRITICAL"
-    assert "ready" not in [one.get("event") for one in server.logs]
+    assert "ready" not in [one.get("event") for one in list(server.logs)]
     return entry["message"]
 
 

@@ -32,7 +32,7 @@ def test_a_wrong_claim_in_a_manifest_and_an_op_that_mixes_rows_are_both_caught(t
         bodies = [{"instances": [text]} for text in ("!peek", "secret")]
         assert answered_together(server, tmp_path / "second", bodies) == [["!peek"], ["secret"]]
         assert metric(server, "opship_merging") == 0
-        assert logged(server, "merging_stopped", "has stopped merging")
+        assert "has stopped merging" in logged(server, "merging_stopped")[0]["message"]
 
 
 def test_merging_can_be_switched_off(tmp_path):
