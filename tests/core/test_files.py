@@ -1,3 +1,5 @@
+import errno
+import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -6,7 +8,7 @@ import pytest
 
 from opship.core.digests import find_damage, folder_digests, value_digest
 from opship.core.errors import OpshipError
-from opship.core.storage.files import staged_folder
+from opship.core.storage.files import link_or_copy, staged_folder
 
 
 def stage(destination, content, *, fail=False):
@@ -78,3 +80,25 @@ def test_a_full_disk_names_what_was_being_written(tmp_path):
     ):
         Path("/dev/full").write_text("weights")
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("has_links", [True, False])
+def test_a_file_is_linked_where_it_can_be_and_never_over_another(tmp_path, monkeypatch, has_links):
+    def refuse(*_):
+        raise OSError(errno.EXDEV, "Invalid cross-device link")
+
+    if not has_links:
+        monkeypatch.setattr(os, "link", refuse)
+    source, target = tmp_path / "part", tmp_path / "next/table/part"
+    source.write_bytes(b"rows")
+    (tmp_path / "other").write_bytes(b"other rows")
+
+    link_or_copy(source, target)
+    with pytest.raises(FileExistsError):
+        link_or_copy(tmp_path / "other", target)
+    with pytest.raises(FileNotFoundError):
+        link_or_copy(tmp_path / "pruned", tmp_path / "empty")
+
+    assert target.samefile(source) == has_links
+    assert source.read_bytes() == target.read_bytes() == b"rows"
+    assert not (tmp_path / "empty").exists()

@@ -42,6 +42,23 @@ def copy_files(source: Path, names: Iterable[str], destination: Path) -> None:
         shutil.copyfile(source / name, destination / name)
 
 
+def link_or_copy(source: Path, target: Path) -> None:
+    """Make `target`, which must not exist, a hard link to `source`, or a copy where the file system has no such link.
+
+    A write to either name changes both, so both must be files that opship made and that nothing rewrites in place.
+    """
+    target.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        os.link(source.resolve(), target)
+    except OSError:  # Another device, a bucket's mount, another's file. Any other cause fails the copy too.
+        target.touch(exist_ok=False)
+        try:
+            shutil.copyfile(source, target)
+        except BaseException:
+            target.unlink()
+            raise
+
+
 def check_replaceable(destination: Path, marker: str) -> None:
     """Refuse a destination that holds anything but an earlier result, which is known by its `marker` file."""
     found = _identity(destination)
