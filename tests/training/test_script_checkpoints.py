@@ -14,6 +14,7 @@ def test_a_retry_finds_the_checkpoints_of_an_attempt_on_another_machine(tmp_path
 
     def failing_attempt():
         with attempt("first") as folder:
+            (folder / "best").symlink_to(folder / "removed")
             (folder / "deep").mkdir()
             (folder / "deep" / "epoch").write_text("1")
             while not fake.contents("gs://bucket"):  # What a kill would leave.

@@ -7,6 +7,7 @@ import tarfile
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from itertools import chain
 from pathlib import Path
 
 from opship.core import storage
@@ -38,7 +39,8 @@ def checkpoint_folder(location: str, scratch: Path, seconds: float, *, is_chief:
             if (state := _state(folder)) != stored:
                 # Not compressed: weights hardly shrink, and the copy must end before the script writes again.
                 with tarfile.open(copy := folder.with_suffix(".tar"), "w", dereference=True) as packed:
-                    packed.add(folder, ".")
+                    for path in state:
+                        packed.add(path, path.relative_to(folder), recursive=False)
                 if _state(folder) == state:
                     storage.publish(copy, archive)
                     stored = state
@@ -78,4 +80,6 @@ def _restore(file: Path, folder: Path) -> None:
 
 
 def _state(folder: Path) -> dict[Path, tuple[int, int]]:
-    return {path: (found.st_size, found.st_mtime_ns) for path in folder.rglob("*") for found in [path.stat()]}
+    """Return the size and the time of everything in a folder, through links, but for those that lead nowhere."""
+    paths = (Path(root, name) for root, *names in os.walk(folder, followlinks=True) for name in chain(*names))
+    return {path: (found.st_size, found.st_mtime_ns) for path in paths if path.exists() for found in [path.stat()]}
