@@ -214,6 +214,26 @@ def test_on_vertex_ai_new_keys_make_a_version_of_the_same_model_but_not_of_a_wit
     assert variables == {"OPSHIP_BUNDLE_DIGEST": bundles[1].digest, "OPSHIP_REQUEST_KEYS": "order,shop"}
 
 
+def test_on_vertex_ai_a_rollback_keeps_the_keys_that_clients_send(fake, bundles, tmp_path):
+    def rolled_back(to=""):
+        done = target.rollback(to)
+        assert done.to.id == target.live().id
+        return done.to.id, done.to.digest, done.to.request_keys, done.withdraws and done.withdraws.id
+
+    target = vertex_target(fake)
+    run(target, tmp_path, bundles[1])
+    run(target, tmp_path, bundles[2], request_keys=["order"])
+    assert rolled_back() == ("3", bundles[1].digest, ("order",), "2")
+    assert fake.models.resolve(f"{NAME}@3").container_spec.env[-1].value == "order"
+    assert rolled_back("1") == ("3", bundles[1].digest, ("order",), None)
+    with pytest.raises(OpshipError, match="no earlier version"):
+        target.rollback()
+    assert target.plan_pruning(keep=1).versions == []
+    assert run(target, tmp_path, bundles[2], request_keys=["order"]).status == "rejected"
+    assert rolled_back("2") == ("2", bundles[2].digest, ("order",), None)
+    assert rolled_back() == ("3", bundles[1].digest, ("order",), "2")
+
+
 def test_rows_in_bigquery_expire_only_when_the_days_are_set(fake, bigquery, bundles, tmp_path):
     target, name = vertex_target(fake), "a-project.d.t"
     run(target, tmp_path, bundles[1], request_logging=1, request_logging_table=f"bq://{name}")

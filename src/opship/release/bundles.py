@@ -3,6 +3,7 @@
 import hashlib
 from pathlib import Path
 
+import opship.serving
 from opship.core import storage
 from opship.core.errors import OpshipError
 from opship.core.formats.bundle import Bundle, BundleManifest
@@ -12,6 +13,11 @@ from opship.release.versions import Version
 
 def read_manifest(version: Version) -> BundleManifest:
     return BundleManifest.parse(read_file(version, BundleManifest.FILE, version.digest), version.bundle)
+
+
+def input_names(manifest: BundleManifest) -> set[str]:
+    """Return every name under which a request may send something to any of a bundle's signatures."""
+    return {name for one in manifest.signatures.values() for name in opship.serving.input_names(one, manifest.training)}
 
 
 def fetch_recordings(version: Version, into: Path) -> Bundle:

@@ -8,7 +8,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import opship.serving
 from opship import export
 from opship.core import storage
 from opship.core.errors import OpshipError, UsageError
@@ -16,7 +15,7 @@ from opship.core.formats.bundle import Bundle, BundleManifest, open_bundle
 from opship.core.formats.request_log import LogSettings
 from opship.core.parameters import DeploymentParameters
 from opship.core.validation import parse_object
-from opship.release.bundles import read_manifest
+from opship.release.bundles import input_names, read_manifest
 from opship.release.goals import ANY_VERSION, UNJUDGED
 from opship.release.live import RunInputs
 from opship.release.target import Candidate, Target
@@ -137,12 +136,11 @@ def _check_devices(manifest: BundleManifest, target: Target, serving: Deployment
 
 
 def _check_keys(manifest: BundleManifest, serving: DeploymentParameters) -> None:
-    for signature in manifest.signatures.values() if serving.request_keys else ():
-        if taken := opship.serving.input_names(signature, manifest.training).intersection(serving.request_keys):
-            raise UsageError(
-                f"request_keys has {min(taken)!r}, which the model takes as an input. A key never reaches the model.",
-                fix="Add that column to `ignore`, or take it out of request_keys: inputs are logged anyway.",
-            )
+    if serving.request_keys and (taken := input_names(manifest).intersection(serving.request_keys)):
+        raise UsageError(
+            f"request_keys has {min(taken)!r}, which the model takes as an input. A key never reaches the model.",
+            fix="Add that column to `ignore`, or take it out of request_keys: inputs are logged anyway.",
+        )
 
 
 def _release(target: Target, candidate: Candidate, serving: DeploymentParameters, scratch: Path) -> Outcome:

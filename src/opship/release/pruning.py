@@ -29,10 +29,13 @@ def choose_pruning(overview: Overview, keep: int, sharing: Sharing, among: Colle
     old = overview.versions[: max(len(overview.versions) - keep, 0)]
     previous = previous_version(overview)
     reasons = dict(sharing.needed)
+    first = overview.live and overview.first_of(overview.live)
     for version in overview.versions:
         # Until a later model is live, the project probably still has the inputs that made it.
-        if version.withdrawn and int(version.id) > int(overview.live_id or 0):
+        if version.withdrawn and int(version.id) > int(first.id if first else 0):
             reasons[version.id] = "it keeps a run from releasing that model again"
+            if first and int(version.id) < int(overview.live_id):
+                reasons[first.id] = f"it shows that the live model is older than version {version.id}"
         if version.pending:
             reasons[version.id] = "it waits for approval"
     reasons |= {previous.id: "it is next for a rollback"} if previous else {}

@@ -10,6 +10,7 @@ from opship.core import storage
 from opship.core.errors import OpshipError, UsageError
 from opship.core.formats.bundle import Bundle
 from opship.core.parameters import DeploymentParameters
+from opship.release.bundles import input_names, read_manifest
 from opship.release.goals import ANY_VERSION, Goal
 from opship.release.interfaces import Registry, Server
 from opship.release.pruning import Pruning, choose_pruning
@@ -122,12 +123,13 @@ class Target:
         overview = self.overview()
         rollback = choose_rollback(overview, to)
         withdraws = rollback.withdraws.id if rollback.withdraws else ""
-        goal = Goal("rollback", rollback.to, overview.live_id, withdraws=withdraws)
-        if self._roll_out(goal, DeploymentParameters()).status == "rejected":
+        goal = Goal("rollback", _with_live_keys(rollback.to, overview.live), overview.live_id, withdraws=withdraws)
+        outcome = self._roll_out(goal, DeploymentParameters())
+        if outcome.status == "rejected":
             raise OpshipError(
                 "The live version changed during the rollback.", fix="See `opship status`, and try again."
             )
-        return rollback
+        return rollback if goal.version == rollback.to else replace(rollback, to=outcome.live or rollback.to)
 
     def undeploy(self) -> Version | None:
         """Stop serving, keep every version, and return the one that was live."""
@@ -175,6 +177,14 @@ class Target:
             f"Nothing is live on {self}.",
             fix="Release a model with `opship run`, or bring a version back with `opship rollback --to VERSION`.",
         )
+
+
+def _with_live_keys(version: Version, live: Version | None) -> Version:
+    """Return a version that also takes the live one's `request_keys`, since clients go on sending them."""
+    if not (live and (missing := {*live.request_keys} - {*version.request_keys})):
+        return version
+    missing -= input_names(read_manifest(version))
+    return replace(version, request_keys=tuple(sorted({*version.request_keys, *missing})))
 
 
 def check_endpoint_name(name: str) -> str:

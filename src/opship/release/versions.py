@@ -85,6 +85,10 @@ class Overview:
         ids = [version.id for version in self.versions]
         raise UsageError(f"There is no version {version_id!r}.", fix=did_you_mean(version_id, ids))
 
+    def first_of(self, version: Version) -> Version:
+        """Return the oldest version with this one's bundle. Another image or other keys make further ones."""
+        return next((one for one in self.versions if one.digest == version.digest), version)
+
     def state_of(self, version: Version) -> str:
         if version.id == self.live_id:
             return "live"
@@ -127,14 +131,24 @@ def choose_candidate(overview: Overview, version_id: str) -> Version:
 
 def withdrawn_models(overview: Overview, serving_image: str) -> list[Version]:
     """Return the withdrawn versions, but not one whose bundle stands in another: then its image was at fault."""
-    standing = {version.digest for version in overview.versions if version.release and not version.withdrawn}
+    standing = {version.digest for version in _standing(overview)}
     return [one for one in overview.versions if is_withdrawn_on(one, serving_image) and one.digest not in standing]
 
 
 def previous_version(overview: Overview) -> Version | None:
     """Return the one that a rollback would go back to."""
-    earlier = [v for v in overview.versions if v.release and not v.withdrawn and v.id != overview.live_id]
+    earlier = [version for version in _standing(overview) if not _is_served_alike(version, overview.live)]
     return max(earlier, key=lambda version: version.release, default=None)
+
+
+def _standing(overview: Overview) -> list[Version]:
+    """Return the released versions that are not withdrawn. Of those that differ only in keys, the latest decides."""
+    released = sorted((one for one in overview.versions if one.release), key=lambda one: one.release)
+    return [one for one in {(one.digest, one.serving_image): one for one in released}.values() if not one.withdrawn]
+
+
+def _is_served_alike(version: Version, other: Version | None) -> bool:
+    return other is not None and (version.digest, version.serving_image) == (other.digest, other.serving_image)
 
 
 def choose_rollback(overview: Overview, to: str = "") -> Rollback:
@@ -161,9 +175,12 @@ def choose_rollback(overview: Overview, to: str = "") -> Rollback:
             f"There is no earlier version to go back to from version {live.id}.",
             fix="Name a withdrawn one with --to, or stop serving with `opship undeploy`.",
         )
+    if live and _is_served_alike(chosen, live):
+        return Rollback(live, None)
     # Going forward to a withdrawn version undoes a rollback, and says nothing against the version it leaves.
-    blameless = live is None or live.id == chosen.id or (chosen.withdrawn and int(chosen.id) > int(live.id))
-    return Rollback(chosen, None if blameless else live)
+    since = live and (live if live.digest == chosen.digest else overview.first_of(live))
+    is_forward = since and chosen.withdrawn and int(chosen.id) > int(since.id)
+    return Rollback(chosen, None if is_forward else live)
 
 
 def next_release(versions: Sequence[Version]) -> int:

@@ -51,8 +51,6 @@ class VertexServer(Server):
         machines, state = Machines.of(serving), self._resources.look()
         if goal.purpose in ("approval", "rollback"):
             machines = _machines_as_released(goal, state) or machines
-            if state.live and (lost := sorted({*state.live.version.request_keys} - {*goal.version.request_keys})):
-                log.warning("Version %s refuses the request_keys %s, until a run adds them.", goal.version.id, lost)
         elif goal.bundle or state.live:
             self._check_settings(state.endpoint, serving)
         release = Release(**vars(goal), serving=serving, machines=machines)
