@@ -3,7 +3,10 @@
 import hashlib
 import json
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+
+_FILES_AT_ONCE = 8
 
 
 def file_digest(path: Path) -> str:
@@ -23,17 +26,23 @@ def value_digest(value: object) -> str:
 def folder_digests(folder: Path) -> dict[str, str]:
     """Return the digest of every file under `folder`, by relative POSIX path, in order."""
     files = sorted(path for path in folder.rglob("*") if path.is_file())
-    return {path.relative_to(folder).as_posix(): file_digest(path) for path in files}
+    return _digests_of(folder, [path.relative_to(folder).as_posix() for path in files])
 
 
 def find_damage(folder: Path, digests: Mapping[str, str]) -> str | None:
     """Describe the first listed file that is missing or changed, or return None when all are whole."""
+    found = _digests_of(folder, [name for name in digests if (folder / name).is_file()])
     for name, expected in digests.items():
-        if not (folder / name).is_file():
+        if name not in found:
             return f"{name} is missing"
-        if (found := file_digest(folder / name)) != expected:
-            return f"{name} should have SHA-256 {expected[:12]} and has {found[:12]}"
+        if found[name] != expected:
+            return f"{name} should have SHA-256 {expected[:12]} and has {found[name][:12]}"
     return None
+
+
+def _digests_of(folder: Path, names: list[str]) -> dict[str, str]:
+    with ThreadPoolExecutor(_FILES_AT_ONCE) as pool:
+        return dict(zip(names, pool.map(file_digest, [folder / name for name in names]), strict=True))
 
 
 def pin(content: str, context: str) -> str:

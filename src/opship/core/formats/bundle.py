@@ -1,7 +1,7 @@
 """The bundle format: a SavedModel that carries its op libraries, a manifest and recorded answers."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import ClassVar, Literal, Self
 
@@ -11,6 +11,7 @@ from opship.core.digests import file_digest, find_damage
 from opship.core.errors import OpshipError
 from opship.core.formats.made_from import MadeFrom
 from opship.core.formats.manifest import Manifest, Record, RelativePath
+from opship.core.storage.stamps import Stamps, take_stamps
 
 EXTRAS = "assets.extra/opship"
 """The folder that holds all that opship adds to a SavedModel."""
@@ -256,6 +257,8 @@ class Bundle:
     manifest: BundleManifest
     digest: str
     """The SHA-256 of the manifest, and through it of every file."""
+    stamps: Stamps = field(default_factory=dict, compare=False, repr=False)
+    """How its large files stood on disk when they were checked."""
 
     @property
     def library_paths(self) -> list[Path]:
@@ -267,8 +270,11 @@ def prefixed(label: str, name: str) -> str:
     return f"{label}_{name}" if label else name
 
 
-def open_bundle(path: Path, *, digest: str = "") -> Bundle:
-    """Read a local bundle, check every file, and check that it is the one with `digest` when that is given."""
+def open_bundle(path: Path, *, digest: str = "", stamps: Stamps | None = None) -> Bundle:
+    """Read a local bundle, check every file, and check that it is the one with `digest` when that is given.
+
+    With the `stamps` of bundles that were opened before, a file that is untouched since then is not read again.
+    """
     path = path.resolve()
     if not BundleManifest.is_in(path) and is_saved_model(path):
         raise OpshipError(
@@ -282,9 +288,10 @@ def open_bundle(path: Path, *, digest: str = "") -> Bundle:
             f"The bundle at {path} should have digest {digest} and has {found}.",
             fix="It was replaced after its digest was taken. Restore it, or release the new one.",
         )
-    if damage := find_damage(path, manifest.files) or _find_stranger(path, manifest):
+    stamps, unchecked = take_stamps(path, manifest.files, stamps or {})
+    if damage := find_damage(path, unchecked) or _find_stranger(path, manifest):
         raise OpshipError(f"The bundle at {path} is damaged: {damage}.", fix="Copy or export it again.")
-    return Bundle(path, manifest, found)
+    return Bundle(path, manifest, found, stamps)
 
 
 def is_saved_model(path: Path) -> bool:

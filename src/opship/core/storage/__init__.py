@@ -13,6 +13,7 @@ if TYPE_CHECKING:
         fetch as fetch,
         fetch_files as fetch_files,
         fetch_for_process as fetch_for_process,
+        held_in as held_in,
         local_draft as local_draft,
         publish as publish,
         read_bytes as read_bytes,

@@ -13,6 +13,9 @@ from opship.core.storage.temporary import draft_name, draft_of
 
 log = logging.getLogger(__name__)
 
+LARGE_FILE_BYTES = 64 * 1024
+"""From this size on, a file is worth sharing between versions, and worth not reading twice."""
+
 
 def cache_folder() -> Path:
     """Return the folder in which opship keeps what it can make again."""
@@ -40,6 +43,10 @@ def copy_files(source: Path, names: Iterable[str], destination: Path) -> None:
     for name in names:
         (destination / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(source / name, destination / name)
+
+
+def is_large(path: Path) -> bool:
+    return path.is_file() and path.stat().st_size >= LARGE_FILE_BYTES
 
 
 def link_or_copy(source: Path, target: Path) -> None:

@@ -9,7 +9,7 @@ import shutil
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -17,7 +17,7 @@ from typing import Literal, NamedTuple
 from opship.core import progress
 from opship.core.digests import value_digest
 from opship.core.errors import OpshipError, UsageError, writing
-from opship.core.storage.files import staged_folder, write_atomically
+from opship.core.storage.files import is_large, link_or_copy, staged_folder, write_atomically
 from opship.core.storage.locations import (
     Location,
     MissingError,
@@ -33,6 +33,8 @@ from opship.core.storage.objects import REQUESTS_AT_ONCE, Object, cloud
 from opship.core.storage.temporary import draft_of, temporary_folder
 
 Keep = Callable[[str], bool] | None
+Held = Iterable[tuple[str, Path]]
+"""Local files, each after its checksum, that nothing rewrites in place."""
 
 
 class Fetched(NamedTuple):
@@ -93,14 +95,23 @@ def sizes(location: Location) -> dict[str, int]:
     return {name: file.stat().st_size if isinstance(file, Path) else file.size for name, file in files.items()}
 
 
-def fetch(location: Location, into: Path, *, digest: str = "", keep: Keep = None) -> Path:
-    """Return a file or folder on local disk: a local one where it is, a remote one downloaded into `into`."""
+def held_in(folder: Path) -> Held:
+    """Yield the large files of a folder for `fetch`, which has them read only if there is something to download."""
+    files = (folder / name for name in _walk(folder, hidden=False))
+    yield from ((_checksum(file), file) for file in files if is_large(file))
+
+
+def fetch(location: Location, into: Path, *, digest: str = "", keep: Keep = None, held: Held = ()) -> Path:
+    """Return a file or folder on local disk: a local one where it is, a remote one downloaded into `into`.
+
+    An object with the checksum of a `held` file is linked to that file instead. The caller checks the result.
+    """
     if not is_remote(location) and not digest and os.fspath(location) and Path(location).exists():
         return Path(location)
     listing = _list(location, keep, expected=digest)
     if listing.kind == "glob":
         raise UsageError(f"{location} has a wildcard: expected one file or one folder.")
-    root = _localize(listing, listing.files, into)
+    root = _localize(listing, listing.files, into, held)
     return root / next(iter(listing.files)) if listing.kind == "file" else root
 
 
@@ -225,7 +236,7 @@ def _upload_folder(files: Mapping[str, Path], uri: str, last: str) -> None:
             upload(last, advance)
 
 
-def _localize(listing: _Listing, files: Mapping[str, Path | Object], into: Path) -> Path:
+def _localize(listing: _Listing, files: Mapping[str, Path | Object], into: Path, held: Held = ()) -> Path:
     """Download these files of a remote listing into `into`, and return the local folder that holds them."""
     if not is_remote(listing.location):
         return Path(listing.root)
@@ -238,8 +249,13 @@ def _localize(listing: _Listing, files: Mapping[str, Path | Object], into: Path)
             with writing(into / name), Path(drafts, name).open("wb") as stream:
                 cloud(listing.location).download(objects[name], stream, advance)
 
-        with progress.task(f"Downloading {listing.location}", sum(file.size for file in objects.values())) as advance:
-            _transfer(download, objects, advance)
+        by_checksum, wanted = dict(held), dict(objects)
+        for name in (name for name, file in objects.items() if file.checksum in by_checksum):
+            with suppress(OSError):  # It has been deleted meanwhile.
+                link_or_copy(by_checksum[objects[name].checksum], drafts / name)
+                del wanted[name]
+        with progress.task(f"Downloading {listing.location}", sum(file.size for file in wanted.values())) as advance:
+            _transfer(download, wanted, advance)
         for name in objects:
             (into / name).parent.mkdir(parents=True, exist_ok=True)
             Path(drafts, name).replace(into / name)

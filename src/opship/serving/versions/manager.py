@@ -127,7 +127,8 @@ class Manager:
         source, folder = version.source, Path(tempfile.mkdtemp(dir=self._scratch))
         files = await self._settled(source, wait=is_new)
         try:
-            local = await _in_thread(fetch_source, source.location, source.digest, folder)
+            others = [one.local for one in self._running if one.local]
+            version.local = local = await _in_thread(fetch_source, source.location, source.digest, folder, others)
             capacity = self._capacity(local)
             self._running[version] = capacity.workers
             await version.pool.run(local, capacity, self._warmup())

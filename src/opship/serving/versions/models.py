@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from opship.core.errors import did_you_mean
 from opship.core.formats.request_log import LogSettings
+from opship.serving.local_model import LocalModel
 from opship.serving.messages import RequestError
 from opship.serving.versions.policy import Source, State
 from opship.serving.workers.pool import Pool
@@ -18,6 +19,7 @@ class Version:
     state: State = "LOADING"
     error: str = ""
     failures: int = 0
+    local: LocalModel | None = None
 
     @property
     def number(self) -> int:

@@ -42,6 +42,8 @@ class Assignment:
     batching: bool = False
     """Whether its user vouches, with --enable_batching, that a plain SavedModel's requests may be merged."""
     request_keys: tuple[str, ...] = ()
+    stamps: dict[str, int] | None = None
+    """Those of the files that the front has checked."""
 
 
 def pack(message: Any) -> bytes:

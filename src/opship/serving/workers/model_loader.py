@@ -39,7 +39,7 @@ def load_checked(assignment: Assignment, note: Callable[[str], None], before_che
         note("loading the SavedModel")
         return _load_plain(assignment)
     # Checked again, because a worker that replaces another may start days after the server did.
-    bundle = open_bundle(Path(assignment.path), digest=assignment.digest)
+    bundle = open_bundle(Path(assignment.path), digest=assignment.digest, stamps=assignment.stamps)
     if assignment.tags and set(assignment.tags) != set(bundle.manifest.tags):
         problem = f"The bundle was checked with the tags {bundle.manifest.tags}, and --saved_model_tags has others."
         raise OpshipError(problem, fix="Leave that flag out.")

@@ -89,6 +89,7 @@ class Pool:
             any_shape=settings.stands_in_for_tf_serving,
             batching=settings.batching,
             request_keys=self._request_keys,
+            stamps=dict(source.stamps),
         )
         if source.needs_trial and not self._closed:
             assignment = replace(self._assignment, trial=True, warmup="skip", gpu=next(iter(capacity.gpus), ""))
