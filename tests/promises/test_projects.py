@@ -127,7 +127,8 @@ def ask_everything(package, folder, routes):
             for name, body in (REQUESTS if method == "POST" else {"": None}).items()
         }
         families = text_string_to_metric_families(requests.get(f"{url}/metrics", timeout=60).text)
-    ours = [family for family in families if family.name.startswith("opship_")]
+    # The release's library added a gauge of each counter's birth, which its manual does not name.
+    ours = [one for one in families if one.name.startswith("opship_") and not one.name.endswith("_created")]
     metrics = {(one.name, one.type, *sorted(sample.labels)) for one in ours for sample in one.samples}
     # The words of an error may change.
     bodies = {key: one.json() if one.ok else list(one.json()) for key, one in replies.items() if "/metrics" not in key}

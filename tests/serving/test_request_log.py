@@ -216,7 +216,7 @@ def refuse(log, count, share=1, body=b"{}"):
 
 
 def counts():
-    return np.array([next(iter(one.collect())).samples[0].value for one in (metrics.logged, metrics.log_dropped)])
+    return np.array([one.read()[()][0] for one in (metrics.logged, metrics.log_dropped)])
 
 
 def test_a_share_is_logged_and_a_small_file_grows_in_place(tmp_path, monkeypatch):

@@ -1,101 +1,134 @@
-"""The Prometheus metrics, under opship's names and TF Serving's. One process sees every request, so they are exact."""
+"""The Prometheus metrics, under opship's names and TF Serving's.
+
+Each front counts in plain lists, since this is on the path of every request. A scrape adds up those of all the fronts.
+"""
 
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from functools import cache
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import accumulate
-
-from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Counter, Gauge, Histogram, generate_latest
 
 from opship.serving.messages import Reply
 
-_registry = CollectorRegistry()
-_SECONDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30)
+Samples = dict[tuple[str, ...], list[float]]
+"""By the labels' values: the count in each bucket, if it is a histogram, and last the sum."""
+Snapshot = list[Samples]
+
+_CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
+_THEIRS = ":tensorflow:serving:"
+_SECONDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0)
 _SIZES = tuple(2**power for power in range(15))
 _MICROSECONDS = tuple(10 * 1.8**power for power in range(33))
 _ESCAPES = str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n"})
+_metrics: list["_Metric"] = []
 
-_requests = Counter("opship_requests", "Prediction requests answered.", registry=_registry)
-_errors = Counter("opship_errors", "Prediction requests that failed, by HTTP status.", ["code"], registry=_registry)
-_latency = Histogram(
-    "opship_request_duration_seconds", "From a request's first byte to its reply.", buckets=_SECONDS, registry=_registry
+
+class _Metric:
+    kind: str
+
+    def __init__(self, name: str, meaning: str, labels: str = "", bounds: Sequence[float] = ()) -> None:
+        self._name, self._meaning, self._labels, self._bounds = name, meaning, labels.split(), bounds
+        self.combine: Callable[[Iterable[float]], float] = sum
+        self.samples: Samples = defaultdict(lambda: [0] * (len(bounds) + 2 if bounds else 1))
+        self._unlabelled = [] if labels else self.samples[()]
+        _metrics.append(self)
+
+    def read(self) -> Samples:
+        return {labels: list(numbers) for labels, numbers in self.samples.items()}
+
+    def lines(self, fronts: Sequence[Samples]) -> Iterator[str]:
+        yield f"# HELP {self._name} {self._meaning}\n# TYPE {self._name} {self.kind}\n"
+        for values in dict.fromkeys(values for samples in fronts for values in samples):
+            *counts, total = map(self.combine, zip(*(one[values] for one in fronts if values in one), strict=True))
+            labels = [f'{key}="{one.translate(_ESCAPES)}"' for key, one in zip(self._labels, values, strict=True)]
+            if counts:
+                # A query names a bound by its text, and TF Serving writes 1 where Prometheus's library writes 1.0.
+                bounds = [f"{one:g}" if self._name.startswith(_THEIRS) else float(one) for one in self._bounds]
+                for bound, count in zip([*bounds, "+Inf"], accumulate(counts), strict=True):
+                    yield self._line("_bucket", [*labels, f'le="{bound}"'], count)
+                yield self._line("_count", labels, sum(counts))
+            yield self._line("_sum" if counts else "", labels, total)
+
+    def _line(self, suffix: str, labels: Sequence[str], value: float) -> str:
+        return f"{self._name}{suffix}{'{' + ','.join(labels) + '}' if labels else ''} {value}\n"
+
+
+class _Counter(_Metric):
+    kind = "counter"
+
+    def inc(self, amount: int = 1) -> None:
+        self._unlabelled[0] += amount
+
+
+class _Histogram(_Metric):
+    kind = "histogram"
+
+    def observe(self, amount: float, labels: tuple[str, ...] = (), times: int = 1) -> None:
+        numbers = self.samples[labels]
+        numbers[bisect_left(self._bounds, amount)] += times
+        numbers[-1] += amount * times
+
+
+class _Gauge(_Metric):
+    kind = "gauge"
+    function: Callable[[], float] = int
+
+    def read(self) -> Samples:
+        return {(): [int(self.function())]}
+
+
+_requests = _Counter("opship_requests_total", "Prediction requests answered.").samples[()]
+_errors = _Counter("opship_errors_total", "Prediction requests that failed, by HTTP status.", "code").samples
+_latency = _Histogram("opship_request_duration_seconds", "From a request's first byte to its reply.", "", _SECONDS)
+batch_size = _Histogram("opship_batch_size", "Requests in one call of the model.", "", _SIZES[:11])
+queue_depth = _Gauge("opship_queue_depth", "Requests waiting for a worker.")
+workers = _Gauge("opship_workers", "Workers that have loaded the model.")
+merging = _Gauge("opship_merging", "1 while requests may be merged into one call.")
+merging.combine = max
+workers_lost = _Counter("opship_workers_lost_total", "Workers that crashed or hung.")
+logged = _Counter("opship_logged_total", "Requests written to the request log.")
+log_dropped = _Counter("opship_log_dropped_total", "Sampled requests that the request log lost.")
+
+_request_count = _Counter(f"{_THEIRS}request_count", "Predictions.", "model_name status").samples
+_request_latency = _Histogram(
+    f"{_THEIRS}request_latency", "Microseconds to a good reply.", "model_name API entrypoint", _MICROSECONDS
 )
-batch_size = Histogram(
-    "opship_batch_size", "Requests in one call of the model.", buckets=_SIZES[:11], registry=_registry
+_runtime_latency = _Histogram(
+    f"{_THEIRS}runtime_latency", "Microseconds in TensorFlow.", "model_name API runtime", _MICROSECONDS
 )
-queue_depth = Gauge("opship_queue_depth", "Requests waiting for a worker.", registry=_registry)
-workers = Gauge("opship_workers", "Workers that have loaded the model.", registry=_registry)
-merging = Gauge("opship_merging", "1 while requests may be merged into one call.", registry=_registry)
-workers_lost = Counter("opship_workers_lost", "Workers that crashed or hung.", registry=_registry)
-logged = Counter("opship_logged", "Requests written to the request log.", registry=_registry)
-log_dropped = Counter("opship_log_dropped", "Sampled requests that the request log lost.", registry=_registry)
-
-_errors_with = cache(_errors.labels)
-
-
-class _Family:
-    """One of TF Serving's metrics: a counter, or with `bounds` a histogram.
-
-    The library would end a counter's name with _total, and takes several times as long over a histogram this wide.
-    """
-
-    def __init__(self, name: str, labels: str, bounds: Sequence[float] = ()) -> None:
-        self._name, self._labels, self._bounds = f":tensorflow:serving:{name}", labels.split(), bounds
-        self._sums: defaultdict[tuple[str, ...], float] = defaultdict(int)
-        self._counts: defaultdict[tuple[str, ...], list[int]] = defaultdict(lambda: [0] * (len(bounds) + 1))
-
-    def add(self, amount: float, *labels: str) -> None:
-        self._sums[labels] += amount
-        if self._bounds:
-            self._counts[labels][bisect_left(self._bounds, amount)] += 1
-
-    def lines(self) -> Iterator[str]:
-        yield f"# TYPE {self._name} {'histogram' if self._bounds else 'counter'}\n"
-        for values, total in self._sums.items():
-            labels = ",".join(
-                f'{key}="{one.translate(_ESCAPES)}"' for key, one in zip(self._labels, values, strict=True)
-            )
-            yield f"{self._name}{'_sum' if self._bounds else ''}{{{labels}}} {total}\n"
-            if self._bounds:
-                counts = list(accumulate(self._counts[values]))
-                for bound, count in zip([*(f"{one:g}" for one in self._bounds), "+Inf"], counts, strict=True):
-                    yield f'{self._name}_bucket{{{labels},le="{bound}"}} {count}\n'
-                yield f"{self._name}_count{{{labels}}} {counts[-1]}\n"
-
-
-_families = (
-    _request_count := _Family("request_count", "model_name status"),
-    _request_latency := _Family("request_latency", "model_name API entrypoint", _MICROSECONDS),
-    _runtime_latency := _Family("runtime_latency", "model_name API runtime", _MICROSECONDS),
-    _example_counts := _Family("request_example_counts", "model", _SIZES),
-    _example_total := _Family("request_example_count_total", "model"),
-)
+_example_counts = _Histogram(f"{_THEIRS}request_example_counts", "tf.Examples in a request.", "model", _SIZES)
+_example_total = _Counter(f"{_THEIRS}request_example_count_total", "tf.Examples.", "model").samples
 
 
 def count_request(status: int, seconds: float) -> None:
-    _requests.inc()
+    _requests[0] += 1
     _latency.observe(seconds)
     if status >= 400:
-        _errors_with(status).inc()
+        _errors[(str(status),)][0] += 1
 
 
 def count_model_request(model: str, api: str, entrypoint: str, code: str, seconds: float) -> None:
     """Count a request as TF Serving does. `code` is the name of gRPC's status."""
-    _request_count.add(1, model, code)
+    _request_count[model, code][0] += 1
     if code == "OK":
-        _request_latency.add(1e6 * seconds, model, api, entrypoint)
+        _request_latency.observe(1e6 * seconds, (model, api, entrypoint))
 
 
-def count_run(model: str, api: str, seconds: float) -> None:
-    _runtime_latency.add(1e6 * seconds, model, api, "TF1")
+def count_run(model: str, api: str, seconds: float, requests: int = 1) -> None:
+    _runtime_latency.observe(1e6 * seconds, (model, api, "TF1"), requests)
 
 
 def count_examples(model: str, examples: int) -> None:
-    _example_counts.add(examples, model)
-    _example_total.add(examples, model)
+    _example_counts.observe(examples, (model,))
+    _example_total[(model,)][0] += examples
 
 
-def report() -> Reply:
-    theirs = "".join(line for family in _families for line in family.lines())
-    return 200, CONTENT_TYPE_LATEST, generate_latest(_registry) + theirs.encode()
+def snapshot() -> Snapshot:
+    """Return what this front has counted."""
+    return [metric.read() for metric in _metrics]
+
+
+def report(*others: Snapshot) -> Reply:
+    """Return the page of this front's metrics, with those of the others added."""
+    by_metric = zip(_metrics, snapshot(), *others, strict=True)
+    return 200, _CONTENT_TYPE, "".join(line for metric, *fronts in by_metric for line in metric.lines(fronts)).encode()

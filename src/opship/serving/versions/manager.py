@@ -47,9 +47,9 @@ class Manager:
         self._running: dict[Version, int] = {}
         """The versions that are loading, available or unloading, and the workers planned for each."""
         self._tasks = asyncio.TaskGroup()
-        metrics.queue_depth.set_function(lambda: sum(version.pool.queue_depth for version in self._running))
-        metrics.workers.set_function(lambda: sum(version.pool.loaded_workers for version in self._running))
-        metrics.merging.set_function(lambda: any(version.pool.merges for version in self._running))
+        metrics.queue_depth.function = lambda: sum(version.pool.queue_depth for version in self._running)
+        metrics.workers.function = lambda: sum(version.pool.loaded_workers for version in self._running)
+        metrics.merging.function = lambda: any(version.pool.merges for version in self._running)
 
     async def run(self) -> None:
         """Follow the versions until cancelled. Raises when a model fails at the start, or leaves nothing to serve."""
