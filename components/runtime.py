@@ -15,11 +15,19 @@ from typing import Any, NamedTuple
 
 from kfp import dsl
 
-from opship.components.journal import Journal, JournalHandler, failure_file, job_folder, record_failure
+from opship.components.journal import (
+    RUN_FOLDER_VARIABLE,
+    Journal,
+    JournalHandler,
+    failure_file,
+    job_folder,
+    record_failure,
+)
 from opship.core.errors import as_opship_error
 from opship.core.parameters import inputs_of
 from opship.core.progress import PASSING
 from opship.core.run_records import REPORTING_STEPS, outputs_file, run_folder, write_record
+from opship.core.storage.files import is_inside
 from opship.core.storage.temporary import temporary_folder
 from opship.core.text import escape_placeholders, unescape_placeholders
 from opship.data import RUN_ROWS_VARIABLE
@@ -112,6 +120,12 @@ def location(artifact: Any) -> str:
     if artifact is None:
         return ""
     return str(artifact.uri if artifact.uri.startswith("gs://") else artifact.path)
+
+
+def is_stored_by_a_run(artifact: Any) -> bool:
+    """Return whether an artifact's files are a step's output or a download, and not a folder that its user may edit."""
+    local_run = os.environ.get(RUN_FOLDER_VARIABLE)
+    return "://" in artifact.uri or bool(local_run and is_inside(Path(artifact.path), Path(local_run).parent))
 
 
 def _unwrapped(value: Any) -> Any:

@@ -4,11 +4,13 @@ from typing import Any
 from kfp.dsl import Artifact, Input, Model, Output
 
 from opship import export
-from opship.components.runtime import BundleOutputs, location
+from opship.components.runtime import BundleOutputs, is_stored_by_a_run, location
+from opship.core import storage
+from opship.core.formats.bundle import BundleManifest
 
 
 def export_model(
-    scratch: Path,
+    _scratch: Path,
     /,
     model: Input[Model],
     inputs_digest: str,
@@ -35,14 +37,15 @@ def export_model(
     Returns:
         bundle_digest: The SHA-256 of the bundle's manifest.
     """
-    made = export.bundle_from(
-        location(model),
-        [location(libraries)],
-        scratch / "bundle",
-        inputs_digest=inputs_digest,
-        made_from=made_from,
-        examples=location(examples),
-        **parameters,
-    )
-    export.publish_bundle(made, location(bundle))
+    with storage.local_draft(location(bundle), last=BundleManifest.FILE, reuse=[location(model)]) as folder:
+        made = export.bundle_from(
+            location(model),
+            [location(libraries)],
+            folder,
+            inputs_digest=inputs_digest,
+            made_from=made_from,
+            examples=location(examples),
+            link=is_stored_by_a_run(model),
+            **parameters,
+        )
     return BundleOutputs(made.digest)

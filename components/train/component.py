@@ -80,11 +80,13 @@ def train(
         # The run's folder, since a retry of the task has another of its own.
         folder, command = training.leave_job(job, gpus, location(model).rsplit("/", 2)[0])
         failure = vertex.run_training_job(settings, machines, count, image, command)
-        trained = training.fetch_outcome(folder, failure, scratch)
+        storage.copy_folder(training.find_outcome(folder, failure, scratch), location(model), last=job.last_file)
     else:
         trained = training.train_in_child(job, scratch)
-    storage.publish(trained, location(model), last=job.last_file)
-    history = training.History() if job.command else training.History.read(trained)
+        storage.publish(trained, location(model), last=job.last_file, reuse=job.reusable, link=True)
+    history = training.History()
+    if not job.command:
+        history = history.parse(storage.read_bytes(storage.join(location(model), history.FILE)), model.uri)
     if history.validation_scores:
         model.metadata["validation_scores"] = json.dumps(history.validation_scores)
     if history.trials:

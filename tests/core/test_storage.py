@@ -444,3 +444,112 @@ def test_google_is_imported_only_for_remote_locations_and_a_process_takes_its_do
         print(path, end="")
     """
     assert not Path(fresh_python(code)).exists()
+
+
+def parts(size, *seeds):
+    return {f"part-{at}": random.Random(seed).randbytes(size) for at, seed in enumerate(seeds)} | {"manifest": b"{}"}
+
+
+@pytest.fixture(params=["fake", S3])
+def wire(request):
+    """A folder in a bucket, a size of file that takes several calls to copy, and the bytes sent there so far."""
+    if request.param == "fake":
+        fake = request.getfixturevalue("fake")
+        return "gs://bucket/root", 5 * 2**19, lambda: fake.received
+    sent = []
+    request.getfixturevalue("spoil_with")(lambda request, _: sent.append(len(request.body)))
+    return request.getfixturevalue("s3"), 9 * 2**20, lambda: sum(sent)
+
+
+@pytest.mark.parametrize("is_small", [True, False])
+def test_only_new_files_are_sent_and_the_copies_outlive_their_sources(wire, tmp_path, is_small):
+    root, size, sent = wire
+    size = 100_000 if is_small else size
+    storage.publish(write(tmp_path / "1", parts(size, 1, 2, 3)), f"{root}/1 é+", last="manifest")
+    second, before = write(tmp_path / "2", parts(size, 1, 4, 2)), sent()
+
+    storage.publish(second, f"{root}/2", last="manifest", reuse=[f"{root}/pruned", str(tmp_path), f"{root}/1 é+"])
+    storage.copy_folder(f"{root}/2", f"{root}/3", last="manifest")
+    assert size < sent() - before < size + 10_000
+    storage.publish(second, f"{root}/4", last="manifest", reuse=[f"{root}/3"])  # A copy can be copied in its turn.
+    assert sent() - before < size + 20_000
+
+    for earlier in ("1 é+", "2", "3"):
+        storage.remove_folder(f"{root}/{earlier}")
+    assert read(storage.fetch(f"{root}/4", tmp_path / "4", digest=storage.digest(second))) == read(second)
+
+
+@pytest.mark.parametrize("mishap", ["damaged", "pruned", "replaced", "denied", "unlisted", "gzipped"])
+def test_a_file_that_cannot_be_copied_is_uploaded(fake, tmp_path, mishap):
+    files, earlier = parts(3 * 2**19, 1), "gs://bucket/1/part-0"
+    other = files["part-0"][::-1]
+    fake.put(earlier, other if mishap == "damaged" else files["part-0"])
+    if mishap == "gzipped":
+        fake.put(earlier, files["part-0"], contentEncoding="gzip")
+    elif mishap == "pruned":
+        fake.fail(lambda: None, kind="rewrite")  # Between two calls of one copy.
+        fake.fail(fake.buckets["bucket"].clear, kind="rewrite")
+    elif mishap == "replaced":
+        fake.fail(lambda: fake.put(earlier, other), kind="rewrite")
+    elif mishap == "denied":
+        fake.fail(403, kind="rewrite")
+    reuse = "gs://no-such-bucket/1" if mishap == "unlisted" else "gs://bucket/1"
+
+    storage.publish(write(tmp_path, files), "gs://bucket/2", last="manifest", reuse=[reuse])
+
+    assert fake.contents("gs://bucket/2") == files
+    assert ("upload", "bucket", "2/part-0") in fake.requests
+
+
+def test_a_copy_goes_on_after_a_lost_reply_and_a_busy_service(fake, tmp_path):
+    files = parts(3 * 2**20, 1)
+    fake.put("gs://bucket/1/part-0", files["part-0"])
+    for effect in (lambda: None, "lose reply", 503):
+        fake.fail(effect, kind="rewrite")
+    storage.publish(write(tmp_path, files), "gs://bucket/2", last="manifest", reuse=["gs://bucket/1"])
+    assert fake.contents("gs://bucket/2") == files
+    assert fake.received < 1000
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("size", [100_000, 9 * 2**20])
+@pytest.mark.parametrize("mishap", ["damaged under its MD5", "pruned"])
+def test_a_file_that_s3_cannot_copy_is_uploaded(s3, s3_server, spoil_with, tmp_path, size, mishap):
+    files = parts(size, 1)
+    storage.publish(write(tmp_path / "source", files), f"{s3}/1", last="manifest")
+    place = {"Bucket": "bucket", "Key": f"{s3.removeprefix('s3://bucket/')}/1/part-0"}
+    if mishap == "pruned":
+        spoil_with(lambda request, _: "%2F1%2F" in request.path and s3_server.client.delete_object(**place))
+    else:
+        metadata = s3_server.client.head_object(**place)["Metadata"]
+        s3_server.client.put_object(**place, Body=files["part-0"][::-1], Metadata=metadata)
+
+    storage.publish(tmp_path / "source", f"{s3}/2", last="manifest", reuse=[f"{s3}/1"])
+
+    assert storage.exists(f"{s3}/1/part-0") == (mishap != "pruned")
+    assert read(storage.fetch(f"{s3}/2", tmp_path / "2")) == files
+
+
+def test_on_disk_nothing_is_linked_to_a_file_that_its_user_may_edit(tmp_path):
+    earlier, theirs = (
+        write(tmp_path / "earlier", parts(100_000, 1, 9)),
+        write(tmp_path / "theirs", parts(100_000, 3, 4)),
+    )
+    source = write(tmp_path / "source", parts(100_000, 1, 2))
+    (source / "hard").hardlink_to(theirs / "part-0")
+    (source / "soft").symlink_to(theirs / "part-1")
+
+    storage.publish(source, out := tmp_path / "out", last="manifest", reuse=[str(earlier)], link=True)
+
+    assert read(out) == read(source)
+    assert (out / "part-0").samefile(earlier / "part-0")
+    assert (out / "part-1").samefile(source / "part-1")
+    assert [(out / name).stat().st_nlink for name in ("hard", "soft", "manifest")] == [1, 1, 1]
+
+
+def test_a_download_leaves_out_what_is_held(fake, tmp_path):
+    fake.put_folder("gs://bucket/2", second := write(tmp_path / "2", parts(100_000, 1, 4, 2)))
+    held = list(storage.held_in(write(tmp_path / "1", parts(100_000, 1, 2, 3))))
+    (tmp_path / "1/part-1").unlink()
+    assert read(storage.fetch("gs://bucket/2", tmp_path / "out", held=held)) == read(second)
+    assert 200_000 < fake.sent < 210_000

@@ -53,9 +53,8 @@ def proxy(url, spoil):
     class Handler(BaseHTTPRequestHandler):
         def forward(self):
             server = http.client.HTTPConnection(url.removeprefix("http://"))
-            server.request(
-                self.command, self.path, self.rfile.read(int(self.headers["Content-Length"] or 0)), self.headers
-            )
+            self.body = self.rfile.read(int(self.headers["Content-Length"] or 0))
+            server.request(self.command, self.path, self.body, self.headers)
             answer = server.getresponse()
             reply = SimpleNamespace(status=answer.status, headers=dict(answer.getheaders()), body=answer.read())
             server.close()

@@ -14,6 +14,9 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 import google_crc32c
 
 _ROUTE = re.compile(r"(?:/download|/upload)?/storage/v1/b/([^/]+)(/o)?(?:/(.+))?")
+_REWRITE = re.compile(r"/storage/v1/b/([^/]+)/o/([^/]+)/rewriteTo/b/([^/]+)/o/([^/]+)")
+_REWRITTEN_AT_ONCE = 2**20
+"""The least that the service may do in one call."""
 
 
 @dataclass
@@ -26,7 +29,7 @@ class Stored:
 
 @dataclass
 class Fault:
-    """Applies to the next `times` requests of one kind (bucket, list, get, download, upload, delete) or of any."""
+    """For the next `times` requests of one kind (bucket, list, get, download, upload, rewrite, delete) or any."""
 
     effect: int | str | Callable[[], None]
     """An HTTP status, "cut" (half the body), "corrupt", "lose reply", or a function to call first."""
@@ -51,7 +54,9 @@ class FakeStorage:
         self.location, self.page_size = location, page_size
         self.requests = []
         """(kind, bucket, object name) of each request, in order."""
-        self._faults, self._sessions = [], {}
+        self.received = self.sent = 0
+        """The bytes in the bodies of all requests, and of all replies."""
+        self._faults, self._sessions, self._rewrites = [], {}, {}
         self._generations = itertools.count(1_700_000_000_000_000)
         self._lock = threading.RLock()
 
@@ -100,6 +105,8 @@ class FakeStorage:
             return *_error(404, f"No route for {method} {url.path}"), None
         bucket, name = route[1], unquote(route[3] or "")
         kind = _kind(method, route, query)
+        if rewrite := method == "POST" and _REWRITE.fullmatch(url.path):
+            kind, bucket, name = "rewrite", rewrite[3], unquote(rewrite[4])
         with self._lock:
             if kind == "upload":
                 metadata, body = self._upload_parts(query, headers, body)
@@ -113,6 +120,8 @@ class FakeStorage:
                     raise _RefusalError(404, "The specified bucket does not exist.")
                 if kind == "upload":
                     return *self._upload(bucket, metadata, query, headers, body), effect
+                if kind == "rewrite":
+                    return *self._rewrite((rewrite[1], unquote(rewrite[2])), bucket, name, query, body), effect
                 return *getattr(self, f"_{kind}")(bucket, name, query, headers), effect
             except _RefusalError as refusal:
                 return *_error(*refusal.args), None
@@ -187,6 +196,35 @@ class FakeStorage:
             return 206, reply | {"Content-Range": f"bytes {start}-{end}/{size}"}, stored.content[start : end + 1]
         return 200, reply, stored.content
 
+    def _rewrite(self, source, bucket, name, query, body):
+        """The object appears with the last call. A token is good only for the request that it was given to."""
+        token, given = query.pop("rewriteToken", None), json.loads(body or "{}")
+        if source[0] not in self.buckets:
+            raise _RefusalError(404, "The specified bucket does not exist.")
+        stored = self._existing(
+            *source, {"generation": query["sourceGeneration"]} if "sourceGeneration" in query else {}
+        )
+        self._check_precondition(bucket, name, query)
+        request = (source, stored.generation, bucket, name, query, given)
+        began, done = self._rewrites.get(token, (None, 0)) if token else (request, 0)
+        if began != request:
+            raise _RefusalError(400, "Invalid argument.")
+        size = len(stored.content)
+        done = min(done + _REWRITTEN_AT_ONCE, size)
+        reply = {"totalBytesRewritten": str(done), "objectSize": str(size), "done": done == size}
+        if done < size:
+            self._rewrites[token := str(len(self._rewrites))] = request, done
+            return _json(reply | {"rewriteToken": token})
+        # Metadata in the request takes the place of the source's. A composite object stays without an MD5.
+        extra = given | {key: None for key in ("md5Hash",) if key in stored.extra} if given else stored.extra
+        self.put(f"gs://{bucket}/{name}", stored.content, **extra)
+        return _json(reply | {"resource": self._resource(bucket, name)})
+
+    def count(self, request, reply):
+        with self._lock:
+            self.received += len(request)
+            self.sent += len(reply)
+
     def _upload_parts(self, query, headers, body):
         if "upload_id" in query:
             return self._sessions[query["upload_id"]][0], body
@@ -240,6 +278,7 @@ class _Handler(BaseHTTPRequestHandler):
     def _serve(self):
         request = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         status, headers, body, effect = self.fake.answer(self.command, self.path, self.headers, request)
+        self.fake.count(request, body)
         self.close_connection = effect in ("cut", "lose reply")
         if effect == "lose reply":
             return

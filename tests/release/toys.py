@@ -1,5 +1,6 @@
 """Bundles with real manifests and recordings but no model, and both targets set up to serve them in no time."""
 
+import random
 from contextlib import contextmanager
 from pathlib import Path
 from types import SimpleNamespace
@@ -33,6 +34,7 @@ NAME = "digits"
 RELEASE_ROOT = "gs://a-bucket/releases"
 IMAGE = f"us-central1-docker.pkg.dev/a-project/opship/serving@sha256:{'a' * 64}"
 PATCHED_IMAGE = IMAGE.replace("a" * 64, "b" * 64)
+PART_BYTES = 200_000
 FIRST_ROW = {"instances": [[1.0, 2.0]]}
 
 
@@ -66,6 +68,14 @@ def toy_bundle(folder, factor, *, changes_state=False, repeats=1, **manifest):
         **manifest,
     ).write(folder)
     return open_bundle(folder)
+
+
+def bundle_of_parts(folder, factor, *seeds):
+    """With a large file for each seed."""
+    (folder / "assets").mkdir(parents=True)
+    for number, seed in enumerate(seeds):
+        (folder / f"assets/part-{number}").write_bytes(random.Random(seed).randbytes(PART_BYTES))
+    return toy_bundle(folder, factor)
 
 
 def release(target, bundle, settings=SERVING, **candidate):

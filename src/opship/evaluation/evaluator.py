@@ -196,7 +196,7 @@ def _blaming_the_live_model() -> Iterator[None]:
 def _open_live(request: EvaluationRequest, candidate: Model, scratch: Path) -> Model:
     """Open the live model, and refuse a candidate that would break its clients."""
     with _blaming_the_live_model():
-        live = Model.open(request.live_bundle, request.live_digest, scratch / "live")
+        live = Model.open(request.live_bundle, request.live_digest, scratch / "live", candidate.bundle)
     Interface.of(candidate.bundle).refuse_breaking(Interface.of(live.bundle))
     return live
 

@@ -39,8 +39,10 @@ class Model:
     history: History
 
     @classmethod
-    def open(cls, location: str, digest: str, into: Path) -> Self:
-        bundle = open_bundle(storage.fetch(location, into), digest=digest)
+    def open(cls, location: str, digest: str, into: Path, beside: Bundle | None = None) -> Self:
+        """Fetch and check a bundle. Files that the one `beside` it has too are not downloaded."""
+        held = storage.held_in(beside.path) if beside else ()
+        bundle = open_bundle(storage.fetch(location, into, held=held), digest=digest)
         return cls(bundle, History.of(bundle))
 
     @property

@@ -14,7 +14,6 @@ if TYPE_CHECKING:
         bundle_from as bundle_from,
         fetch_libraries as fetch_libraries,
         make_bundle as make_bundle,
-        publish_bundle as publish_bundle,
     )
     from opship.export.examples import fit_example as fit_example, generate_inputs as generate_inputs
     from opship.export.graph_ops import CALLBACK_OPS as CALLBACK_OPS

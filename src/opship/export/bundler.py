@@ -29,7 +29,7 @@ from opship.core.formats.bundle import (
 from opship.core.formats.library import Library, open_libraries, open_library
 from opship.core.formats.made_from import MadeFrom
 from opship.core.processes.child import Child
-from opship.core.storage.files import staged_folder
+from opship.core.storage.files import is_inside, is_large, link_or_copy, staged_folder, write_atomically
 from opship.core.storage.temporary import temporary_folder
 from opship.export.request import BundleRequest
 from opship.kernels.toolchain import adopt
@@ -50,6 +50,7 @@ def make_bundle(
     sources: dict[str, dict[str, dict[str, str]]] | None = None,
     unproven: str | None = None,
     child: Child | None = None,
+    link: bool = False,
     **options: Any,
 ) -> Bundle:
     """Copy a SavedModel with the libraries that it uses, prove it in a fresh process, and record its answers.
@@ -57,6 +58,7 @@ def make_bundle(
     `examples` are by signature name, or one for every signature that it fits. Their outputs, where given, are what
     the first call after loading must answer. `sources` gives imported tensors' original names,
     as {signature: {"inputs" or "outputs": {key: name}}}. `child` is a process that the caller started early.
+    With `link`, large files are linked, so the SavedModel must be opship's own.
     `options` are those of ExportParameters.
     """
     _check_places(saved_model, destination)
@@ -73,7 +75,7 @@ def make_bundle(
         temporary_folder() as scratch,
         progress.task("Checking the model in a fresh process"),
     ):
-        _copy_saved_model(saved_model, draft)
+        _copy_saved_model(saved_model, draft, link=link)
         request = BundleRequest(
             folder=draft,
             libraries=[library.path for library in libraries],
@@ -113,20 +115,27 @@ def _check_places(saved_model: Path, destination: Path) -> None:
         raise OpshipError(f"The bundle {destination} and its SavedModel overlap.", fix="Choose a folder beside it.")
 
 
-def _copy_saved_model(source: Path, draft: Path) -> None:
-    """Copy what TensorFlow reads, with links as files: Cloud Storage has no links."""
+def _copy_saved_model(source: Path, draft: Path, *, link: bool) -> None:
+    """Copy what TensorFlow reads, with symbolic links as files: Cloud Storage has no links."""
+
+    def copy(file: str | Path, target: str | Path) -> None:
+        may_link = link and is_large(Path(file)) and is_inside(Path(file), source)
+        (link_or_copy if may_link else shutil.copyfile)(Path(file), Path(target))
+
+    def extras(folder: str, names: list[str]) -> list[str]:
+        return [name for name in names if Path(folder, name) == source / EXTRAS]
+
     for name in _SAVED_MODEL_FOLDERS:
         if (source / name).is_dir():
-            shutil.copytree(source / name, draft / name, copy_function=shutil.copyfile)
+            shutil.copytree(source / name, draft / name, copy_function=copy, ignore=extras)
     for folder in (path for path in draft.rglob("*") if path.is_dir()):
         folder.chmod(0o755)
-    shutil.rmtree(draft / EXTRAS, ignore_errors=True)
     (draft / EXTRAS).mkdir(parents=True)
     for name in (*_SAVED_MODEL_PARTS, *_FROM_TRAINING):
         if (source / name).is_file():
-            shutil.copyfile(source / name, draft / name)
+            copy(source / name, draft / name)
     if (reported := source / Path(METRICS_FILE).name).is_file():
-        shutil.copyfile(reported, draft / METRICS_FILE)
+        write_atomically(draft / METRICS_FILE, reported.read_bytes())
 
 
 def _write_examples(examples: Example | Mapping[str, Example] | None, folder: Path) -> dict[str, Path]:
@@ -146,6 +155,7 @@ def bundle_from(
     made_from: str = "",
     examples: str = "",
     op_packages: Sequence[str] = (),
+    link: bool = False,
     **options: Any,
 ) -> Bundle:
     """Fetch a SavedModel, its libraries and its examples from their locations, and make a bundle of them."""
@@ -162,13 +172,9 @@ def bundle_from(
                 {"origin": origin, "inputs_digest": inputs_digest, "made_from": MadeFrom.parse(made_from)}
             ),
             child=child,
+            link=link or storage.is_remote(model),
             **options,
         )
-
-
-def publish_bundle(bundle: Bundle, destination: str) -> None:
-    """Copy a bundle to a local or remote location, with its manifest last."""
-    storage.publish(bundle.path, destination, last=BundleManifest.FILE)
 
 
 def fetch_libraries(locations: Sequence[str], into: Path) -> list[Library]:

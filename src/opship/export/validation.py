@@ -32,8 +32,9 @@ def validate_bundle(bundle: Bundle) -> ValidationReport:
         progress.task("Checking the recorded answers on the prediction server"),
     ):
         # Only what the manifest lists, in a new place and with an empty cache, as in a container.
+        # Links will do, since nothing writes to this copy or keeps it.
         copy = (scratch / "bundle").resolve()
-        copy_files(bundle.path, [*bundle.manifest.files, BundleManifest.FILE], copy)
+        copy_files(bundle.path, [*bundle.manifest.files, BundleManifest.FILE], copy, reuse=[bundle.path])
         environment = {"OPSHIP_CACHE_DIR": str(scratch / "cache")}
         started = time.monotonic()
         try:

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
         fetch_recordings as fetch_recordings,
         read_file as read_file,
         read_manifest as read_manifest,
+        upload_bundle as upload_bundle,
     )
     from opship.release.client import ask_server as ask_server, read_reply as read_reply
     from opship.release.deployment import DeployReport as DeployReport, deploy as deploy, parse_metrics as parse_metrics

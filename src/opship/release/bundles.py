@@ -1,4 +1,4 @@
-"""Reads the small parts of a released bundle without downloading the model."""
+"""Stores a released bundle in a bucket, and reads its small parts without downloading the model."""
 
 import hashlib
 from pathlib import Path
@@ -8,7 +8,15 @@ from opship.core import storage
 from opship.core.errors import OpshipError
 from opship.core.formats.bundle import Bundle, BundleManifest
 from opship.core.storage.files import write_atomically
-from opship.release.versions import Version
+from opship.release.goals import Goal
+from opship.release.versions import Overview, Version
+
+
+def upload_bundle(goal: Goal, overview: Overview) -> None:
+    """Store a release's bundle in its version's folder. Only what the cloud does not hold already is sent."""
+    if bundle := goal.bundle:
+        names, reuse = [*bundle.manifest.files, BundleManifest.FILE], [goal.origin, *overview.latest_bundles]
+        storage.publish(bundle.path, goal.version.bundle, last=BundleManifest.FILE, names=names, reuse=reuse)
 
 
 def read_manifest(version: Version) -> BundleManifest:

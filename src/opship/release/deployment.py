@@ -65,7 +65,7 @@ def deploy(
         _check_devices(opened.manifest, target, serving)
         _check_keys(opened.manifest, serving)
         judged_against = ANY_VERSION if (judged_against, baseline) == (UNJUDGED, "none") else judged_against
-        candidate = Candidate(opened, scores, judged_against, serving.git_commit, serving.approval == "manual")
+        candidate = Candidate(opened, scores, judged_against, serving.git_commit, serving.approval == "manual", bundle)
         outcome = _release(target, candidate, serving, scratch)
     live, version = outcome.live, outcome.candidate or outcome.live
     # A retry finds the version made, and its evaluation perhaps not.
@@ -181,7 +181,8 @@ def _same_model(version: Version, bundle: Bundle, scratch: Path, *, is_withdrawn
     try:
         if not export.have_same_state(read_manifest(version), bundle.manifest):
             return None
-        held = open_bundle(storage.fetch(version.bundle, scratch / f"version-{version.id}"), digest=version.digest)
+        folder = storage.fetch(version.bundle, scratch / f"version-{version.id}", held=storage.held_in(bundle.path))
+        held = open_bundle(folder, digest=version.digest)
         return held if export.are_same_model(held, bundle) else None
     except OpshipError as error:
         cause = f"The model cannot be compared with version {version.id}. {error.message}"

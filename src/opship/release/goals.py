@@ -26,6 +26,8 @@ class Goal:
     needs_approval: bool = False
     withdraws: str = ""
     """In a rollback, the version that is left."""
+    origin: str = ""
+    """In a release, where `bundle` was fetched from."""
 
     @property
     def is_rollback(self) -> bool:

@@ -22,7 +22,7 @@ from opship.core.formats.bundle import Bundle, BundleManifest, open_bundle
 from opship.core.formats.request_log import LogSettings
 from opship.core.parameters import DeploymentParameters
 from opship.core.processes.machine import visible_gpus
-from opship.core.storage.files import write_atomically
+from opship.core.storage.files import copy_files, is_large, write_atomically
 from opship.release.goals import Goal
 from opship.release.index import Index, IndexRegistry
 from opship.release.interfaces import RolloutResult, Server
@@ -117,9 +117,13 @@ class LocalRegistry(IndexRegistry):
         # Under the lock one fixed name will do, and the next copy clears what a killed one left.
         draft = self._root / "incoming"
         shutil.rmtree(draft, ignore_errors=True)
-        for name in [*bundle.manifest.files, BundleManifest.FILE]:
-            (draft / name).parent.mkdir(parents=True, exist_ok=True)
-            _flush(shutil.copyfile(bundle.path / name, draft / name))
+        # Links go only to the registry's own files: `bundle` may be a folder that its user goes on to edit.
+        names, earlier = [*bundle.manifest.files, BundleManifest.FILE], self.overview().latest_bundles
+        copy_files(bundle.path, names, draft, reuse=[Path(folder) for folder in earlier])
+        for file in (draft / name for name in names):
+            if is_large(file) and (mode := file.stat().st_mode) & 0o222:  # Other versions and runs will share it.
+                file.chmod(mode & ~0o222)
+            _flush(file)
         open_bundle(draft, digest=bundle.digest)
         shutil.rmtree(destination, ignore_errors=True)
         destination.parent.mkdir(exist_ok=True)

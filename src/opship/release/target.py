@@ -27,6 +27,8 @@ class Candidate:
     """The id of the version that was live when it was judged; empty when none was."""
     commit: str = ""
     needs_approval: bool = False
+    origin: str = ""
+    """Where the bundle was fetched from."""
 
 
 class Target:
@@ -75,7 +77,9 @@ class Target:
             commit=candidate.commit,
             request_keys=self.server.keys_of_version(serving),
         )
-        goal = Goal("release", version, candidate.judged_against, bundle, needs_approval=candidate.needs_approval)
+        goal = Goal(
+            "release", version, candidate.judged_against, bundle, candidate.needs_approval, origin=candidate.origin
+        )
         outcome = self._roll_out(goal, serving)
         if outcome.status == "unchanged" and outcome.live and outcome.live.digest == bundle.digest:
             return replace(outcome, reason=f"This model is live already, as version {outcome.live.id}.")

@@ -76,6 +76,11 @@ class Overview:
     def live_id(self) -> str:
         return self.live.id if self.live else ""
 
+    @property
+    def latest_bundles(self) -> list[str]:
+        """The bundles that a new one is likeliest to share files with: the live version's, and the newest one's."""
+        return [version.bundle for version in (self.live, *self.versions[-1:]) if version]
+
     def get(self, version_id: str) -> Version | None:
         return next((version for version in self.versions if version.id == version_id), None)
 

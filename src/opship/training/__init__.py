@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from opship.training.job import KERAS_ON_TENSORFLOW as KERAS_ON_TENSORFLOW, TrainingJob as TrainingJob
     from opship.training.launcher import train_in_child as train_in_child
     from opship.training.preload import preloading as preloading
-    from opship.training.replica import fetch_outcome as fetch_outcome, leave_job as leave_job
+    from opship.training.replica import find_outcome as find_outcome, leave_job as leave_job
     from opship.training.tensorboard import tensorboard_folder as tensorboard_folder
     from opship.training.trainer import (
         Score as Score,

@@ -156,6 +156,12 @@ class TrainingJob(DataParameters, TrainingParameters):
         validation = [data_digest(self.validation_data)] if self.validation_data and not self.trainer_digest else []
         return [self.data_digest or data_digest(self.data), *validation]
 
+    @property
+    def reusable(self) -> list[str]:
+        """The folders that the model may share files with. A user may edit one that is not named as a release's is."""
+        start = self.warm_start_bundle
+        return [start] if start and (storage.is_remote(start) or Path(start).name == self.warm_start_digest) else []
+
     def fetch_start(self, scratch: Path) -> Bundle:
         """Return the bundle that a warm start begins from, on local disk."""
         return open_bundle(storage.fetch(self.warm_start_bundle, scratch / "live"), digest=self.warm_start_digest)

@@ -36,10 +36,10 @@ def leave_job(job: TrainingJob, gpus: int, root: str) -> tuple[str, list[str]]:
     return folder, ["python3", "-m", __name__, folder]
 
 
-def fetch_outcome(folder: str, failure: str, scratch: Path) -> Path:
-    """Fetch the job's model, or raise its error. `failure` is Vertex AI's word, no more than an exit status."""
+def find_outcome(folder: str, failure: str, scratch: Path) -> str:
+    """Locate the job's model, or raise its error. `failure` is Vertex AI's word, no more than an exit status."""
     if not failure:
-        return storage.fetch(storage.join(folder, "model"), scratch / "model")
+        return storage.join(folder, "model")
     errors = storage.join(folder, "errors")
     if storage.exists(errors):
         recorded = json.loads(min(storage.fetch_files(errors, scratch / "errors").files).read_bytes())
@@ -63,7 +63,7 @@ def run_replica(folder: str) -> int:
         with tempfile.TemporaryDirectory() as scratch:
             model = run_workers(job, workers, Path(scratch), folder)
             if workers[0].is_chief:
-                storage.publish(model, storage.join(folder, "model"), last=job.last_file)
+                storage.publish(model, storage.join(folder, "model"), last=job.last_file, reuse=job.reusable)
     except Exception as error:
         cause = as_opship_error(error)
         log.exception("%s", cause)

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from opship import OpshipError
-from opship.training import TrainingJob, fetch_outcome, leave_job, replica
+from opship.training import TrainingJob, find_outcome, leave_job, replica
 from opship.training.distributed import ports
 from opship.training.distributed.cluster import LOST_PEER
 from tests.fakes.vertex.jobs import two_free_ports
@@ -33,7 +33,7 @@ def test_only_a_lost_peer_asks_for_a_restart_and_it_never_hides_the_cause(tmp_pa
     assert status("chief", "The script ended: tensorflow.errors.UnavailableError: Socket closed") == 134
     assert (status("chief", LOST_PEER), status("worker", "No such layer.")) == (134, 1)
     with pytest.raises(OpshipError, match="No such layer"):
-        fetch_outcome(folder, "It failed.", tmp_path / "scratch")
+        find_outcome(folder, "It failed.", tmp_path / "scratch")
 
 
 def test_ports_that_are_open_pass_on_every_machine():

@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from opship.core.storage.locations import MissingError as MissingError, is_remote as is_remote, join as join
     from opship.core.storage.transfers import (
         checksums as checksums,
+        copy_folder as copy_folder,
         digest as digest,
         exists as exists,
         fetch as fetch,

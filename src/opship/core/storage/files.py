@@ -1,10 +1,11 @@
 """Writes that either finish or leave nothing."""
 
 import errno
+import filecmp
 import logging
 import os
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -38,11 +39,30 @@ def write_atomically(path: Path, content: bytes | str) -> None:
             draft.unlink(missing_ok=True)
 
 
-def copy_files(source: Path, names: Iterable[str], destination: Path) -> None:
-    """Copy the contents of the named files of one folder to the same relative paths in another."""
+def copy_files(source: Path, names: Iterable[str], destination: Path, *, reuse: Sequence[Path] = ()) -> None:
+    """Copy the contents of the named files of one folder to the same relative paths in another.
+
+    A large file that a folder in `reuse` has too is linked from there, so `link_or_copy` must be safe with those.
+    """
     for name in names:
         (destination / name).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(source / name, destination / name)
+        if not link_same(source / name, [folder / name for folder in reuse], destination / name):
+            shutil.copyfile(source / name, destination / name)
+
+
+def link_same(file: Path, candidates: Iterable[Path], target: Path) -> bool:
+    """Link `target` to the first candidate with the content of `file`, if that is large. Return whether one had."""
+    for candidate in candidates if is_large(file) else ():
+        with suppress(OSError):  # It may be pruned at any moment.
+            if candidate.samefile(file) or filecmp.cmp(candidate, file, shallow=False):
+                link_or_copy(candidate, target)
+                return True
+    return False
+
+
+def is_inside(path: Path, folder: Path) -> bool:
+    """Return whether a path lies in a folder, and no symbolic link leads it out."""
+    return path.resolve().is_relative_to(folder.resolve())
 
 
 def is_large(path: Path) -> bool:

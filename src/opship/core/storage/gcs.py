@@ -183,6 +183,26 @@ class _WatchedSource:
         return chunk
 
 
+def has_content(source: Object, _stream: IO[bytes]) -> bool:
+    """Cloud Storage computes an object's MD5 itself, but of the bytes as they are stored."""
+    return not source.gzipped
+
+
+def copy(source: Object, uri: str, advance: Advance) -> None:
+    with explained(uri, "write"):
+        original, blob, token, copied = _blob(source.uri, generation=int(source.version)), _blob(uri), None, 0
+        blob.content_type = mimetypes.guess_type(split_uri(uri)[1])[0]
+        while True:  # One call is not enough between locations, storage classes or keys.
+            try:
+                token, done, _ = blob.rewrite(original, token=token, retry=retry())
+            except api_errors.NotFound as error:
+                raise replaced(source) from error
+            advance(done - copied)
+            copied = done
+            if not token:
+                return
+
+
 def replace(uri: str, content: bytes, earlier: Object | None) -> bool:
     generation = int(earlier.version) if earlier else 0
     with explained(uri, "write"), suppress(api_errors.PreconditionFailed):

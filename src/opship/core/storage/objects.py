@@ -47,6 +47,12 @@ class Cloud(Protocol):
     def upload(self, stream: IO[bytes], uri: str, advance: Advance) -> None:
         """Store all of a stream as an object."""
 
+    def has_content(self, source: Object, stream: IO[bytes]) -> bool:
+        """Return whether an object whose `checksum` is the stream's MD5 really holds the stream's bytes."""
+
+    def copy(self, source: Object, uri: str, advance: Advance) -> None:
+        """Store an object under another name too, without its bytes leaving the service."""
+
     def replace(self, uri: str, content: bytes, earlier: Object | None) -> bool:
         """Store `content` only if the object is still `earlier`, or with None still absent. Return whether it was."""
 

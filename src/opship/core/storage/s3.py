@@ -26,6 +26,8 @@ _SIGN_IN = "Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE; and
 _BAD_CREDENTIALS = ("InvalidAccessKeyId", "SignatureDoesNotMatch", "ExpiredToken", "InvalidToken")
 _MD5_KEY = "opship-md5"
 _CHUNK = 2**16
+_PART = 8 * 2**20
+"""From this size on an object is uploaded or copied in parts of this size. One call could copy only 5 GB."""
 _md5 = functools.partial(hashlib.md5, usedforsecurity=False)
 
 
@@ -88,9 +90,12 @@ def _known_md5(reply: dict[str, Any]) -> str:
     """Return an object's MD5, or nothing. An ETag is no MD5 after an upload in parts, or under a key of the user's."""
     if stored := {key.lower(): value for key, value in reply.get("Metadata", {}).items()}.get(_MD5_KEY):
         return str(stored)
-    has_own_key = reply.get("ServerSideEncryption", "").startswith("aws:kms") or "SSECustomerAlgorithm" in reply
     tag = str(reply["ETag"]).strip('"')
-    return tag if re.fullmatch(r"[0-9a-f]{32}", tag) and not has_own_key else ""
+    return tag if re.fullmatch(r"[0-9a-f]{32}", tag) and not _has_own_key(reply) else ""
+
+
+def _has_own_key(reply: dict[str, Any]) -> bool:
+    return reply.get("ServerSideEncryption", "").startswith("aws:kms") or "SSECustomerAlgorithm" in reply
 
 
 def _described(uri: str, reply: dict[str, Any], size: int) -> Object:
@@ -179,13 +184,39 @@ def _fill(sink: CheckedSink, source: Object) -> str:
 
 def upload(stream: IO[bytes], uri: str, advance: Advance) -> None:
     stream.seek(0)
-    extra: dict[str, Any] = {"Metadata": {_MD5_KEY: hashlib.file_digest(stream, _md5).hexdigest()}}  # type: ignore[call-overload]
-    if kind := mimetypes.guess_type(split_uri(uri)[1])[0]:  # The type lets a browser show a report.
-        extra["ContentType"] = kind
+    extra = _headers(uri, hashlib.file_digest(stream, _md5).hexdigest())  # type: ignore[call-overload]
     stream.seek(0)
     with _explained(uri, "write"):
-        serial = TransferConfig(use_threads=False, preferred_transfer_client="classic")
-        client().upload_fileobj(stream, **_place(uri), ExtraArgs=extra, Callback=advance, Config=serial)
+        client().upload_fileobj(stream, **_place(uri), ExtraArgs=extra, Callback=advance, Config=_serial())
+
+
+def has_content(source: Object, stream: IO[bytes]) -> bool:
+    """Go by the ETag, which the server computed. The MD5 in the metadata is only what the uploader said."""
+    if source.version.strip('"') == source.checksum:
+        return True
+    stream.seek(0)
+    parts = [_md5(part).digest() for part in iter(lambda: stream.read(_PART), b"")]
+    if source.version.strip('"') == f"{_md5(b''.join(parts)).hexdigest()}-{len(parts)}":
+        return True
+    with _explained(source.uri):  # Under such a key the ETag says nothing.
+        return _has_own_key(client().head_object(**_place(source.uri)))
+
+
+def copy(source: Object, uri: str, advance: Advance) -> None:
+    extra = _headers(uri, source.checksum) | {"MetadataDirective": "REPLACE", "CopySourceIfMatch": source.version}
+    with _explained(uri, "write"):
+        client().copy(_place(source.uri), **_place(uri), ExtraArgs=extra, Callback=advance, Config=_serial())
+
+
+def _headers(uri: str, md5: str) -> dict[str, Any]:
+    kind = mimetypes.guess_type(split_uri(uri)[1])[0]  # The type lets a browser show a report.
+    return {"Metadata": {_MD5_KEY: md5}} | ({"ContentType": kind} if kind else {})
+
+
+def _serial() -> TransferConfig:
+    return TransferConfig(
+        multipart_threshold=_PART, multipart_chunksize=_PART, use_threads=False, preferred_transfer_client="classic"
+    )
 
 
 def replace(uri: str, content: bytes, earlier: Object | None) -> bool:

@@ -4,10 +4,11 @@ import atexit
 import glob
 import hashlib
 import io
+import logging
 import os
 import shutil
 import threading
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
@@ -17,7 +18,15 @@ from typing import Literal, NamedTuple
 from opship.core import progress
 from opship.core.digests import value_digest
 from opship.core.errors import OpshipError, UsageError, writing
-from opship.core.storage.files import is_large, link_or_copy, staged_folder, write_atomically
+from opship.core.storage.files import (
+    LARGE_FILE_BYTES,
+    is_inside,
+    is_large,
+    link_or_copy,
+    link_same,
+    staged_folder,
+    write_atomically,
+)
 from opship.core.storage.locations import (
     Location,
     MissingError,
@@ -31,6 +40,8 @@ from opship.core.storage.locations import (
 )
 from opship.core.storage.objects import REQUESTS_AT_ONCE, Object, cloud
 from opship.core.storage.temporary import draft_of, temporary_folder
+
+log = logging.getLogger(__name__)
 
 Keep = Callable[[str], bool] | None
 Held = Iterable[tuple[str, Path]]
@@ -91,8 +102,7 @@ def checksums(location: Location, *, keep: Keep = None) -> dict[str, str]:
 
 def sizes(location: Location) -> dict[str, int]:
     """Return the size in bytes of each file that `digest` would cover, by its relative path."""
-    files = _list(location, None).visible
-    return {name: file.stat().st_size if isinstance(file, Path) else file.size for name, file in files.items()}
+    return {name: _size(file) for name, file in _list(location, None).visible.items()}
 
 
 def held_in(folder: Path) -> Held:
@@ -169,11 +179,22 @@ def remove_folder(location: Location) -> None:
         shutil.rmtree(location)
 
 
-def publish(source: Path, location: Location, *, last: str = "", names: Iterable[str] | None = None) -> None:
+def publish(
+    source: Path,
+    location: Location,
+    *,
+    last: str = "",
+    names: Iterable[str] | None = None,
+    reuse: Sequence[str] = (),
+    link: bool = False,
+) -> None:
     """Copy a file or a folder (or only its files in `names`) to `location`, replacing an earlier copy.
 
     A local folder appears whole or not at all. A bucket has no such rename, so there the file `last`, the
     manifest, is present only while all the others are.
+
+    A large file that a folder in `reuse` has too is taken from there: copied within the cloud, or linked on disk.
+    With `link`, so are those that belong to the source alone. Nothing may rewrite either in place afterwards.
     """
     if not source.exists():
         raise MissingError(f"{source} does not exist.")
@@ -184,23 +205,35 @@ def publish(source: Path, location: Location, *, last: str = "", names: Iterable
     if last and last not in files:
         raise OpshipError(f"{source} is not whole: it has no {last}.")
     if is_remote(location):
-        _upload_folder(files, str(location), last)
+        _upload_folder(files, str(location), last, reuse)
     elif source.resolve() != Path(location).resolve():
         with staged_folder(Path(location), marker=last or next(iter(files), "")) as draft:
             for name, file in files.items():
                 (draft / name).parent.mkdir(parents=True, exist_ok=True)
-                shutil.copy(file, draft / name)
+                candidates = [Path(folder, name) for folder in reuse if not is_remote(folder)]
+                if link and is_inside(file, source) and file.stat().st_nlink == 1:
+                    candidates.append(file)
+                if not link_same(file, candidates, draft / name):
+                    shutil.copy(file, draft / name)
+
+
+def copy_folder(uri: str, destination: str, *, last: str) -> None:
+    """Do as `publish` does with a folder that is in the same cloud already, and download nothing."""
+    files = _list(uri, None).files
+    if last not in files:
+        raise OpshipError(f"{uri} is not whole: it has no {last}.")
+    _upload_folder(files, destination, last)
 
 
 @contextmanager
-def local_draft(destination: Location, *, last: str) -> Iterator[Path]:
+def local_draft(destination: Location, *, last: str, reuse: Sequence[str] = ()) -> Iterator[Path]:
     """Yield a local destination itself, or for a remote one a folder that is published when the block succeeds."""
     if not is_remote(destination):
         yield Path(destination)
         return
     with temporary_folder() as scratch:
         yield Path(scratch, "draft")
-        publish(Path(scratch, "draft"), destination, last=last)
+        publish(Path(scratch, "draft"), destination, last=last, reuse=reuse)
 
 
 def _publish_file(source: Path, location: Location) -> None:
@@ -215,7 +248,7 @@ def _publish_file(source: Path, location: Location) -> None:
         draft.replace(location)
 
 
-def _upload_folder(files: Mapping[str, Path], uri: str, last: str) -> None:
+def _upload_folder(files: Mapping[str, Path | Object], uri: str, last: str, reuse: Sequence[str] = ()) -> None:
     present = cloud(uri).under(uri)
     changed = [name for name in files if name not in present or _checksum(present[name]) != _checksum(files[name])]
     # Only a folder that its manifest shows to be an earlier copy is cleared.
@@ -224,16 +257,46 @@ def _upload_folder(files: Mapping[str, Path], uri: str, last: str) -> None:
         return
     for name in [last, *stale] if last in present else []:
         cloud(uri).delete(present[name])
-    sizes = {name: files[name].stat().st_size for name in sorted({*changed, last} - {""})}
+    sizes = {name: _size(files[name]) for name in sorted({*changed, last} - {""})}
+    stored = _large_objects(reuse, uri) if max(sizes.values(), default=0) >= LARGE_FILE_BYTES else []
 
     def upload(name: str, advance: progress.Advance) -> None:
-        with files[name].open("rb") as stream:
-            cloud(uri).upload(stream, join(uri, name), advance)
+        if isinstance(file := files[name], Object):
+            cloud(uri).copy(file, join(uri, name), advance)
+        elif not _copy_same(file, stored, join(uri, name), advance):
+            with file.open("rb") as stream:
+                cloud(uri).upload(stream, join(uri, name), advance)
 
     with progress.task(f"Uploading {uri}", sum(sizes.values())) as advance:
         _transfer(upload, [name for name in sizes if name != last], advance)
         if last:
             upload(last, advance)
+
+
+def _large_objects(folders: Sequence[str], beside: str) -> list[Object]:
+    """List the large objects of those folders that are in the same cloud as `beside`, as far as they can be read."""
+    found: list[Object] = []
+    for folder in dict.fromkeys(folders):
+        if folder.partition("://")[:2] == beside.partition("://")[:2]:
+            with suppress(OpshipError):
+                found += [one for one in cloud(folder).under(folder).values() if one.size >= LARGE_FILE_BYTES]
+    return found
+
+
+def _copy_same(file: Path, candidates: Iterable[Object], uri: str, advance: progress.Advance) -> bool:
+    """Copy to `uri` the first candidate with the content of `file`, and return whether there was one to be had."""
+    size = _size(file)
+    alike = [one for one in candidates if one.size == size]
+    checksum = alike and _checksum(file)
+    for source in (one for one in alike if one.checksum == checksum):
+        try:
+            with file.open("rb") as stream:
+                if cloud(uri).has_content(source, stream):
+                    cloud(uri).copy(source, uri, advance)
+                    return True
+        except OpshipError as error:  # It may be pruned at any moment.
+            log.debug("%s was not copied. %s", source.uri, error.message)
+    return False
 
 
 def _localize(listing: _Listing, files: Mapping[str, Path | Object], into: Path, held: Held = ()) -> Path:
@@ -354,6 +417,10 @@ def _no_object(uri: str) -> MissingError:
         f"{uri} does not exist: the bucket has no object or folder of that name.",
         fix=f"Check the path with `{command}`; names are case-sensitive.",
     )
+
+
+def _size(file: Path | Object) -> int:
+    return file.stat().st_size if isinstance(file, Path) else file.size
 
 
 def _checksum(file: Path | Object) -> str:

@@ -5,9 +5,8 @@ import os
 from dataclasses import replace
 from typing import Any
 
-from opship.core import storage
 from opship.core.errors import OpshipError, UsageError, as_opship_error
-from opship.core.formats.bundle import Bundle, BundleManifest
+from opship.core.formats.bundle import Bundle
 from opship.core.parameters import USUAL_CANARY_PERCENT, DeploymentParameters
 from opship.core.storage.temporary import temporary_folder
 from opship.platforms.kubeflow import manifests
@@ -16,7 +15,7 @@ from opship.platforms.kubeflow.manifests import Revision
 from opship.platforms.kubeflow.registry import BucketRegistry
 from opship.platforms.kubeflow.service import CanaryError, InferenceService
 from opship.platforms.kubeflow.settings import Replicas, check_canary, check_deployment
-from opship.release import Goal, Overview, RolloutResult, Server, Target, Version, fetch_recordings
+from opship.release import Goal, Overview, RolloutResult, Server, Target, Version, fetch_recordings, upload_bundle
 
 log = logging.getLogger(__name__)
 
@@ -60,14 +59,12 @@ class KServeServer(Server):
                     raise OpshipError(f"Version {goal.version.id} has just been pruned.")
                 # Listed before its bundle is copied, so that `prune` neither deletes that nor overlooks it.
                 registry.put(version := replace(goal.version, id=registry.next_id(), release=0))
-            if bundle := goal.bundle:  # A release of the live bundle still mends its copy.
-                names = [*bundle.manifest.files, BundleManifest.FILE]
-                storage.publish(bundle.path, version.bundle, last=BundleManifest.FILE, names=names)
+            upload_bundle(goal, before)  # A release of the live bundle still mends its copy.
             revision = self._revision(version, self._replicas_for(goal, version, serving))
             if version == before.live and self._is_serving(revision):
                 return RolloutResult(version, version)
             with temporary_folder() as scratch:
-                self._reach(goal, version, revision, bundle or fetch_recordings(version, scratch), serving)
+                self._reach(goal, version, revision, goal.bundle or fetch_recordings(version, scratch), serving)
             after = registry.overview()
         return RolloutResult(after.live, after.find(version.id), took_part=after.live_id == version.id)
 

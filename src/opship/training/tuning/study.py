@@ -3,6 +3,7 @@
 Each trial's files have one writer, so the folder needs no lock and may be in a bucket.
 """
 
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -14,8 +15,8 @@ from opship.training.history import History, Trial
 class Study:
     """The stored trials of one job."""
 
-    def __init__(self, location: str) -> None:
-        self._location = location
+    def __init__(self, location: str, reuse: Sequence[str] = ()) -> None:
+        self._location, self._reuse = location, reuse
         self._trials: dict[str, Trial] = {}
 
     @property
@@ -42,7 +43,7 @@ class Study:
         """Store a finished trial. A `model` takes the place of the best one so far."""
         beaten, name = self.ranking if model else [], f"{trial.number}.json"
         if model:
-            storage.publish(model, self._model_of(trial), last=Training.FILE)
+            storage.publish(model, self._model_of(trial), last=Training.FILE, reuse=self._reuse, link=True)
         storage.write_bytes(storage.join(self._location, "trials", name), trial.model_dump_json().encode())
         self._trials[name] = trial
         for one in (one for one in beaten if one.loss == beaten[0].loss):
@@ -53,7 +54,8 @@ class Study:
         # Of trials that tie, only the first to end has stored its model.
         tied = [one for one in self.ranking if one.loss == self.ranking[0].loss]
         winner = next((one for one in tied if storage.exists(self._model_of(one))), tied[0])
-        storage.publish(storage.fetch(self._model_of(winner), scratch / "winner"), folder := scratch / "model")
+        stored = storage.fetch(self._model_of(winner), scratch / "winner")
+        storage.publish(stored, folder := scratch / "model", reuse=[str(stored)])
         History.read(folder).model_copy(update={"trials": self.trials, "winner": winner.number}).write(folder)
         Training.read(folder).model_copy(update={"winner": winner.params}).write(folder)
         return folder

@@ -47,7 +47,7 @@ def tune(job: TrainingJob, machine: Worker, scratch: Path, shared: str = "") -> 
         )
     libraries = job.libraries and storage.digest(job.libraries)
     key = job.key(job.trainer_digest or modules_digest(job.trainer), *job.digests_of_rows(), libraries)
-    study = Study(storage.join(job.checkpoint_root or shared or str(scratch), f"trials-{key[:32]}"))
+    study = Study(storage.join(job.checkpoint_root or shared or str(scratch), f"trials-{key[:32]}"), job.reusable)
     study.refresh()
     if study.trials:
         log.info("Going on from %d finished trials.", len(study.trials))

@@ -7,7 +7,6 @@ from typing import Any
 
 from opship.core import storage
 from opship.core.errors import OpshipError, UsageError
-from opship.core.formats.bundle import BundleManifest
 from opship.core.formats.request_log import LogSettings
 from opship.core.parameters import DeploymentParameters
 from opship.platforms.vertex.clients import Vertex, explained
@@ -18,7 +17,7 @@ from opship.platforms.vertex.endpoints.resources import OPERATION_SECONDS, Verte
 from opship.platforms.vertex.endpoints.rollout import Rollout
 from opship.platforms.vertex.endpoints.state import Endpoint, VertexState
 from opship.platforms.vertex.settings import Machines, check_deployment, refuse_replica_sizes
-from opship.release import Goal, RolloutResult, Server, Target, Version, read_reply
+from opship.release import Goal, RolloutResult, Server, Target, Version, read_reply, upload_bundle
 
 log = logging.getLogger(__name__)
 
@@ -56,9 +55,8 @@ class VertexServer(Server):
         release = Release(**vars(goal), serving=serving, machines=machines)
         if (bundle := goal.bundle) and not refusal_of(state, release):
             predictions.check_size(bundle, state.endpoint, serving)
-            names = [*bundle.manifest.files, BundleManifest.FILE]
             storage.write_bytes(marker_of(goal.version.bundle, self._resources), b"")
-            storage.publish(bundle.path, goal.version.bundle, last=BundleManifest.FILE, names=names)
+            upload_bundle(goal, state.overview())
         return self._run(release)
 
     def stop(self) -> None:
