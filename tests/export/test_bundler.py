@@ -147,6 +147,18 @@ def test_a_keras_model_saved_the_way_that_servers_cannot_load_is_refused_with_th
         bundle_of(lambda x: {"y": model(x)}, module=model)
 
 
+@pytest.mark.parametrize("link", [False, True])
+def test_weights_are_linked_only_when_asked_and_never_through_a_symbolic_link(bundle_of, tmp_path, link):
+    (tmp_path / "model/assets").mkdir(parents=True)
+    (tmp_path / "theirs").write_bytes(bytes(100_000))
+    (tmp_path / "model/assets/words").symlink_to(tmp_path / "theirs")
+    module = with_variable(tf.ones([2, 10_000]))
+    bundle = open_bundle(bundle_of(lambda x: {"y": x @ module.v[:, :2]}, module=module, link=link).path)
+    weights = "variables/variables.data-00000-of-00001"
+    assert (bundle.path / weights).samefile(tmp_path / "model" / weights) == link
+    assert not (bundle.path / "assets/words").samefile(tmp_path / "theirs")
+
+
 def test_a_bundle_cannot_be_written_over_its_own_model(bundle_of, tmp_path):
     bundle = bundle_of(lambda x: {"y": x})
     with pytest.raises(OpshipError, match="overlap"):

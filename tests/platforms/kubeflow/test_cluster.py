@@ -14,6 +14,7 @@ import requests
 from opship import Project
 from opship.core import storage
 from opship.core.errors import OpshipError, UsageError
+from opship.core.formats.bundle import open_bundle
 from opship.core.parameters import DeploymentParameters
 from opship.platforms.kubeflow import registry, service
 from opship.platforms.kubeflow.cluster import Cluster
@@ -26,12 +27,12 @@ from tests.fakes.cluster.controller import Controller
 from tests.fakes.cluster.launcher import Launcher
 from tests.fakes.kubeflow import FakeKubeflow
 from tests.fakes.programs import program
-from tests.fakes.s3 import SECRET, seaweedfs
+from tests.fakes.s3 import SECRET, proxy, seaweedfs
 from tests.fakes.vertex.executor import shared_imports
 from tests.project.remote.projects import ANSWERS, POINTS, record_images, write_project
 from tests.release import test_targets as shared_rules
 from tests.release.logs import logged_rows
-from tests.release.toys import NAME, SERVING, Wrong, factor_served, release, toy_bundle
+from tests.release.toys import NAME, PART_BYTES, SERVING, Wrong, bundle_of_parts, factor_served, release, toy_bundle
 from tests.serving.support import eventually
 from tests.support import fresh_python, opship, opship_json, run
 
@@ -311,6 +312,16 @@ def test_what_the_cluster_refuses_is_quoted(team, target, bundles, monkeypatch):
     monkeypatch.setenv("KUBECONFIG", team.api.kubeconfig(team.namespace, "default"))
     with pytest.raises(OpshipError, match=r"(?s)403.*cannot get resource.*Role that `opship setup` prints"):
         release(team.target(), bundles[1], serving())
+
+
+def test_a_release_sends_only_the_files_that_the_live_version_lacks(team, servers, tmp_path, monkeypatch):
+    release(target := team.target(), bundle_of_parts(tmp_path / "1", 1, 5, 6, 7, 1), serving())
+    sent = []
+    with proxy(servers[1].url, lambda request, _: sent.append(len(request.body))) as url:
+        monkeypatch.setenv("AWS_ENDPOINT_URL", url)
+        live = release(target, bundle_of_parts(tmp_path / "2", 2, 5, 6, 7, 2), serving()).live
+        assert (sum(sent) // PART_BYTES, factor_served(target)) == (1, 2)
+        open_bundle(storage.fetch(live.bundle, tmp_path / "fetched"), digest=live.digest)
 
 
 def test_promote_and_prune_keep_what_another_endpoint_has(team, target, bundles):
