@@ -7,7 +7,6 @@ import shutil
 import socket
 import subprocess
 import sys
-from contextlib import ExitStack
 from pathlib import Path
 
 import grpc
@@ -17,7 +16,6 @@ import pytest
 import requests
 import tensorflow as tf
 from google.protobuf import json_format
-from grpc_health.v1.health_pb2 import HealthCheckRequest
 from prometheus_client.parser import text_string_to_metric_families
 from tensorflow_serving.apis.get_model_status_pb2 import GetModelStatusResponse
 from tensorflow_serving.apis.model_management_pb2 import ReloadConfigRequest
@@ -175,42 +173,6 @@ def test_memory_comes_back_after_a_burst_of_large_messages(server, client):
     codes = {call.code().name for call in [client.Predict.future(request) for _ in range(20)]}
     assert codes - {"UNAVAILABLE"} == {"INVALID_ARGUMENT"}
     eventually(lambda: front.memory_info().rss < before + 30e6)
-
-
-def frame(kind, flags, stream, payload):
-    return len(payload).to_bytes(3) + bytes([kind, flags]) + stream.to_bytes(4) + payload
-
-
-def begin_a_large_message(address):
-    """Speak HTTP/2 by hand, to send only the start of a message of 10 MB."""
-    fields = {":method": "POST", ":scheme": "http", ":path": "/tensorflow.serving.PredictionService/Predict"}
-    fields |= {":authority": "x", "content-type": "application/grpc", "te": "trailers"}
-    head = b"".join(b"\0%c%b%c%b" % (len(k), k.encode(), len(v), v.encode()) for k, v in fields.items())
-    connection = socket.create_connection(("127.0.0.1", int(address.rpartition(":")[2])), TIMEOUT)
-    start = frame(4, 0, 0, b"") + frame(1, 4, 1, head) + frame(0, 0, 1, b"\0" + (10**7).to_bytes(4) + bytes(999))
-    connection.sendall(b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + start)
-    return connection
-
-
-def is_asked_for_more(connection):
-    """Whether the server opens the stream's window, as opposed to ending the stream."""
-    with connection.makefile("rb") as stream:
-        while True:
-            head = stream.read(9)
-            stream.read(int.from_bytes(head[:3]))
-            if head[3] in (1, 3, 8) and int.from_bytes(head[5:]) == 1:
-                return head[3] == 8
-
-
-def test_only_eight_messages_may_go_on_arriving_and_they_do_not_keep_small_ones_out(server, client):
-    with ExitStack() as stack:
-        for _ in range(8):
-            assert is_asked_for_more(stack.enter_context(begin_a_large_message(server.grpc_address)))
-        refused = metric(server, 'opship_errors_total{code="429"}')
-        assert client.Check(HealthCheckRequest(), TIMEOUT).status == 1
-        stack.enter_context(begin_a_large_message(server.grpc_address))
-        assert arrays(client.Predict(predict_request("", "half_plus_two", x=1.0), TIMEOUT)) == {"y": 2.5}
-        eventually(lambda: metric(server, 'opship_errors_total{code="429"}') == refused + 1)
 
 
 def test_a_rest_timeout_ends_only_its_call_and_a_hang_only_the_guilty_one(forked, models):

@@ -122,6 +122,7 @@ def test_grpcs_own_argument_sets_the_limit_on_messages():
         ("m --enable_batching=perhaps", "--enable_batching: expected true or false"),
         ("m --file_system_poll_wait_seconds=nan", "expected a number"),
         ("m --grpc_channel_arguments=a", "expected NAME=VALUE"),
+        ("m --grpc_channel_arguments=grpc.max_connection_age_ms=1h", "should be a whole number"),
         ("m --grpc-port=70000", "from 0 to 65535"),
         ("m --port=1 --grpc-port=2 --rest_api_port=3", "Leave --port out"),
         ("--model_base_path=/m --port=0 --rest_api_port=0", "no port"),

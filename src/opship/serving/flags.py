@@ -4,18 +4,18 @@ import argparse
 import logging
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from opship import __version__
 from opship.core.errors import UsageError, did_you_mean
-from opship.serving.settings import LOOPBACK, SWITCH
+from opship.serving.settings import GRPC_MESSAGE_BYTES, GRPC_SECONDS, GRPC_STREAMS, LOOPBACK, SWITCH
 
 log = logging.getLogger(__name__)
 
-_LONGEST_GRPC_MESSAGE = 2**31 - 1
+_LARGEST_IN_GRPC = 2**31 - 1
 _NO_TIMER = "requests are merged whenever they wait together, with no timer or padding"
-_NO_THREADS = "one event loop takes all requests"
+_NO_THREADS = "event loops take all requests"
 _OWN_PROCESSES = "each version loads and ends in processes of its own"
 _ALWAYS_XLA = "XLA is always there for a model that asks for it"
 # The flags that only tune what this server does not have. A name that ends in ? is a switch's.
@@ -108,8 +108,19 @@ def read_flags(parser: argparse.ArgumentParser, words: Sequence[str]) -> dict[st
         chosen |= {"threads": both, "calls_at_once": both}
     if chosen.get("batching") is False:
         chosen["merge_requests"] = False
-    if isinstance(limit := dict(chosen.get("grpc_options", ())).get("grpc.max_receive_message_length"), int):
-        chosen["max_body_bytes"] = limit if limit > 0 else _LONGEST_GRPC_MESSAGE
+    return chosen | _from_channel_arguments(dict(chosen.get("grpc_options", ())))
+
+
+def _from_channel_arguments(given: Mapping[str, int | str]) -> dict[str, int]:
+    """Check gRPC's channel arguments, and return the setting that they give. The gRPC port reads the others."""
+    chosen = {}
+    for name, value in given.items():
+        if name == GRPC_MESSAGE_BYTES and isinstance(value, int):
+            chosen["max_body_bytes"] = min(value, _LARGEST_IN_GRPC) if value > 0 else _LARGEST_IN_GRPC
+        elif name not in (GRPC_MESSAGE_BYTES, GRPC_STREAMS, *GRPC_SECONDS):
+            log.info("%s in --grpc_channel_arguments has no effect: it tunes gRPC's own library.", name)
+        elif not isinstance(value, int) or not 0 <= value <= _LARGEST_IN_GRPC:
+            raise UsageError(f"{name} should be a whole number from 0 to {_LARGEST_IN_GRPC} and is {value!r}.")
     return chosen
 
 

@@ -19,6 +19,7 @@ from opship.serving.logs import event
 from opship.serving.protocols.dataplane import Dataplane
 from opship.serving.request_log import RequestLog
 from opship.serving.settings import ServerSettings
+from opship.serving.transports.grpc_server import GrpcServer, tls_context
 from opship.serving.transports.http import MAX_CONNECTIONS, Clients
 from opship.serving.transports.ports import Ports
 from opship.serving.transports.router import Router
@@ -64,34 +65,42 @@ class _Server:
             reload = manager.reload if self._settings.reloadable else None
             dataplane = Dataplane(self._settings, manager.models, reload, request_log)
             clients = Clients(dataplane, Router(dataplane).handle)
+            grpc = GrpcServer(dataplane)
+            tls = tls_context(self._settings.ssl_config_file) if self._settings.ssl_config_file else None
+            self._accept = lambda: ports.accept(clients.connect, grpc.connect, tls)
             # TF Serving opens its ports only once its models are loaded, and probes count on that.
             if not self._settings.stands_in_for_tf_serving:
-                await ports.open(dataplane)
+                ports.open()
             working = asyncio.create_task(manager.run())
             try:
                 # The first look is usually quick, and after it even the first status can name its version.
                 await _wait(manager.has_looked)
-                await self._serve(manager, dataplane, ports, clients, working)
+                await self._serve(manager, dataplane, ports, clients, grpc, working)
             finally:
                 working.cancel()
                 (outcome,) = await asyncio.gather(working, return_exceptions=True)
-                await ports.stop(drain=False)
         while isinstance(outcome, ExceptionGroup):
             outcome = outcome.exceptions[0]
         if isinstance(outcome, Exception):
             raise outcome
 
     async def _serve(
-        self, manager: Manager, dataplane: Dataplane, ports: Ports, clients: Clients, working: asyncio.Task[None]
+        self,
+        manager: Manager,
+        dataplane: Dataplane,
+        ports: Ports,
+        clients: Clients,
+        grpc: GrpcServer,
+        working: asyncio.Task[None],
     ) -> None:
-        announced, grpc_drained = False, None
+        announced = False
         if ports.is_open:
-            await ports.accept(clients)
-        while not working.done() and not self._should_end(clients, grpc_drained):
+            await self._accept()
+        while not working.done() and not self._should_end(clients, grpc):
             if manager.models.started and not announced and not self._signals:
                 if not ports.is_open:
-                    await ports.open(dataplane)
-                    await ports.accept(clients)
+                    ports.open()
+                    await self._accept()
                 self._announce(ports)
                 announced = True
             await _wait(self._woken)
@@ -105,9 +114,9 @@ class _Server:
                 return_freed_memory()
             if self._signals and not clients.draining:
                 log.info("Stopping once the accepted requests are answered", extra=event("stopping"))
-                clients.draining = True
-                grpc_drained = asyncio.create_task(ports.stop(drain=True))
-                grpc_drained.add_done_callback(lambda _: self._woken.set())
+                clients.draining = grpc.draining = True
+                ports.close()
+            grpc.supervise()
 
     def _take_signal(self, number: int) -> None:
         self._signals.append(number)
@@ -117,10 +126,10 @@ class _Server:
         self._workers = workers
         self._woken.set()
 
-    def _should_end(self, clients: Clients, grpc_drained: asyncio.Task[None] | None) -> bool:
+    def _should_end(self, clients: Clients, grpc: GrpcServer) -> bool:
         orphaned = self._parent is not None and is_orphaned(self._parent)
         impatient = self._signals.count(signal.SIGINT) > 1
-        drained = grpc_drained is not None and grpc_drained.done() and not clients.connections
+        drained = clients.draining and not clients.connections and not grpc.connections
         return orphaned or impatient or drained
 
     def _announce(self, ports: Ports) -> None:

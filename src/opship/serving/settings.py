@@ -18,6 +18,15 @@ T = TypeVar("T")
 
 LOOPBACK = "127.0.0.1"
 SWITCH = {"1": True, "true": True, "0": False, "false": False}
+GRPC_MESSAGE_BYTES, GRPC_STREAMS = "grpc.max_receive_message_length", "grpc.max_concurrent_streams"
+GRPC_SECONDS = {
+    "grpc.max_connection_age_ms": "age",
+    "grpc.max_connection_age_grace_ms": "grace",
+    "grpc.max_connection_idle_ms": "idle",
+    "grpc.keepalive_time_ms": "silence",
+    "grpc.keepalive_timeout_ms": "ping",
+}
+"""The other channel arguments that are honoured, with their names in `http2.Limits`."""
 _IN_TF_SERVINGS_PLACE = {
     "port": 8501,
     "grpc_port": 8500,
