@@ -63,6 +63,8 @@ class Dataplane:
     reload: Callable[[list[ModelConfig]], Awaitable[None]] | None = None
     """The function that replaces the list of models, if clients may."""
     request_log: RequestLog = field(default_factory=lambda: RequestLog(""))
+    scrape: Callable[[Request], Reply | None] = field(default=lambda _: metrics.report())
+    """The function that answers a request for the whole server's metrics."""
 
     def find(self, spec: ModelSpec) -> Version:
         """Return the version that answers such a request."""

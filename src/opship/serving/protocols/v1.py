@@ -3,7 +3,7 @@
 import re
 from functools import partial
 
-from opship.serving import codecs, metrics
+from opship.serving import codecs
 from opship.serving.messages import Reply, Request, json_reply
 from opship.serving.protocols.dataplane import Dataplane, ModelSpec, Route
 from opship.serving.protos import protos, read_text
@@ -22,7 +22,7 @@ def routes(dataplane: Dataplane) -> list[Route]:
     return [
         Route("GET", f"/health|{re.escape(settings.health_route)}", partial(_health, dataplane)),
         Route("GET", "/", lambda *_: json_reply({"status": "alive"})),
-        Route("GET", "|".join(map(re.escape, scraped)), lambda *_: metrics.report()),
+        Route("GET", "|".join(map(re.escape, scraped)), lambda _, request: dataplane.scrape(request)),
         Route("GET", "/v1/models", lambda *_: json_reply({"models": list(dataplane.models.by_name)})),
         Route("GET", f"{_MODEL}/metadata", partial(_metadata, dataplane)),
         Route("GET", _MODEL + _NO_METHOD, partial(_status, dataplane)),

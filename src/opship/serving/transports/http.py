@@ -276,14 +276,15 @@ class Connection(asyncio.BufferedProtocol):
         if self._arriving_bytes + size > _MAX_HEAD_BYTES + request.size * 1.25:
             raise RequestError(f"The headers should be at most {_MAX_HEAD_BYTES} bytes.", 431)
         # Memory that is only promised is limited, so that idle clients cannot crowd out those that send.
-        room = min(_MOST_RESERVED_BYTES, self._settings.max_held_bytes // 2) - self._clients.arriving_bytes
+        limit = self._clients.settings.max_held_bytes
+        room = min(_MOST_RESERVED_BYTES, limit // 2) - self._clients.arriving_bytes
         if _READ_BYTES <= (missing := request.length - request.size) <= room:
             request.chunks.append(rest := bytearray(missing))
             self._unfilled = memoryview(rest)
             size += missing
         self._arriving_bytes += size
         self._clients.arriving_bytes += size
-        if self._arriving_bytes > _MAX_HEAD_BYTES and self._clients.arriving_bytes > self._settings.max_held_bytes:
+        if self._arriving_bytes > _MAX_HEAD_BYTES and self._clients.arriving_bytes > limit:
             raise RequestError("Too many large requests are arriving at once. Try again.", 429)
 
     def _fill(self, size: int) -> None:

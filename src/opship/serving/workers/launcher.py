@@ -22,8 +22,10 @@ _DEFAULTS = QUIET_TENSORFLOW | {"OPENBLAS_NUM_THREADS": "1", "CUDA_VISIBLE_DEVIC
 
 
 class Launcher:
-    def __init__(self, fork_server: Process, requests: socket.socket, output: NativeOutput) -> None:
-        self._fork_server, self._requests, self._output = fork_server, requests, output
+    """A client of the fork server's socket `requests`. Only the front that `started` it has its process and output."""
+
+    def __init__(self, requests: socket.socket, started: tuple[Process, NativeOutput] | None = None) -> None:
+        self.requests, self._started = requests, started
         self._turn = asyncio.Lock()
 
     @classmethod
@@ -42,14 +44,14 @@ class Launcher:
                 own_group=True,
                 needs="tensorflow",
             )
-        return cls(process, ours, output)
+        return cls(ours, (process, output))
 
     async def fork(self, channel: int, mailbox: int, output: int) -> socket.socket:
         """Start a worker with these descriptors, and return the connection that it does not outlive."""
         async with self._turn:  # Requests that piled up during the import would fill the socket, and block.
             with Path(os.devnull).open() as nothing:
                 descriptors = [nothing.fileno(), output, output, channel, mailbox]
-                connection = request_fork(self._requests, [f"{__package__}.worker"], descriptors)
+                connection = request_fork(self.requests, [f"{__package__}.worker"], descriptors)
             with connection:
                 connection.setblocking(False)
                 await self._read_number(connection)
@@ -62,16 +64,21 @@ class Launcher:
         return await self._read_number(connection)
 
     def close(self) -> None:
-        """End the fork server, and with it every worker."""
-        with suppress(ProcessLookupError):
-            if self._fork_server.returncode is None:
-                os.killpg(self._fork_server.pid, signal.SIGKILL)
-        self._fork_server.wait()
-        self._requests.close()
+        """End the fork server if this front started it, and with it every worker."""
+        if self._started:
+            fork_server, _ = self._started
+            with suppress(ProcessLookupError):
+                if fork_server.returncode is None:
+                    os.killpg(fork_server.pid, signal.SIGKILL)
+            fork_server.wait()
+        self.requests.close()
 
     async def _read_number(self, connection: socket.socket) -> int:
         with suppress(ConnectionError):
             if answer := await asyncio.get_running_loop().sock_recv(connection, NUMBER.size):
                 return int(*NUMBER.unpack(answer))
-        last_words = await self._output.last_words()
-        raise OpshipError(f"The process that imports TensorFlow {describe_exit(self._fork_server.wait())}.{last_words}")
+        if not self._started:
+            raise OpshipError("The process that imports TensorFlow has ended.")
+        fork_server, output = self._started
+        last_words = await output.last_words()
+        raise OpshipError(f"The process that imports TensorFlow {describe_exit(fork_server.wait())}.{last_words}")

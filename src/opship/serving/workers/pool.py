@@ -73,6 +73,17 @@ class Pool:
     def queue_depth(self) -> int:
         return len(self._queue)
 
+    @property
+    def seconds_to_wait(self) -> float:
+        """About how long a request would now wait for a worker."""
+        if len(self._queue) < len(self._idle):
+            return 0.0
+        seconds = self._seconds_a_job * (len(self._queue) + 1) / self._capacity.workers
+        if self._idle:
+            return seconds
+        # Calls that have taken long already may take as long again.
+        return max(seconds, monotonic() - max((one.sent_at for w in self._workers for one in w.slots), default=0))
+
     async def run(self, source: LocalModel, capacity: Capacity, warmup: Warmup) -> None:
         """Keep the planned workers until retired. Raises when the model cannot be loaded."""
         self._source, self._capacity, settings = source, capacity, self._settings
