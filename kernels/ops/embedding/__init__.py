@@ -1,11 +1,15 @@
 """An embedding table with no fixed vocabulary."""
 
 import operator
-from collections.abc import Mapping
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import tensorflow as tf
 
+from opship.core.loaders.stored_tables import ASSET_CHILD, ASSET_FILE, store_table
 from opship.core.loaders.tensorflow_private import is_saving_a_model
 from opship.kernels.ops.wrappers import without_gradient, wrappers
 from opship.kernels.resource import Resource
@@ -49,6 +53,8 @@ class EmbeddingTable(Resource):
         self.dim, self.seed, self.min_count, self.max_size = dim, seed, min_count, max_size
         attributes = {"dim": dim, "seed": seed, "min_count": min_count, "max_size": max_size or 0}
         super().__init__(wrappers(), "opship_embedding_table", shared_name=shared_name, **attributes)
+        self._asset = tf.saved_model.Asset(Path(__file__).with_name(ASSET_FILE))
+        self._stored: dict[str, tf.Tensor] | None = None
 
     def lookup(self, keys: Any, insert: bool = False) -> tf.Tensor:
         """Return the rows of `keys`, of any shape. An unknown key gives zeros, unless `insert` gives it a row."""
@@ -71,7 +77,40 @@ class EmbeddingTable(Resource):
         """Return how many keys have a row."""
         return self.ops.opship_count_embeddings(self.resource_handle)
 
+    def locate(self, saved_model: str | os.PathLike[str]) -> None:
+        """Name the SavedModel or bundle whose variables are read as a checkpoint. A large table is in its assets."""
+        asset = Path(saved_model).absolute() / "assets" / ASSET_FILE
+        if self._has_files:
+            self.ops.opship_locate_embeddings(self.resource_handle, os.fsencode(asset))
+
+    @contextmanager
+    def stored_in(self, saved_model: str | os.PathLike[str]) -> Iterator[None]:
+        """Write the table as assets of the SavedModel that the block saves, which then leaves it out of its variables.
+
+        Only what changed is new, if the table was restored from such a model. The block must do nothing but save.
+        """
+        self._stored = store_table(self.ops, self.resource_handle, Path(saved_model)) if self._has_files else None
+        try:
+            yield
+        finally:
+            self._stored = None
+
+    def _trackable_children(self, save_type: str = "checkpoint", **options: Any) -> dict[str, Any]:
+        children: dict[str, Any] = super()._trackable_children(save_type, **options)
+        return children | {ASSET_CHILD: self._asset} if save_type == "savedmodel" and self._has_files else children
+
+    def _initialize(self) -> None:
+        if self._has_files:
+            self.ops.opship_locate_embeddings(self.resource_handle, self._asset)
+
+    @property
+    def _has_files(self) -> bool:
+        """Whether the library stores tables. That of an older bundle, which this process may have loaded, cannot."""
+        return hasattr(self.ops, "opship_locate_embeddings")
+
     def _serialize_to_tensors(self) -> dict[str, tf.Tensor]:
+        if self._stored and not is_saving_a_model():
+            return self._stored
         state = self.export_state()
         # A SavedModel's files get all of it, for a warm start. The graph that loads them reads only what it serves.
         return {name: state[name] for name in state if name not in _FOR_TRAINING or not is_saving_a_model()}

@@ -1,4 +1,7 @@
 // A trainable resource. Its lookup's gradient is an op that changes the table, so no variable holds the rows.
+//
+// A SavedModel may hold a table as files among its assets, and only their id among its variables. `Import` brings that
+// id and `Locate` the folder, in either order. The table then answers from the mapped files until it is first changed.
 
 #ifndef OPSHIP_OPS_EMBEDDING_EMBEDDING_H_
 #define OPSHIP_OPS_EMBEDDING_EMBEDDING_H_
@@ -7,11 +10,14 @@
 #include <atomic>
 #include <mutex>
 #include <numeric>
+#include <optional>
+#include <string>
 #include <vector>
 
 #include "../memory.h"
 #include "opship/resource.h"
 #include "optimizers.h"
+#include "stored/stored_table.h"
 #include "table.h"
 
 namespace opship::builtin {
@@ -24,9 +30,13 @@ class EmbeddingTable {
     if (table_.dim > kWidest) throw InvalidArgument("dim must be at most ", kWidest, ", found ", table_.dim);
   }
 
-  void Size(Call& call) const { call.SetScalar("size", table_.size()); }
+  void Size(Call& call) const {
+    RequireLocated();
+    call.SetScalar("size", mapped_ ? mapped_->layout().size : table_.size());
+  }
 
   void Lookup(Call& call) const {
+    RequireLocated();
     FinishStep(call);
     const auto keys = call.Input<int64_t>("keys");
     const int64_t dim = table_.dim;
@@ -34,14 +44,14 @@ class EmbeddingTable {
     call.ParallelFor(keys.size(), /*cycles=*/100 + 2 * dim, [&](int64_t begin, int64_t end) {
       for (; begin < end; begin += KeyIndex::kBlock) {
         const int64_t count = std::min(KeyIndex::kBlock, end - begin);
-        Row rows[KeyIndex::kBlock];
-        table_.index.FindAll(&keys[begin], count, rows);
+        const float* rows[KeyIndex::kBlock];
+        mapped_ ? mapped_->FindValues(&keys[begin], count, rows) : table_.FindValues(&keys[begin], count, rows);
         for (int64_t i = 0; i < count; ++i) {
-          if (rows[i] != kNoRow) Prefetch(table_.rows[rows[i]], dim);
+          if (rows[i]) Prefetch(rows[i], dim);
         }
         for (int64_t i = 0; i < count; ++i) {
           float* target = values + (begin + i) * dim;
-          rows[i] == kNoRow ? std::fill_n(target, dim, 0) : std::copy_n(table_.rows[rows[i]], dim, target);
+          rows[i] ? std::copy_n(rows[i], dim, target) : std::fill_n(target, dim, 0);
         }
       }
     });
@@ -59,6 +69,7 @@ class EmbeddingTable {
   }
 
   void Remove(Call& call) {
+    CopyMappedRows();
     FinishStep(call);
     table_.Prepare(0);
     for (const int64_t key : call.Input<int64_t>("keys")) table_.Remove(key), table_.counts.erase(key);
@@ -75,6 +86,7 @@ class EmbeddingTable {
         throw InvalidArgument("The embedding's gradients hold NaN or infinity. Lower the learning rate.");
       }
     });
+    CopyMappedRows();
     if (optimizer.kind != step_.optimizer.kind || optimizer.rate != step_.optimizer.rate) FinishStep(call);
     const std::vector<Row> rows = FindRows(call);
     const auto& kept = step_.tensors.emplace_back(Rows<float>::Import(call, "gradients", rows.size(), dim));
@@ -87,52 +99,99 @@ class EmbeddingTable {
   }
 
   void Export(Call& call) const {
+    RequireLocated();
     FinishStep(call);
-    const int64_t size = table_.size();
-    table_.keys.Export(call, "keys", {size});
-    table_.rows.Export(call, "values", {size, table_.dim});
+    const int64_t size = mapped_ ? mapped_->layout().size : table_.size(), dim = table_.dim;
+    if (mapped_) {
+      int64_t* keys = call.Output<int64_t>("keys", {size}).data();
+      float* values = LargeOutput<float>(call, "values", {size, dim}).data();
+      mapped_->ForEach(/*for_training=*/false, [&](int64_t key, Row, const Cells& cells) {
+        *keys++ = key, values = std::copy_n(reinterpret_cast<const float*>(cells[0]), dim, values);
+      });
+    } else {
+      table_.keys.Export(call, "keys", {size});
+      table_.rows.Export(call, "values", {size, dim});
+    }
     table_.slots.Export(call, "slots", {size, table_.slots.width()});
     table_.last_used.Export(call, "last_used", {size, table_.last_used.width()});
-    std::vector<std::pair<int64_t, int64_t>> counts(table_.counts.begin(), table_.counts.end());
-    std::sort(counts.begin(), counts.end());
+    const auto counts = table_.SortedCounts();
     int64_t* next = call.Output<int64_t>("counts", {static_cast<int64_t>(counts.size()), 2}).data();
     for (const auto& [key, count] : counts) *next++ = key, *next++ = count;
-    const auto clocks = call.Output<int64_t>("clocks", {2});
-    clocks[0] = table_.clock, clocks[1] = table_.steps;
+    ExportClocks(call);
   }
 
-  // All but the keys and the values may be empty.
+  // All but the keys and the values may be empty. A scalar for the keys, with no values, is the id of a stored table.
   void Import(Call& call) {
+    const auto clocks = call.Input<int64_t>("clocks");
+    if (clocks.size() && (clocks.size() != 2 || std::min(clocks[0], clocks[1]) < 0)) {
+      throw InvalidArgument("clocks must be two numbers of 0 or more");
+    }
+    if (call.Input<int64_t>("keys").shape().empty() && !call.Input<float>("values").size()) {
+      const Reference reference = {static_cast<FileId>(call.Scalar<int64_t>("keys")), {clocks.begin(), clocks.end()}};
+      if (folder_) return Open(*folder_, reference);
+      Replace(Empty());
+      unlocated_ = reference;
+      return;
+    }
     const auto keys = call.Input<int64_t>("keys", /*rank=*/1);
     const int64_t size = keys.size(), dim = table_.dim;
-    const auto counts = call.Input<int64_t>("counts"), clocks = call.Input<int64_t>("clocks");
+    const auto counts = call.Input<int64_t>("counts");
     RowsFor(call, "values");
     const auto slots = WidthOf(call.Input<float>("slots"), "slots", size, {dim, 2 * dim});
     const auto last_used = WidthOf(call.Input<int64_t>("last_used"), "last_used", size, {1});
     WidthOf(counts, "counts", counts.size() / 2, {2});
-    if (clocks.size() && (clocks.size() != 2 || std::min(clocks[0], clocks[1]) < 0)) {
-      throw InvalidArgument("clocks must be two numbers of 0 or more");
-    }
     if (size >= kNoRow) throw ResourceExhausted("A table holds at most ", kNoRow - 1, " keys");
 
-    Table table(dim, table_.seed, table_.min_count, table_.max_size);
-    table.index.Reserve(size);
-    for (int64_t i = 0; i < size; ++i) {
-      if (i + KeyIndex::kAhead < size) table.index.Prefetch(keys[i + KeyIndex::kAhead]);
-      if (!table.index.Add(keys[i], i)) throw InvalidArgument("keys must all differ, and ", keys[i], " is repeated");
-    }
+    Table table = Empty();
     table.keys = Rows<int64_t>::Import(call, "keys", size, 1);
+    table.IndexKeys(size);
     table.rows = Rows<float>::Import(call, "values", size, dim);
     table.slots = Rows<float>::Import(call, "slots", size, slots);
     table.last_used = Rows<int64_t>::Import(call, "last_used", size, last_used);
     for (int64_t i = 0; i < counts.size(); i += 2) table.counts[counts[i]] = std::min(counts[i + 1], table.min_count);
     if (clocks.size()) table.clock = clocks[0], table.steps = clocks[1];
-    table_ = std::move(table);
-    step_.Close();
+    Replace(std::move(table));
+  }
+
+  // TensorFlow gives the paths of assets and not of their folder, so this takes that of any file in it.
+  void Locate(Call& call) {
+    const std::string path = call.Scalar<String>("asset");
+    const size_t slash = path.rfind('/');
+    if (slash == path.npos) throw InvalidArgument("asset must be the path of a file in a folder, found '", path, "'");
+    if (unlocated_) Open(path.substr(0, slash), Reference(*unlocated_));
+    folder_ = path.substr(0, slash);
+  }
+
+  // Writes what differs from the stored table that it was last read from. The caller adds that one's `shared` files.
+  // A table that is too small to be worth files gets the id 0.
+  void Store(Call& call) {
+    const std::string folder = call.Scalar<String>("folder");
+    CopyMappedRows();
+    FinishStep(call);
+    FileId id = 0;
+    std::set<std::string> shared;
+    if (table_.size() * (8 + 4 * table_.dim) + 16 * table_.counts.size() >= kFewestStoredBytes) {
+      // A long training may outlast the version that it began from.
+      if (!tensorflow::Env::Default()->FileExists(origin_.folder).ok()) origin_ = {};
+      internal::ThrowUnlessOk(tensorflow::Env::Default()->RecursivelyCreateDir(folder));
+      const Listing listing = WriteTable(table_, origin_, folder);
+      id = listing.Write(folder), shared = origin_.SharedWith(listing);
+    }
+    call.SetScalar<int64_t>("id", id);
+    ExportClocks(call);
+    std::copy(shared.begin(), shared.end(),
+              call.Output<String>("shared", {static_cast<int64_t>(shared.size())}).data());
   }
 
  private:
   static constexpr int64_t kWidest = 1 << 20;
+  static constexpr size_t kFewestStoredBytes = 1 << 20;
+
+  // What a SavedModel's variables hold of a stored table. Only training restores the clocks.
+  struct Reference {
+    FileId id;
+    std::vector<int64_t> clocks;
+  };
 
   struct Gradient {
     Row row;
@@ -149,6 +208,51 @@ class EmbeddingTable {
     // Readers run side by side. The first takes the step, and the others wait for it.
     std::mutex mutex;
   };
+
+  Table Empty() const { return Table(table_.dim, table_.seed, table_.min_count, table_.max_size); }
+
+  void Replace(Table table) {
+    table_ = std::move(table);
+    step_.Close(), mapped_.reset(), unlocated_.reset();
+  }
+
+  void Open(const std::string& folder, const Reference& reference) {
+    const StoredTable stored(folder, reference.id, table_.dim);
+    StoredRows rows = stored.Rows();
+    if (reference.clocks.empty()) {
+      rows.MapValues();
+      Replace(Empty());
+      mapped_ = std::move(rows);
+      return;
+    }
+    Table table = Empty();
+    ReadRows(rows, /*for_training=*/true, table);
+    ReadCounts(stored.Counts(), table);
+    table.clock = reference.clocks[0], table.steps = reference.clocks[1];
+    Replace(std::move(table));
+    origin_ = stored;
+  }
+
+  void RequireLocated() const {
+    if (!unlocated_) return;
+    throw FailedPrecondition(
+        "The embedding table was restored from a SavedModel's variables, and its rows are among that model's assets. "
+        "Call `table.locate(saved_model)` too, or load the whole model.");
+  }
+
+  // Comes before any change.
+  void CopyMappedRows() {
+    RequireLocated();
+    if (!mapped_) return;
+    Table table = Empty();
+    ReadRows(*mapped_, /*for_training=*/false, table);
+    Replace(std::move(table));
+  }
+
+  void ExportClocks(Call& call) const {
+    const auto clocks = call.Output<int64_t>("clocks", {2});
+    clocks[0] = table_.clock, clocks[1] = table_.steps;
+  }
 
   void FinishStep(Call& call) const {
     if (!step_.is_open) return;
@@ -195,6 +299,7 @@ class EmbeddingTable {
   // Calls `use(i, row)` for each key that has a row or that `admits` lets in. Then it makes room.
   template <class Admits, class Use>
   void Visit(Call& call, const Admits& admits, const Use& use) {
+    CopyMappedRows();
     FinishStep(call);
     const auto keys = call.Input<int64_t>("keys");
     const std::vector<Row> rows = FindRows(call);
@@ -248,6 +353,12 @@ class EmbeddingTable {
 
   mutable Table table_;
   mutable Step step_;
+  // With either of these, `table_` is empty.
+  std::optional<StoredRows> mapped_;
+  std::optional<Reference> unlocated_;
+  std::optional<std::string> folder_;
+  // It outlasts later imports, such as that of a checkpoint.
+  StoredTable origin_;
 };
 
 OPSHIP_RESOURCE("Opship>EmbeddingTable", EmbeddingTable)
@@ -261,6 +372,12 @@ OPSHIP_RESOURCE("Opship>EmbeddingTable", EmbeddingTable)
     .State("last_used: int64")
     .State("counts: int64")
     .State("clocks: int64");
+OPSHIP_METHOD("Opship>LocateEmbeddings", &EmbeddingTable::Locate).Input("asset: string");
+OPSHIP_METHOD("Opship>StoreEmbeddings", &EmbeddingTable::Store)
+    .Input("folder: string")
+    .Output("id: int64", Rank(0))
+    .Output("clocks: int64", Rank(1))
+    .Output("shared: string", Rank(1));
 OPSHIP_METHOD("Opship>CountEmbeddings", &EmbeddingTable::Size).Output("size: int64", Rank(0));
 OPSHIP_METHOD("Opship>LookUpEmbeddings", &EmbeddingTable::Lookup)
     .Input("keys: int64")

@@ -8,6 +8,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "key_index.h"
+#include "mixed.h"
 #include "rows.h"
 
 namespace opship::builtin {
@@ -32,12 +33,34 @@ struct Table {
 
   int64_t size() const { return index.size(); }
 
+  // For at most a block of keys. One that has no row gets null.
+  void FindValues(const int64_t* wanted, int64_t count, const float** values) const {
+    Row found[KeyIndex::kBlock];
+    index.FindAll(wanted, count, found);
+    for (int64_t i = 0; i < count; ++i) values[i] = found[i] == kNoRow ? nullptr : rows[found[i]];
+  }
+
   // Comes before any change. All that can run out of memory but the index does so here.
   void Prepare(int64_t more) {
     if (size() + more >= kNoRow) throw ResourceExhausted("A table holds at most ", kNoRow - 1, " keys");
     if (max_size && !last_used.width()) last_used = Rows<int64_t>(1);
     for (auto* part : {&keys, &last_used}) part->Prepare(size(), size() + more);
     for (auto* part : {&rows, &slots}) part->Prepare(size(), size() + more);
+  }
+
+  // Gives an empty index the first `count` of `keys`.
+  void IndexKeys(int64_t count) {
+    index.Reserve(count);
+    for (int64_t i = 0; i < count; ++i) {
+      if (i + KeyIndex::kAhead < count) index.Prefetch(*keys[i + KeyIndex::kAhead]);
+      if (!index.Add(*keys[i], i)) throw InvalidArgument("keys must all differ, and ", *keys[i], " is repeated");
+    }
+  }
+
+  std::vector<std::pair<int64_t, int64_t>> SortedCounts() const {
+    std::vector<std::pair<int64_t, int64_t>> sorted(counts.begin(), counts.end());
+    std::sort(sorted.begin(), sorted.end());
+    return sorted;
   }
 
   Row Add(int64_t key) {
@@ -96,13 +119,6 @@ struct Table {
     }
     cut();
     std::sort(oldest.begin(), oldest.end(), std::greater());
-  }
-
-  // The finalizer of SplitMix64. Stored tables rely on it to give a new key the row that it would always have got.
-  static uint64_t Mixed(uint64_t bits) {
-    bits = (bits ^ bits >> 30) * 0xBF58476D1CE4E5B9;
-    bits = (bits ^ bits >> 27) * 0x94D049BB133111EB;
-    return bits ^ bits >> 31;
   }
 };
 

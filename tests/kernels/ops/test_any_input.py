@@ -41,6 +41,8 @@ SIGNATURES = {
     "EmbeddingTableHandle": " -> handle: resource [shared_name, keep_alive, dim, seed, min_count, max_size]",
     "EmbeddingTableExport": f"handle: resource -> {EMBEDDINGS}",
     "EmbeddingTableImport": f"handle: resource, {EMBEDDINGS} -> ",
+    "LocateEmbeddings": "handle: resource, asset: string -> ",
+    "StoreEmbeddings": "handle: resource, folder: string -> id: int64, clocks: int64, shared: string",
     "CountEmbeddings": "handle: resource -> size: int64",
     "LookUpEmbeddings": "handle: resource, keys: int64 -> values: float32",
     "InsertEmbeddings": "handle: resource, keys: int64 -> ",
@@ -96,7 +98,7 @@ def test_any_input_gives_an_answer_or_an_error(name):
     def inputs_for(argument):
         if argument.name == "handle":
             return st.just(own) | st.integers(0, len(foreign) - 1).map(foreign.__getitem__)
-        declared = st.just("int64" if argument.type_attr else dtype_of(argument))
+        declared = st.just("int64" if argument.type_attr else dtype_of(argument).replace("string", "S2"))
         return arrays.arrays(st.one_of(declared, declared, DTYPES), SHAPES).map(tf.constant)
 
     @settings(max_examples=40)
