@@ -12,6 +12,7 @@ import tensorflow as tf
 from opship.core.loaders.tensorflow_private import own_attributes
 from opship.core.storage.files import write_atomically
 from opship.core.storage.locations import without_wildcards
+from opship.kernels.ops import EmbeddingTable
 
 _ADAPTED = "adapted.json"
 _LOOKUPS = (keras.layers.StringLookup, keras.layers.IntegerLookup)
@@ -20,6 +21,11 @@ _LOOKUPS = (keras.layers.StringLookup, keras.layers.IntegerLookup)
 def resources_of(model: keras.Model | list[Any]) -> list[Any]:
     """Return the custom resources and lookup tables that the layers hold, in the same order for the same code."""
     return _held_by(model, tf.saved_model.experimental.TrackableResource)
+
+
+def tables_of(model: keras.Model | list[Any]) -> list[EmbeddingTable]:
+    """Return the embedding tables that the layers hold."""
+    return _held_by(model, EmbeddingTable)
 
 
 def variables_of(model: keras.Model) -> list[tf.Variable]:

@@ -26,6 +26,7 @@ from opship.training.state import (
     optimizers_of,
     read_adapted,
     resources_of,
+    tables_of,
 )
 
 log = logging.getLogger(__name__)
@@ -111,6 +112,8 @@ def _load(model: keras.Model, live: Bundle, may_skip: bool) -> tuple[list[Outgro
         ):
             warnings.simplefilter("always", UserWarning)
             model.load_weights(live.path / WEIGHTS_FILE, skip_mismatch=may_skip, objects_to_skip=optimizers_of(model))
+        for table in tables_of(model):
+            table.locate(live.path)
         # The weights file holds a resource's state only if its layer puts it there; the SavedModel always does.
         resources = tf.train.Checkpoint(resources=resources_of(model))
         restored = resources.read(f"{without_wildcards(live.path)}/variables/variables")

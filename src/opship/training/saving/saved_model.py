@@ -1,6 +1,7 @@
 """A trained model as the SavedModel that `export_model` takes."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +20,7 @@ from opship.training.model_builder import BuiltModel
 from opship.training.saving.generated_rows import SAMPLE_ROWS, generate_rows
 from opship.training.saving.image_decoding import decode_images
 from opship.training.saving.signatures import TracedSignature, default_inputs
-from opship.training.state import layers_of, resources_of, variables_of, write_adapted
+from opship.training.state import layers_of, resources_of, tables_of, variables_of, write_adapted
 
 
 def rows_to_record(
@@ -87,7 +88,10 @@ def save_model(
     root.resources = resources_of(model)
     if held := [resource for one in own.values() for resource in one.resources]:
         root.signature_resources = held  # Apart, because a warm start reads the model's by their places.
-    _save(root, signatures, folder)
+    with ExitStack() as stack:
+        for table in tables_of([*root.resources, *held]):
+            stack.enter_context(table.stored_in(folder))
+        _save(root, signatures, folder)
     (folder / WEIGHTS_FILE).parent.mkdir(parents=True, exist_ok=True)
     write_adapted(layers_of(model), folder / ADAPTED_FILE)
     model.optimizer = None  # Its slots would triple the file, and a warm start does not want them.
