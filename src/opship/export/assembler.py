@@ -22,6 +22,7 @@ from opship.core.loaders.session import GraphModel
 from opship.export import recorded_answers, signature_checks
 from opship.export.examples import fit_example
 from opship.export.graph_survey import survey_graph
+from opship.export.large_tables import move_large_tables
 from opship.export.request import BundleRequest
 from opship.export.signature_checks import SavedSignature, SignatureBehavior
 
@@ -34,6 +35,7 @@ def assemble(**fields: Any) -> dict[str, Any]:
 
     request = BundleRequest(**fields)
     survey = survey_graph(request)
+    move_large_tables(request.folder)
     gpu = bool(survey.gpu_only_ops and tf.config.list_physical_devices("GPU"))
     graph_model = GraphModel(request.folder, tags=survey.tags, gpu=gpu)
     _check_signatures(graph_model)

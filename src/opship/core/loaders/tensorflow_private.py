@@ -14,6 +14,7 @@ _MESSAGE_MODULES = {
     "CallableOptions": "protobuf.config_pb2",
     "CollectionDef": "protobuf.meta_graph_pb2",
     "SavedModel": "protobuf.saved_model_pb2",
+    "TrackableObjectGraph": "protobuf.trackable_object_graph_pb2",
     "VariableDef": "framework.variable_pb2",
 }
 
