@@ -34,6 +34,8 @@ def test_every_core_is_used_by_a_worker_or_by_the_threads_of_fewer_workers():
     machine = {"cores": 16, "memory": 16 * GIB}
     assert plan_capacity(**machine, model_bytes=1000, one_copy=False) == Capacity(16, 4, spare=True)
     assert plan_capacity(**machine, model_bytes=2 * GIB, one_copy=False) == Capacity(2, 8, spare=False)
+    assert plan_capacity(**machine, model_bytes=1000, mapped_bytes=9 * GIB, one_copy=False).workers == 16
+    assert plan_capacity(**machine, model_bytes=1000, mapped_bytes=15 * GIB, one_copy=False).workers == 5
     assert plan_capacity(**machine, model_bytes=9 * GIB, one_copy=False) == Capacity(1, 16, spare=False)
     assert plan_capacity(**machine, model_bytes=1000, one_copy=True, workers=4) == Capacity(1, 16, spare=False)
     assert plan_capacity(**machine, model_bytes=1000, one_copy=False, workers=3, threads=1) == Capacity(

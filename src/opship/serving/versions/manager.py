@@ -17,6 +17,7 @@ from time import monotonic
 from typing import Any, TypeVar
 
 from opship.core.errors import OpshipError, as_opship_error
+from opship.core.loaders.stored_tables import mapped_bytes
 from opship.core.processes.machine import usable_cores, usable_memory, visible_gpus
 from opship.serving import metrics
 from opship.serving.local_model import LocalModel, fetch_source
@@ -186,6 +187,7 @@ class Manager:
             # Room is left for the version that will replace it.
             memory=usable_memory() // max(len(self._running), 1 + self._watcher.follows),
             model_bytes=local.size,
+            mapped_bytes=mapped_bytes(local.path),
             one_copy=local.changes_state or is_shared,
             slots=(settings.calls_at_once or usual_slots(cores, merging=settings.batching)) if is_shared else 1,
             workers=settings.workers,

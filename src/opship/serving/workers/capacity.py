@@ -32,13 +32,17 @@ def plan_capacity(
     memory: int,
     model_bytes: int,
     one_copy: bool,
+    mapped_bytes: int = 0,
     slots: int = 1,
     workers: int = 0,
     threads: int = 0,
     gpus: Sequence[str] = (),
 ) -> Capacity:
-    """Plan a worker for each GPU or else each core, as far as memory goes. Their ops share out any other cores."""
-    fitting = (memory - _SHARED_BYTES) // (_WORKER_BYTES + _COPIES_WHILE_LOADING * model_bytes)
+    """Plan a worker for each GPU or else each core, as far as memory goes. Their ops share out any other cores.
+
+    Each worker loads the `model_bytes`, and all share one copy of the `mapped_bytes`.
+    """
+    fitting = (memory - _SHARED_BYTES - mapped_bytes) // (_WORKER_BYTES + _COPIES_WHILE_LOADING * model_bytes)
     workers = 1 if one_copy else workers or max(1, min(len(gpus) or cores, fitting))
     threads = threads or max(math.ceil(cores / workers), min(cores, _THREADS_FOR_A_LONE_REQUEST))
     return Capacity(workers, threads, spare=not one_copy and fitting > workers, gpus=gpus, slots=slots)
