@@ -2,6 +2,7 @@
 
 import base64
 import json
+import shutil
 import subprocess
 import threading
 from types import SimpleNamespace
@@ -10,7 +11,6 @@ from google.cloud import aiplatform_v1 as api
 from google.protobuf import json_format
 from kfp.kubernetes.kubernetes_executor_config_pb2 import KubernetesExecutorConfig
 
-from opship.core.storage.files import copy_files
 from tests.fakes.cluster.containers import without_credentials
 from tests.fakes.kubeflow import as_stored
 from tests.fakes.vertex.executor import Executor, _TaskError
@@ -88,4 +88,6 @@ class Launcher(Executor):
 def _copy(uri, source, destination):
     """Copy an artifact's files, without their modes or any empty folder."""
     path = source / uri.replace("minio://", "minio/")
-    copy_files(source, [one.relative_to(source) for one in [path, *path.rglob("*")] if one.is_file()], destination)
+    for file in (one for one in [path, *path.rglob("*")] if one.is_file()):
+        (copy := destination / file.relative_to(source)).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(file, copy)

@@ -16,6 +16,8 @@ log = logging.getLogger(__name__)
 
 LARGE_FILE_BYTES = 64 * 1024
 """From this size on, a file is worth sharing between versions, and worth not reading twice."""
+WRITE_BYTES = 2 * 2**20
+"""Linux caches a file that is written in such pieces in huge pages, so a server that maps it looks rows up faster."""
 
 
 def cache_folder() -> Path:
@@ -40,14 +42,14 @@ def write_atomically(path: Path, content: bytes | str) -> None:
 
 
 def copy_files(source: Path, names: Iterable[str], destination: Path, *, reuse: Sequence[Path] = ()) -> None:
-    """Copy the contents of the named files of one folder to the same relative paths in another.
+    """Copy the contents of the named files of one folder to the same relative paths in a new one.
 
-    A large file that a folder in `reuse` has too is linked from there, so `link_or_copy` must be safe with those.
+    A large file that a folder in `reuse` has too is linked from there, on the terms of `link_or_copy`.
     """
     for name in names:
         (destination / name).parent.mkdir(parents=True, exist_ok=True)
         if not link_same(source / name, [folder / name for folder in reuse], destination / name):
-            shutil.copyfile(source / name, destination / name)
+            _copy(source / name, destination / name)
 
 
 def link_same(file: Path, candidates: Iterable[Path], target: Path) -> bool:
@@ -78,9 +80,15 @@ def link_or_copy(source: Path, target: Path) -> None:
     try:
         os.link(source.resolve(), target)
     except OSError:  # Another device, a bucket's mount, another's file. Any other cause fails the copy too.
-        target.touch(exist_ok=False)
+        _copy(source, target)
+
+
+def _copy(source: Path, target: Path) -> None:
+    """Copy to a new file. One that exists may have other names, or be mapped by a server."""
+    with source.open("rb") as original, target.open("xb") as copy:
         try:
-            shutil.copyfile(source, target)
+            shutil.copyfileobj(original, copy, WRITE_BYTES)
+            copy.flush()
         except BaseException:
             target.unlink()
             raise

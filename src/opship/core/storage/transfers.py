@@ -20,6 +20,7 @@ from opship.core.digests import value_digest
 from opship.core.errors import OpshipError, UsageError, writing
 from opship.core.storage.files import (
     LARGE_FILE_BYTES,
+    WRITE_BYTES,
     is_inside,
     is_large,
     link_or_copy,
@@ -309,7 +310,7 @@ def _localize(listing: _Listing, files: Mapping[str, Path | Object], into: Path,
 
         def download(name: str, advance: progress.Advance) -> None:
             Path(drafts, name).parent.mkdir(parents=True, exist_ok=True)
-            with writing(into / name), Path(drafts, name).open("wb") as stream:
+            with writing(into / name), Path(drafts, name).open("wb", WRITE_BYTES) as stream:
                 cloud(listing.location).download(objects[name], stream, advance)
 
         by_checksum, wanted = dict(held), dict(objects)
