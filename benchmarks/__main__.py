@@ -6,6 +6,6 @@ import sys
 SERVING = ("serving", "serving dense --peer uvicorn --peer granian", "request_log")
 TRAINING = ("train", "tables", "files", "embeddings", "workers", "tuning")
 
-for name in ("ops", "builds", *SERVING, *TRAINING, "batch", "monitoring", "tf1_import", "pipeline"):
+for name in ("ops", "builds", *SERVING, *TRAINING, "batch", "monitoring", "tf1_import", "releases", "pipeline"):
     print(f"\n## {name}", flush=True)
     subprocess.run([sys.executable, "-m", *f"benchmarks.{name}".split()], check=True)
