@@ -14,6 +14,8 @@ from typing import Any
 
 from opship.core.processes.allocator import keep_freed_memory
 from opship.serving import metrics
+from opship.serving.fronts.leader import Leader
+from opship.serving.fronts.processes import Seat
 from opship.serving.messages import Exchange, Reply
 from opship.serving.protocols.dataplane import Dataplane
 from opship.serving.settings import ServerSettings
@@ -41,8 +43,8 @@ class Application:
 
     async def _start(self) -> None:
         keep_freed_memory(megabytes=8)
-        parts = Watcher(self._settings), await Launcher.start(), Path(tempfile.gettempdir())
-        manager = Manager(*parts, lambda _: gc.freeze())
+        leader = Leader(self._settings, Seat(), await Launcher.start(), gc.freeze)
+        manager = Manager(Watcher(self._settings), leader, Path(tempfile.gettempdir()), lambda _: None)
         self._handle: Any = Router(Dataplane(self._settings, manager.models)).handle
         self._working = asyncio.create_task(manager.run())
 

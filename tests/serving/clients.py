@@ -17,6 +17,7 @@ GRPC = "--grpc-port=0"
 @contextmanager
 def stubs(address, credentials=None):
     options = [("grpc.enable_http_proxy", 0), ("grpc.max_receive_message_length", -1)]
+    options += [("grpc.use_local_subchannel_pool", 1)]  # Otherwise all channels to one address share a connection.
     secured = credentials and grpc.secure_channel(address, credentials, options)
     with secured or grpc.insecure_channel(address, options) as channel:
         services = PredictionServiceStub(channel), ModelServiceStub(channel), HealthStub(channel)

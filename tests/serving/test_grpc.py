@@ -69,7 +69,7 @@ def serving(client_timeout=TIMEOUT, **arguments):
             seen.call = lambda name: channel.unary_unary(f"/T/{name}")
             yield seen
         eventually(lambda: not seen.server.connections)
-        assert (errors, seen.server.calls, seen.server.arrivals._room) == ([], set(), 8 * LIMIT)
+        assert (errors, seen.server.calls, seen.server.arrivals._bytes) == ([], set(), 0)
     finally:
         loop.call_soon_threadsafe(loop.stop)
         thread.join()

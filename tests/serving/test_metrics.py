@@ -27,6 +27,6 @@ def test_the_fronts_counts_add_up_whichever_labels_each_has_seen(monkeypatch):
     metrics.count_run('a "model"\n', "Predict", 0.5, requests=3)
     other = metrics.snapshot()
     metrics.count_run("another", "Predict", 1)
-    page, name = samples(metrics.report(other)[2]), ":tensorflow:serving:runtime_latency"
+    page, name = samples(metrics.report(other, metrics.snapshot())[2]), ":tensorflow:serving:runtime_latency"
     assert [page[name + end, 'a "model"\n', "Predict", "TF1"] for end in ("_count", "_sum")] == [6, 3e6]
     assert (page[f"{name}_count", "another", "Predict", "TF1"], page["opship_merging",]) == (1, 1)

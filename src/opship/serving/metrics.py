@@ -128,7 +128,7 @@ def snapshot() -> Snapshot:
     return [metric.read() for metric in _metrics]
 
 
-def report(*others: Snapshot) -> Reply:
-    """Return the page of this front's metrics, with those of the others added."""
-    by_metric = zip(_metrics, snapshot(), *others, strict=True)
+def report(*snapshots: Snapshot) -> Reply:
+    """Return the page of all these fronts' metrics, or with none, of this one's."""
+    by_metric = zip(_metrics, *(snapshots or [snapshot()]), strict=True)
     return 200, _CONTENT_TYPE, "".join(line for metric, *fronts in by_metric for line in metric.lines(fronts)).encode()

@@ -7,22 +7,26 @@ import resource
 import signal
 import time
 from collections.abc import Callable
-from contextlib import closing, suppress
+from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 import uvloop
 
-from opship.core.processes.allocator import keep_freed_memory, return_freed_memory, share_one_arena
+from opship.core.processes.allocator import keep_freed_memory, share_one_arena
+from opship.core.processes.machine import usable_cores
 from opship.core.processes.python import is_orphaned
 from opship.core.storage.temporary import temporary_folder
+from opship.serving.fronts.follower import follow
+from opship.serving.fronts.front import wait_a_round
+from opship.serving.fronts.leader import Leader
+from opship.serving.fronts.plan import count_fronts
+from opship.serving.fronts.processes import Seat, forked_fronts
 from opship.serving.logs import event
-from opship.serving.protocols.dataplane import Dataplane
 from opship.serving.request_log import RequestLog
 from opship.serving.settings import ServerSettings
-from opship.serving.transports.grpc_server import GrpcServer, tls_context
-from opship.serving.transports.http import MAX_CONNECTIONS, Clients
+from opship.serving.transports.http import MAX_CONNECTIONS
 from opship.serving.transports.ports import Ports
-from opship.serving.transports.router import Router
 from opship.serving.versions.manager import Manager
 from opship.serving.versions.watcher import Live, Watcher
 from opship.serving.workers.launcher import Launcher
@@ -30,8 +34,6 @@ from opship.serving.workers.launcher import Launcher
 log = logging.getLogger(__name__)
 
 _OnReady = Callable[[str, str], None]
-_SECONDS_BETWEEN_ROUNDS = 0.2
-_SECONDS_BETWEEN_TRIMS = 2.0
 
 
 def serve(
@@ -41,82 +43,69 @@ def serve(
 
     `on_ready` is given the URL and the gRPC address, or '' for either. With `live`, it follows an endpoint.
     """
-    _allow_open_files(2 * MAX_CONNECTIONS)
+    _allow_open_files(3 * MAX_CONNECTIONS)
     keep_freed_memory(megabytes=8)
     share_one_arena()
-    watcher = Watcher(settings, live)
-    with temporary_folder() as scratch, closing(RequestLog(settings.log_folder)) as request_log:
-        uvloop.run(_Server(settings, on_ready, parent).run(watcher, scratch, request_log))
+    with forked_fronts(count_fronts(settings, usable_cores()), partial(follow, settings)) as seat:
+        watcher = Watcher(settings, live)
+        with temporary_folder() as scratch, closing(RequestLog(settings.log_folder)) as request_log:
+            uvloop.run(_Server(settings, on_ready, parent).run(seat, watcher, scratch, request_log))
 
 
 class _Server:
     def __init__(self, settings: ServerSettings, on_ready: _OnReady | None, parent: int | None) -> None:
         self._settings, self._on_ready, self._parent = settings, on_ready, parent
-        self._started = self._trimmed = time.monotonic()
+        self._started = time.monotonic()
         self._signals: list[int] = []
         self._woken = asyncio.Event()
         self._workers = 0
 
-    async def run(self, watcher: Watcher, scratch: Path, request_log: RequestLog) -> None:
+    async def run(self, seat: Seat, watcher: Watcher, scratch: Path, request_log: RequestLog) -> None:
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, self._take_signal, number)
         with closing(Ports(self._settings)) as ports, closing(await Launcher.start()) as launcher:
-            manager = Manager(watcher, launcher, scratch, self._take_start)
-            reload = manager.reload if self._settings.reloadable else None
-            dataplane = Dataplane(self._settings, manager.models, reload, request_log)
-            clients = Clients(dataplane, Router(dataplane).handle)
-            grpc = GrpcServer(dataplane)
-            tls = tls_context(self._settings.ssl_config_file) if self._settings.ssl_config_file else None
-            self._accept = lambda: ports.accept(clients.connect, grpc.connect, tls)
+            leader = Leader(self._settings, seat, launcher, self._woken.set)
+            manager = Manager(watcher, leader, scratch, self._take_start)
+            leader.replace_models = manager.reload
+            await leader.open(manager.models, request_log)
             # TF Serving opens its ports only once its models are loaded, and probes count on that.
             if not self._settings.stands_in_for_tf_serving:
                 ports.open()
+            leader.wake_followers()
             working = asyncio.create_task(manager.run())
             try:
                 # The first look is usually quick, and after it even the first status can name its version.
-                await _wait(manager.has_looked)
-                await self._serve(manager, dataplane, ports, clients, grpc, working)
+                await wait_a_round(manager.has_looked)
+                await self._serve(leader, ports, working)
             finally:
+                ports.close()
                 working.cancel()
                 (outcome,) = await asyncio.gather(working, return_exceptions=True)
+                await leader.close()
         while isinstance(outcome, ExceptionGroup):
             outcome = outcome.exceptions[0]
         if isinstance(outcome, Exception):
             raise outcome
 
-    async def _serve(
-        self,
-        manager: Manager,
-        dataplane: Dataplane,
-        ports: Ports,
-        clients: Clients,
-        grpc: GrpcServer,
-        working: asyncio.Task[None],
-    ) -> None:
+    async def _serve(self, leader: Leader, ports: Ports, working: asyncio.Task[None]) -> None:
+        accept = partial(ports.accept, partial(leader.connect, b"http"), partial(leader.connect, b"grpc"))
         announced = False
         if ports.is_open:
-            await self._accept()
-        while not working.done() and not self._should_end(clients, grpc):
-            if manager.models.started and not announced and not self._signals:
+            await accept()
+        while not working.done() and not self._should_end(leader):
+            if leader.has_started and not announced and not self._signals:
                 if not ports.is_open:
                     ports.open()
-                    await self._accept()
-                self._announce(ports)
+                    await accept()
+                self._announce(leader, ports)
                 announced = True
-            await _wait(self._woken)
+            await wait_a_round(self._woken)
             self._woken.clear()
-            manager.supervise()
-            clients.drop_overdue()
-            if version := manager.models.only_version:
-                dataplane.request_log.days = version.log.days
-            if (now := time.monotonic()) > self._trimmed + _SECONDS_BETWEEN_TRIMS:
-                self._trimmed = now
-                return_freed_memory()
-            if self._signals and not clients.draining:
+            if self._signals and not leader.http.draining:
                 log.info("Stopping once the accepted requests are answered", extra=event("stopping"))
-                clients.draining = grpc.draining = True
+                leader.drain()
                 ports.close()
-            grpc.supervise()
+            leader.supervise()
 
     def _take_signal(self, number: int) -> None:
         self._signals.append(number)
@@ -124,25 +113,19 @@ class _Server:
 
     def _take_start(self, workers: int) -> None:
         self._workers = workers
-        self._woken.set()
 
-    def _should_end(self, clients: Clients, grpc: GrpcServer) -> bool:
+    def _should_end(self, leader: Leader) -> bool:
         orphaned = self._parent is not None and is_orphaned(self._parent)
         impatient = self._signals.count(signal.SIGINT) > 1
-        drained = clients.draining and not clients.connections and not grpc.connections
-        return orphaned or impatient or drained
+        return orphaned or impatient or leader.is_drained or bool(leader.mesh.gone)
 
-    def _announce(self, ports: Ports) -> None:
+    def _announce(self, leader: Leader, ports: Ports) -> None:
         gc.freeze()  # What exists now stays, and walking it in every full collection would pause requests.
         seconds = round(time.monotonic() - self._started, 2)
-        log.info("Ready after %.1f s", seconds, extra=event("ready", seconds=seconds, workers=self._workers))
+        fields = event("ready", seconds=seconds, workers=self._workers, fronts=leader.takers)
+        log.info("Ready after %.1f s", seconds, extra=fields)
         if self._on_ready:
             self._on_ready(ports.url, ports.grpc_address)
-
-
-async def _wait(happening: asyncio.Event) -> None:
-    with suppress(TimeoutError):
-        await asyncio.wait_for(happening.wait(), _SECONDS_BETWEEN_ROUNDS)
 
 
 def _allow_open_files(wanted: int) -> None:

@@ -17,6 +17,7 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 LOOPBACK = "127.0.0.1"
+MOST_FRONTS = 16
 SWITCH = {"1": True, "true": True, "0": False, "false": False}
 GRPC_MESSAGE_BYTES, GRPC_STREAMS = "grpc.max_receive_message_length", "grpc.max_concurrent_streams"
 GRPC_SECONDS = {
@@ -57,6 +58,10 @@ class ServerSettings:
     workers: int = _variable("OPSHIP_WORKERS", 0, least=1)
     """The number of workers. 0 leaves it to `plan_capacity`, as it does for `threads`."""
     threads: int = _variable("OPSHIP_THREADS", 0, least=1)
+    fronts: int = _variable("OPSHIP_FRONTS", 0, least=1)
+    """The number of front processes. 0 leaves it to `count_fronts`."""
+    share: float = 1.0
+    """The part of the server's limits that one of several fronts has."""
     max_body_bytes: int = _variable("OPSHIP_MAX_BODY_BYTES", 16 * 2**20, least=1)
     max_queue: int = _variable("OPSHIP_MAX_QUEUE", 1024, least=1)
     call_timeout: float = _variable("OPSHIP_CALL_TIMEOUT", 30.0, least=0.1)
@@ -113,7 +118,7 @@ class ServerSettings:
     @property
     def max_held_bytes(self) -> int:
         """The most that bodies may take while they arrive, and again while they wait for a worker."""
-        return 8 * self.max_body_bytes
+        return int(max(2, 8 * self.share) * self.max_body_bytes)
 
     @classmethod
     def read(cls, environment: Mapping[str, str], **chosen: Any) -> Self:
@@ -139,6 +144,8 @@ class ServerSettings:
         for port in self.port or 0, self.grpc_port or 0:
             if not 0 <= port <= 65535:
                 raise UsageError(f"The port should be from 0 to 65535 and is {port}.")
+        if self.fronts > MOST_FRONTS:
+            raise UsageError(f"OPSHIP_FRONTS should be at most {MOST_FRONTS} and is {self.fronts}.")
         has_grpc = self.grpc_port is not None or bool(self.grpc_socket)
         if self.port is None and not has_grpc:
             raise UsageError("The server would have no port: 0 turns TF Serving's --port and --rest_api_port off.")

@@ -57,7 +57,6 @@ class GrpcServer:
         self.settings, self.conclude, self._models = dataplane.settings, dataplane.conclude, dataplane.models
         self.connections: set[Connection] = set()
         self.calls: set[_Call] = set()
-        self.most_calls = MAX_CONNECTIONS
         self.arrivals = _Arrivals(self.settings)
         self.unpacking = asyncio.Lock()
         self.draining = False
@@ -72,7 +71,7 @@ class GrpcServer:
                 self.methods[path] = _Method(answer, path if name in service.predictions else None)
         given = dict(self.settings.grpc_options)
         seconds = {name: int(given[key]) / 1000 for key, name in GRPC_SECONDS.items() if key in given}
-        self._limits = Limits(int(given.get(GRPC_STREAMS, self.most_calls)), self.settings.client_timeout, **seconds)
+        self._limits = Limits(int(given.get(GRPC_STREAMS, MAX_CONNECTIONS)), self.settings.client_timeout, **seconds)
 
     def connect(self) -> asyncio.BaseProtocol:
         if len(self.connections) >= MAX_CONNECTIONS:
@@ -135,7 +134,7 @@ class _Call(Stream):
         self._method = method
         self._encoding, self._timeout = headers.get(b"grpc-encoding", b""), headers.get(b"grpc-timeout", b"")
         server.calls.add(self)
-        if len(server.calls) > server.most_calls:
+        if len(server.calls) > MAX_CONNECTIONS:
             self._fail(RequestError("Too many calls are open. Try again.", 429, "RESOURCE_EXHAUSTED"))
 
     def on_data(self, data: memoryview) -> None:
@@ -251,7 +250,7 @@ class _Arrivals:
         """The seconds for which the line may stand still."""
         self.seconds = settings.client_timeout + settings.max_body_bytes / _SLOWEST_BYTES_A_SECOND
         """Those that a message is given, once it has room."""
-        self._room = settings.max_held_bytes
+        self.most_bytes, self._bytes = settings.max_held_bytes, 0
         self._admitted: set[_Call] = set()
 
     def enter(self, call: _Call) -> None:
@@ -262,16 +261,16 @@ class _Arrivals:
         self.waiting.pop(call, None)
         if call in self._admitted:
             self._admitted.remove(call)
-            self._room += call.length
+            self._bytes -= call.length
             self._admit(list(self.waiting))
 
     def _admit(self, calls: Iterable[_Call]) -> None:
         """Ask for each message that fits, so that slow and large ones do not keep smaller ones out."""
         for call in calls:
-            if call.length <= self._room:
+            if self._bytes + call.length <= self.most_bytes:
                 del self.waiting[call]
                 self._admitted.add(call)
-                self._room, self.moved_at = self._room - call.length, monotonic()
+                self._bytes, self.moved_at = self._bytes + call.length, monotonic()
                 call.ask_for_the_rest()
 
 

@@ -4,7 +4,6 @@ import asyncio
 import errno
 import logging
 import socket
-import ssl
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -46,12 +45,12 @@ class Ports:
         places = [f"at {self.url}"] * bool(self.url) + [f"for gRPC at {self.grpc_address}"] * bool(self._grpc)
         log.info("Listening %s", ", and ".join(places), extra=event("listening", url=self.url, grpc=self.grpc_address))
 
-    async def accept(self, http: Connect, grpc: Connect, tls: ssl.SSLContext | None) -> None:
+    async def accept(self, http: Connect, grpc: Connect) -> None:
         loop = asyncio.get_running_loop()
         for listener in self._http + self._grpc:
             create = loop.create_unix_server if listener.family == socket.AF_UNIX else loop.create_server
-            connect, secure = (http, None) if listener in self._http else (grpc, tls)
-            self._servers.append(await create(connect, sock=listener, backlog=MAX_CONNECTIONS, ssl=secure))
+            connect = http if listener in self._http else grpc
+            self._servers.append(await create(connect, sock=listener, backlog=MAX_CONNECTIONS))
 
     def close(self) -> None:
         """Take no more clients."""

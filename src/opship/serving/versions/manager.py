@@ -11,6 +11,8 @@ import tempfile
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
+from dataclasses import replace
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from time import monotonic
@@ -19,7 +21,8 @@ from typing import Any, TypeVar
 from opship.core.errors import OpshipError, as_opship_error
 from opship.core.loaders.stored_tables import mapped_bytes
 from opship.core.processes.machine import usable_cores, usable_memory, visible_gpus
-from opship.serving import metrics
+from opship.serving.fronts.leader import Leader
+from opship.serving.fronts.plan import FRONT_BYTES, count_feeders
 from opship.serving.local_model import LocalModel, fetch_source
 from opship.serving.logs import event
 from opship.serving.versions.models import Model, Models, Version
@@ -27,8 +30,6 @@ from opship.serving.versions.policy import ModelConfig, Source, current_labels, 
 from opship.serving.versions.watcher import Listing, Watcher, stamp
 from opship.serving.workers.capacity import Capacity, plan_capacity, usable_gpus, usual_slots
 from opship.serving.workers.channel import Warmup
-from opship.serving.workers.launcher import Launcher
-from opship.serving.workers.pool import Pool
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -38,19 +39,16 @@ _SECONDS_BETWEEN_CHECKS = 0.05
 
 
 class Manager:
-    def __init__(self, watcher: Watcher, launcher: Launcher, scratch: Path, on_started: Callable[[int], None]) -> None:
+    def __init__(self, watcher: Watcher, leader: Leader, scratch: Path, on_started: Callable[[int], None]) -> None:
         self.models = Models({name: Model(name) for name in watcher.names}, watcher.settings.stands_in_for_tf_serving)
         self.has_looked = asyncio.Event()
-        self._settings, self._watcher, self._launcher, self._scratch = watcher.settings, watcher, launcher, scratch
+        self._settings, self._watcher, self._leader, self._scratch = watcher.settings, watcher, leader, scratch
         self._on_started = on_started
         self._listing: Listing = {}
         self._looking = asyncio.Lock()
         self._running: dict[Version, int] = {}
         """The versions that are loading, available or unloading, and the workers planned for each."""
         self._tasks = asyncio.TaskGroup()
-        metrics.queue_depth.function = lambda: sum(version.pool.queue_depth for version in self._running)
-        metrics.workers.function = lambda: sum(version.pool.loaded_workers for version in self._running)
-        metrics.merging.function = lambda: any(version.pool.merges for version in self._running)
 
     async def run(self) -> None:
         """Follow the versions until cancelled. Raises when a model fails at the start, or leaves nothing to serve."""
@@ -60,10 +58,6 @@ class Manager:
                 self.has_looked.set()
                 wait = self._watcher.seconds_between_looks
                 await (asyncio.sleep(wait) if wait < math.inf else asyncio.Future())
-
-    def supervise(self) -> None:
-        for version in list(self._running):
-            version.pool.supervise()
 
     async def reload(self, configs: list[ModelConfig]) -> None:
         """Serve these models from now on. Return once they answer, or raise with the reason why one does not."""
@@ -94,6 +88,7 @@ class Manager:
         if loaded and not self.models.started and (models or self.models.may_be_empty):
             self.models.started = True
             self._on_started(sum(self._running.values()))
+        self._leader.publish(self.models)
 
     def _reconcile_model(self, model: Model) -> None:
         config, found = self._listing[model.name]
@@ -115,7 +110,7 @@ class Manager:
 
         failures = model.versions[source].failures if source in model.versions else 0
         logged = source.log or self._settings.log
-        pool = Pool(self._settings, model.name, self._launcher, take_over, logged.keys)
+        pool = self._leader.new_pool(model.name, source, logged, take_over)
         version = Version(model.name, source, pool, logged, failures=failures)
         model.versions[source], self._running[version] = version, 0
         self._tasks.create_task(self._live(version, is_new=self.has_looked.is_set()))
@@ -143,6 +138,7 @@ class Manager:
             raise OpshipError(which + version.error)
         version.state = "FAILED" if failed else "END"
         del self._running[version]
+        self._leader.forget(version.pool)
         self._reconcile()
         if failed and was_available and not self._running:
             raise OpshipError(version.error)
@@ -182,18 +178,23 @@ class Manager:
             log.warning("OPSHIP_WORKERS is ignored: the model changes state, and one worker must hold all of it.")
         # Nothing is known of a plain SavedModel's state, unless its user vouches for it by asking for workers.
         is_shared, cores = not local.digest and settings.workers <= 1, usable_cores()
-        return plan_capacity(
+        fronts = self._leader.count
+        plan = partial(
+            plan_capacity,
             cores=cores,
             # Room is left for the version that will replace it.
-            memory=usable_memory() // max(len(self._running), 1 + self._watcher.follows),
+            memory=(usable_memory() - (fronts - 1) * FRONT_BYTES) // max(len(self._running), 1 + self._watcher.follows),
             model_bytes=local.size,
             mapped_bytes=mapped_bytes(local.path),
             one_copy=local.changes_state or is_shared,
             slots=(settings.calls_at_once or usual_slots(cores, merging=settings.batching)) if is_shared else 1,
-            workers=settings.workers,
             threads=settings.threads,
             gpus=usable_gpus(visible_gpus(), settings.accelerator, has_cuda=find_spec("nvidia") is not None),
         )
+        capacity = plan(workers=settings.workers)
+        # Each front that feeds the version may start a spare, so there must be room for all of those.
+        before_the_last = capacity.workers + count_feeders(settings, fronts, capacity.workers) - 1
+        return replace(capacity, spare=plan(workers=before_the_last).spare)
 
     def _warmup(self) -> Warmup:
         """Return how strict the warm-up is. A model that is released by its digest was checked without it."""

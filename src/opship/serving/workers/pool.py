@@ -26,8 +26,8 @@ _MOST_JOBS_AT_ONCE = 256
 _MOST_BYTES_AT_ONCE = 4 * 2**20
 _FAILED_RESTARTS_ALLOWED = 2
 _LEAST_SECONDS_TO_STALL = 2.0
-_BUSY = RequestError("Too many requests are waiting for the model. Try again.", 429).reply()
-_LOST = RequestError("This version of the model can no longer be loaded.", 503).reply()
+BUSY = RequestError("Too many requests are waiting for the model. Try again.", 429).reply()
+LOST = RequestError("This version of the model can no longer be loaded.", 503).reply()
 
 
 class Pool:
@@ -124,10 +124,10 @@ class Pool:
     def submit(self, request: Request, decoder: str, signature_name: str = "") -> Reply | None:
         """Queue a request, or return the reply that refuses it."""
         if self._closed:
-            return _LOST
+            return LOST
         too_large = self._queued_bytes + request.size > self._settings.max_held_bytes
         if too_large or len(self._queue) >= self._settings.max_queue:
-            return _BUSY
+            return BUSY
         self._queue.append(Job(request, decoder, signature_name))
         self._queued_bytes += request.size
         if self._idle:
@@ -223,7 +223,7 @@ class Pool:
                 slot.unanswered = {}
             worker.end()
         for job in jobs:
-            job.request.answer(_LOST)
+            job.request.answer(LOST)
 
     def _replenish(self) -> None:
         while len(self._workers) < self._capacity.workers and not self._closed:

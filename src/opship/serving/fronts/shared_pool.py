@@ -1,0 +1,217 @@
+"""One version's pool in a server of several fronts, each of which has this object and feeds a share of the workers."""
+
+import asyncio
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from itertools import count
+from typing import Any
+
+from opship.core.errors import OpshipError, as_opship_error
+from opship.serving.fronts.mesh import Mesh, from_plain, to_plain
+from opship.serving.fronts.plan import count_feeders, share_out
+from opship.serving.fronts.processes import LEADER
+from opship.serving.local_model import LocalModel
+from opship.serving.messages import Exchange, Record, Reply, Request
+from opship.serving.settings import ServerSettings
+from opship.serving.workers.capacity import Capacity
+from opship.serving.workers.channel import Warmup
+from opship.serving.workers.launcher import Launcher
+from opship.serving.workers.pool import BUSY, LOST, Pool
+
+_SECONDS_WORTH_PASSING_ON = 0.0005
+"""A shorter wait is cheaper than the work of two fronts."""
+_SECONDS_BETWEEN_CHECKS = 0.05
+
+
+@dataclass(eq=False)
+class _Feeder:
+    """Another front that has workers of this version, as it last reported."""
+
+    front: int
+    workers: int
+    loaded: int
+    requests: int = 0
+    """Those of its own clients, in one round."""
+    backlog: int = 0
+    """About how many of those were unanswered, if any had to wait."""
+    passed: dict[int, Request] = field(default_factory=dict)
+    """The requests that it has yet to answer for this front."""
+
+    def load(self) -> float:
+        return (len(self.passed) + self.backlog) / self.workers
+
+
+class SharedPool(Pool):
+    """The leader calls `run` and `retire` for the whole server. Fronts call each other's `on_` methods."""
+
+    def __init__(
+        self,
+        settings: ServerSettings,
+        name: str,
+        launcher: Launcher,
+        on_ready: Callable[[], None],
+        request_keys: tuple[str, ...],
+        *,
+        mesh: Mesh,
+        key: int,
+    ) -> None:
+        super().__init__(settings, name, launcher, lambda: mesh.tell(LEADER, (key, "ready")), request_keys)
+        self.key = key
+        self.feeders = 0
+        self._mesh, self._on_all_ready = mesh, on_ready
+        self._share: Capacity | None = None
+        self._others: dict[int, _Feeder] = {}
+        self._helpers: list[_Feeder] = []
+        """Those that may be passed requests: all if this front has no share, or else those with few of their own."""
+        self._taken: dict[tuple[int, int], _PassedRequest] = {}
+        self._tickets = count()
+        self._ready_shares = self._requests = 0
+        self._reported: object = None
+        self._is_retired = self._is_released = False
+
+    @property
+    def healthy(self) -> bool:
+        return super().healthy or (self.description is not None and any(one.loaded for one in self._others.values()))
+
+    async def run(self, source: LocalModel, capacity: Capacity, warmup: Warmup) -> None:
+        async def work(front: int) -> str:
+            its_source = to_plain(LocalModel, replace(source, needs_trial=source.needs_trial and front == LEADER))
+            if failure := await self._mesh.ask(front, (self.key, "work"), its_source, warmup):
+                self.retire()
+            return str(failure)
+
+        shares = share_out(capacity, count_feeders(self._settings, 1 + len(self._mesh.others), capacity.workers))
+        await self._mesh.ask_all((self.key, "plan"), to_plain(list[Capacity], shares))
+        if failure := next(filter(None, await asyncio.gather(*map(work, range(len(shares))))), ""):
+            raise OpshipError(failure)
+
+    def retire(self) -> None:
+        async def in_two_steps() -> None:
+            # A share that closed at once would refuse the requests that are on their way to it.
+            await self._mesh.ask_all((self.key, "release"))
+            await self._mesh.ask_all((self.key, "retire"))
+
+        if not self._is_retired:
+            self._is_retired = True
+            self._mesh.start(in_two_steps())
+
+    def submit(self, request: Request, decoder: str, signature_name: str = "") -> Reply | None:
+        self._requests += 1
+        if self._is_released:
+            return LOST
+        if self._helpers and (not self._share or self.seconds_to_wait > _SECONDS_WORTH_PASSING_ON):
+            helper = min(self._helpers, key=_Feeder.load)
+            if not self._share or helper.load() < 1 + self.queue_depth / self._share.workers:
+                return self._pass_on(helper, request, decoder, signature_name)
+        return super().submit(request, decoder, signature_name)
+
+    def supervise(self) -> None:
+        super().supervise()
+        others, requests, self._requests = self._others.values(), self._requests, 0
+        for other in others:
+            for ticket in [ticket for ticket, request in other.passed.items() if request.abandoned]:
+                del other.passed[ticket]
+                self._mesh.tell(other.front, (self.key, "abandon"), self._mesh.number, ticket)
+        if not self._share:
+            self._helpers = [one for one in others if one.loaded] or list(others)
+        elif self.description is not None:
+            self._helpers = [one for one in others if one.loaded and one.requests <= requests / 2 + one.workers]
+            backlog = max(0, self.queue_depth + self._share.workers - len(self._taken)) if self.queue_depth else 0
+            if self._reported != (report := (self.loaded_workers, requests, backlog, self.merges)):
+                self._reported = report
+                for front in self._mesh.others:
+                    self._mesh.tell(front, (self.key, "report"), self._mesh.number, *report)
+
+    def on_plan(self, plain_shares: Any) -> None:
+        shares = dict(enumerate(from_plain(list[Capacity], plain_shares)))
+        self.feeders, workers = len(shares), sum(share.workers for share in shares.values())
+        self._share = shares.pop(self._mesh.number, None)
+        self._others = {front: _Feeder(front, share.workers, share.workers) for front, share in shares.items()}
+        self._helpers = list(self._others.values())
+        if self._share:
+            part = self._share.workers / workers
+            self._settings = replace(self._settings, share=part, max_queue=math.ceil(part * self._settings.max_queue))
+
+    async def on_work(self, plain_source: Any, warmup: Warmup) -> str:
+        """Keep this front's share of the workers until retired, and return why if that fails."""
+        assert self._share
+        try:
+            await super().run(from_plain(LocalModel, plain_source), self._share, warmup)
+        except (OpshipError, OSError) as error:
+            return str(as_opship_error(error))
+        return ""
+
+    def on_ready(self) -> None:
+        self._ready_shares += 1
+        if self._ready_shares == self.feeders and not self._is_retired:
+            for front in self._mesh.others:
+                self._mesh.tell(front, (self.key, "describe"), self.description)
+            self._on_all_ready()
+
+    def on_describe(self, description: dict[str, Any]) -> None:
+        self.description = description
+
+    def on_report(self, front: int, loaded: int, requests: int, backlog: int, merges: bool) -> None:
+        other = self._others[front]
+        other.loaded, other.requests, other.backlog = loaded, requests, backlog
+        if not merges:  # What one worker has found out holds for all.
+            self._settings, self.merges = replace(self._settings, merge_requests=False), False
+
+    async def on_release(self) -> None:
+        """Take no more requests, and return once those that were passed on are answered."""
+        self._is_released = True
+        while any(other.passed for other in self._others.values()):
+            await asyncio.sleep(_SECONDS_BETWEEN_CHECKS)
+
+    def on_retire(self) -> None:
+        super().retire()
+
+    def _pass_on(self, helper: _Feeder, request: Request, decoder: str, signature_name: str) -> Reply | None:
+        if self._mesh.transports[helper.front].get_write_buffer_size() > self._settings.max_held_bytes:
+            return BUSY
+        helper.passed[ticket := next(self._tickets)] = request
+        facts = request.chunks, request.accept, request.asked, request.exchange.records is not None
+        self._mesh.tell(helper.front, (self.key, "request"), self._mesh.number, ticket, decoder, signature_name, facts)
+        request.chunks.clear()
+        return None
+
+    def on_request(self, front: int, ticket: int, decoder: str, signature_name: str, facts: Any) -> None:
+        def answer(reply: Reply) -> None:
+            if taken := self._taken.pop((front, ticket), None):
+                self._mesh.tell(front, (self.key, "reply"), self._mesh.number, ticket, reply, taken.exchange.records)
+
+        self._taken[front, ticket] = request = _PassedRequest(answer, *facts)
+        if refusal := super().submit(request, decoder, signature_name):
+            answer(refusal)
+
+    def on_reply(self, front: int, ticket: int, reply: Reply, records: list[Record] | None) -> None:
+        if request := self._others[front].passed.pop(ticket, None):
+            if request.exchange.records is not None:
+                request.exchange.records += records or ()
+            request.answer(reply)
+
+    def on_abandon(self, front: int, ticket: int) -> None:
+        if request := self._taken.pop((front, ticket), None):
+            request.abandoned = True
+
+
+class _PassedRequest:
+    """A request of another front's client."""
+
+    abandoned, json_length = False, b""
+
+    def __init__(
+        self,
+        answer: Callable[[Reply], None],
+        chunks: list[bytes | bytearray],
+        accept: bytes,
+        asked: tuple[str, str] | None,
+        is_logged: bool,
+    ) -> None:
+        self._answer, self.chunks, self.accept, self.asked = answer, chunks, accept, asked
+        self.size, self.exchange = sum(map(len, chunks)), Exchange()
+        self.exchange.records = [] if is_logged else None
+
+    def answer(self, reply: Reply) -> None:
+        self._answer(reply)
