@@ -3,7 +3,7 @@
 import subprocess
 import sys
 
-SERVING = ("serving", "serving dense --peer uvicorn --peer granian", "request_log")
+SERVING = ("serving", "serving dense --peer uvicorn --peer granian", "serving.fronts", "request_log")
 TRAINING = ("train", "tables", "files", "embeddings", "workers", "tuning")
 
 for name in ("ops", "builds", *SERVING, *TRAINING, "batch", "monitoring", "tf1_import", "releases", "pipeline"):

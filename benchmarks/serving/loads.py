@@ -19,11 +19,13 @@ import requests
 import tensorflow as tf
 from tensorflow_serving.apis.predict_pb2 import PredictRequest, PredictResponse
 
+from benchmarks.serving.grpc_client import GrpcClient
 from benchmarks.serving.servers import Server
 from opship.core.formats.answers import Example, Tensors
 from opship.serving import tensor_to_json
 
 _TRITON_TYPES = {"float32": "FP32", "float64": "FP64", "int64": "INT64", "int32": "INT32", "bool": "BOOL"}
+_PREDICT = "/tensorflow.serving.PredictionService/Predict"
 _JSON = {"Content-Type": "application/json"}
 
 
@@ -100,33 +102,33 @@ class HttpLoad:
 
 
 class GrpcLoad:
-    """A load of Predict calls. The request is serialized once, so that the client is not what is measured."""
+    """A load of Predict calls on one connection. With `typed`, floats are in float_val and not in tensor_content."""
 
-    def __init__(self, example: Example, calls_at_once: int) -> None:
+    def __init__(self, example: Example, calls_at_once: int, *, typed: bool = False) -> None:
         inputs = {key: tf.make_tensor_proto(value) for key, value in example.inputs.items()}
+        for key, tensor in inputs.items() if typed else ():
+            tensor.ClearField("tensor_content")
+            tensor.float_val.extend(example.inputs[key].ravel())
         self._body = PredictRequest(model_spec={"name": "model"}, inputs=inputs).SerializeToString()
         self._example, self._calls_at_once = example, calls_at_once
 
     def ask(self, server: Server) -> None:
-        try:
-            self.rate(server, 0)
-        except grpc.RpcError as error:
-            raise OSError from error
+        with grpc.insecure_channel(f"127.0.0.1:{server.port}") as channel:
+            try:
+                self._check(channel.unary_unary(_PREDICT)(self._body))
+            except grpc.RpcError as error:
+                raise OSError from error
 
     def rate(self, server: Server, seconds: int) -> float:
-        with grpc.insecure_channel(f"127.0.0.1:{server.port}") as channel:
-            predict = channel.unary_unary("/tensorflow.serving.PredictionService/Predict")
-            replies, count, started = {predict(self._body)}, 0, time.monotonic()
-            calls = deque(predict.future(self._body) for _ in range(self._calls_at_once))
-            while calls:
-                replies.add(calls.popleft().result())
-                count += 1
-                if time.monotonic() < started + seconds:
-                    calls.append(predict.future(self._body))
-            rate = count / (time.monotonic() - started)
-        for reply in map(PredictResponse.FromString, replies):
-            _check(self._example.outputs, {key: tf.make_ndarray(value) for key, value in reply.outputs.items()})
+        with socket.create_connection(("127.0.0.1", server.port)) as connection:
+            rate, replies = GrpcClient(connection, _PREDICT, self._body).run(self._calls_at_once, seconds)
+        for reply in replies:
+            self._check(reply)
         return rate
+
+    def _check(self, reply: bytes) -> None:
+        outputs = PredictResponse.FromString(reply).outputs
+        _check(self._example.outputs, {key: tf.make_ndarray(value) for key, value in outputs.items()})
 
 
 def _for_triton(key: str, value: Any) -> dict[str, Any]:

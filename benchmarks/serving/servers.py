@@ -103,6 +103,7 @@ def started(
     *,
     settings: Sequence[int] = (),
     grpc: bool = False,
+    flags: Sequence[str] = (),
     variables: Mapping[str, str] | None = None,
 ) -> Iterator[Server]:
     """Start a server, and yield it once `ask` no longer raises an OSError."""
@@ -110,7 +111,7 @@ def started(
         port = probe.getsockname()[1]
     if name == OURS:
         ports = ["--port=0", f"--grpc-port={port}"] if grpc else [f"--port={port}"]
-        command = [sys.executable, "-m", "opship.images.serving", bundle, *ports]
+        command = [sys.executable, "-m", "opship.images.serving", bundle, *ports, *flags]
     else:
         module = "other_http" if name in ("uvicorn", "granian") else "peer"
         command = [peer_python(name), "-m", f"benchmarks.serving.{module}", name.lower(), bundle, port, *settings]
