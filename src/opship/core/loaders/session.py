@@ -5,7 +5,7 @@ TensorFlow is imported by the first load, not by this module.
 
 import logging
 import os
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import lru_cache, partial
 from typing import Any, Self
@@ -135,41 +135,53 @@ class _Call:
             (key, _tensor_name(definition.inputs[key]), numpy_dtype(info.dtype), info.shape if check_shapes else None)
             for key, info in self.signature.inputs.items()
         ]
-        self._outputs = [
+        outputs = [
             (key, _tensor_name(definition.outputs[key]), numpy_dtype(info.dtype))
             for key, info in self.signature.outputs.items()
         ]
         # A session refuses to feed a tensor twice, or to fetch one that it was fed.
         self._feeds = list(dict.fromkeys(name for _, name, _, _ in self._inputs))
         self._function = lru_cache(_MOST_KEPT_FUNCTIONS)(partial(make_callable, session, self._feeds))
+        self._plan = lru_cache(_MOST_KEPT_FUNCTIONS)(partial(_plan, self._feeds, outputs))
+        self._fitting: dict[str, tuple[int, ...]] = {}
+        """The last shape of each input that was found to fit."""
 
-    def __call__(self, inputs: Mapping[str, Array], wanted: Collection[str]) -> Tensors:
+    def __call__(self, inputs: Mapping[str, Array], wanted: tuple[str, ...]) -> Tensors:
         values = self._checked_feeds(inputs)
-        outputs = [output for output in self._outputs if output[0] in wanted] if wanted else self._outputs
-        if fetches := tuple({name: None for _, name, _ in outputs if name not in values}):
-            try:
-                values.update(zip(fetches, self._function(fetches)(*values.values()), strict=True))
-            except self._op_error as error:
-                raise CallError(tensorflow_cause(error), kind=type(error).__name__) from error
-            except UnicodeDecodeError as error:
-                # The op's message quotes input that is not UTF-8, and TensorFlow fails on it, losing the error's class.
-                message = error.object.decode(errors="backslashreplace")
-                raise CallError(tensorflow_cause(message), kind="InvalidArgumentError") from error
-        return {key: np.asarray(values[name], dtype) for key, name, dtype in outputs}
+        fetches, outputs = self._plan(wanted)
+        try:
+            values += self._function(fetches)(*values) if fetches else ()
+        except self._op_error as error:
+            raise CallError(tensorflow_cause(error), kind=type(error).__name__) from error
+        except UnicodeDecodeError as error:
+            # The op's message quotes input that is not UTF-8, and TensorFlow fails on it, losing the error's class.
+            message = error.object.decode(errors="backslashreplace")
+            raise CallError(tensorflow_cause(message), kind="InvalidArgumentError") from error
+        return {key: np.asarray(values[place], dtype) for key, place, dtype in outputs}
 
-    def _checked_feeds(self, inputs: Mapping[str, Array]) -> Tensors:
-        """Check the inputs and return them by tensor name. A kernel can abort on a rank that it does not expect."""
+    def _checked_feeds(self, inputs: Mapping[str, Array]) -> list[Array]:
+        """Check the inputs and return them as they are fed. A kernel can abort on a rank that it does not expect."""
         if inputs.keys() != self.signature.inputs.keys():
             raise OpshipError(f"The inputs should be {list(self.signature.inputs)} and are {sorted(inputs)}.")
         values = {}
         for key, name, dtype, shape in self._inputs:
-            value = np.asarray(inputs[key], order="C")
+            values[name] = value = np.asarray(inputs[key], order="C")
             if value.dtype != dtype:
                 raise OpshipError(f"Input {key!r} should be {self.signature.inputs[key].dtype} and is {value.dtype}.")
-            if not fits_shape(value.shape, shape):
-                raise OpshipError(f"Input {key!r} should have shape {shape} and has {list(value.shape)}.")
-            values[name] = value
-        return values
+            if value.shape != self._fitting.get(key):
+                if not fits_shape(value.shape, shape):
+                    raise OpshipError(f"Input {key!r} should have shape {shape} and has {list(value.shape)}.")
+                self._fitting[key] = value.shape
+        return list(values.values())
+
+
+def _plan(
+    feeds: Sequence[str], outputs: Sequence[tuple[str, str, Any]], wanted: tuple[str, ...]
+) -> tuple[tuple[str, ...], list[tuple[str, int, Any]]]:
+    """Return the tensors to fetch, and the wanted outputs with their places among the fed and fetched tensors."""
+    outputs = [output for output in outputs if not wanted or output[0] in wanted]
+    fetches = tuple({name: None for _, name, _ in outputs if name not in feeds})
+    return fetches, [(key, [*feeds, *fetches].index(name), dtype) for key, name, dtype in outputs]
 
 
 def callable_definitions(meta_graph: Any) -> dict[str, Any]:
