@@ -2,6 +2,7 @@
 
 import random
 import re
+from binascii import hexlify
 from typing import Any, Protocol
 
 import orjson
@@ -28,14 +29,13 @@ _CLIENTS_ID = re.compile(rb"[!-~]{1,128}")
 class Exchange:
     """What the headers of a request's reply, and the request log, will say of it."""
 
-    version: str | None = None
-    """The version that it was sent to: None until that is chosen, and empty if there is none."""
-    records: list[Record] | None = None
-    """Its calls of the model, if it is to be logged."""
-    body: tuple[bytes | bytearray, ...] = ()
-
     def __init__(self) -> None:
-        self.id = b"%032x" % random.getrandbits(128)
+        self.id = hexlify(random.getrandbits(128).to_bytes(16))
+        self.version: str | None = None
+        """The version that it was sent to: None until that is chosen, and empty if there is none."""
+        self.records: list[Record] | None = None
+        """Its calls of the model, if it is to be logged."""
+        self.body: tuple[bytes | bytearray, ...] = ()
 
     def take_id(self, given: bytes) -> None:
         """Use the id that the client or a proxy gave, if it is fit for a header."""

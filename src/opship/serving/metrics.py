@@ -3,22 +3,26 @@
 Each front counts in plain lists, since this is on the path of every request. A scrape adds up those of all the fronts.
 """
 
-from bisect import bisect_left
+import math
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import accumulate
 
-from opship.serving.messages import Reply
+from opship.serving.messages import Reply, code_of
 
 Samples = dict[tuple[str, ...], list[float]]
 """By the labels' values: the count in each bucket, if it is a histogram, and last the sum."""
 Snapshot = list[Samples]
+_Asked = tuple[str, str]
+"""A model's name and an API."""
 
 _CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 _THEIRS = ":tensorflow:serving:"
 _SECONDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0)
 _SIZES = tuple(2**power for power in range(15))
 _MICROSECONDS = tuple(10 * 1.8**power for power in range(33))
+_MOST_NOTED = 512
 _ESCAPES = str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n"})
 _metrics: list["_Metric"] = []
 
@@ -63,10 +67,19 @@ class _Counter(_Metric):
 class _Histogram(_Metric):
     kind = "histogram"
 
-    def observe(self, amount: float, labels: tuple[str, ...] = (), times: int = 1) -> None:
+    def observe(self, amount: float, labels: tuple[str, ...] = ()) -> None:
         numbers = self.samples[labels]
-        numbers[bisect_left(self._bounds, amount)] += times
-        numbers[-1] += amount * times
+        numbers[bisect_left(self._bounds, amount)] += 1
+        numbers[-1] += amount
+
+    def observe_all(self, amounts: list[float], labels: tuple[str, ...] = (), unit: float = 1) -> None:
+        numbers, counted = self.samples[labels], 0
+        amounts.sort()
+        for bucket, bound in enumerate([*self._bounds, math.inf]):
+            within = bisect_right(amounts, bound / unit)
+            numbers[bucket] += within - counted
+            counted = within
+        numbers[-1] += sum(amounts) * unit
 
 
 class _Gauge(_Metric):
@@ -99,12 +112,15 @@ _runtime_latency = _Histogram(
 _example_counts = _Histogram(f"{_THEIRS}request_example_counts", "tf.Examples in a request.", "model", _SIZES)
 _example_total = _Counter(f"{_THEIRS}request_example_count_total", "tf.Examples.", "model").samples
 
+# A request only notes its seconds. Counting some hundreds at once takes a fraction of the time.
+_replies: defaultdict[tuple[int, _Asked | None], list[float]] = defaultdict(list)
+_runs: defaultdict[_Asked, list[float]] = defaultdict(list)
 
-def count_request(status: int, seconds: float) -> None:
-    _requests[0] += 1
-    _latency.observe(seconds)
-    if status >= 400:
-        _errors[(str(status),)][0] += 1
+
+def count_request(status: int, seconds: float, asked_by_rest: _Asked | None = None) -> None:
+    (noted := _replies[status, asked_by_rest]).append(seconds)
+    if len(noted) == _MOST_NOTED:
+        _count_noted()
 
 
 def count_model_request(model: str, api: str, entrypoint: str, code: str, seconds: float) -> None:
@@ -114,8 +130,26 @@ def count_model_request(model: str, api: str, entrypoint: str, code: str, second
         _request_latency.observe(1e6 * seconds, (model, api, entrypoint))
 
 
-def count_run(model: str, api: str, seconds: float, requests: int = 1) -> None:
-    _runtime_latency.observe(1e6 * seconds, (model, api, "TF1"), requests)
+def count_run(asked: _Asked, seconds: float) -> None:
+    (noted := _runs[asked]).append(seconds)
+    if len(noted) == _MOST_NOTED:
+        _count_noted()
+
+
+def _count_noted() -> None:
+    while _replies:
+        (status, asked), seconds = _replies.popitem()
+        _requests[0] += len(seconds)
+        _latency.observe_all(seconds)
+        if status >= 400:
+            _errors[(str(status),)][0] += len(seconds)
+        if asked:
+            _request_count[asked[0], code_of(status)][0] += len(seconds)
+        if asked and status == 200:
+            _request_latency.observe_all(seconds, (asked[0], asked[1].lower(), "REST"), 1e6)
+    while _runs:
+        asked, seconds = _runs.popitem()
+        _runtime_latency.observe_all(seconds, (*asked, "TF1"), 1e6)
 
 
 def count_examples(model: str, examples: int) -> None:
@@ -125,6 +159,7 @@ def count_examples(model: str, examples: int) -> None:
 
 def snapshot() -> Snapshot:
     """Return what this front has counted."""
+    _count_noted()
     return [metric.read() for metric in _metrics]
 
 

@@ -8,7 +8,7 @@ import logging
 import socket
 from collections import deque
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cache, lru_cache
 from http import HTTPStatus
 from time import monotonic
@@ -17,7 +17,7 @@ from typing import cast
 import httptools
 
 from opship.serving import metrics
-from opship.serving.messages import ID_HEADER, VERSION_HEADER, Exchange, Reply, RequestError, code_of
+from opship.serving.messages import ID_HEADER, VERSION_HEADER, Exchange, Reply, RequestError
 from opship.serving.protocols.dataplane import Dataplane
 
 log = logging.getLogger(__name__)
@@ -32,19 +32,20 @@ _PARTING_SECONDS = 0.2
 _JSON_LENGTH = b"inference-header-content-length"
 _CORS = ["Origin: *", "Methods: POST, GET", "Headers: Content-Type"]
 _ID_HEADER = ID_HEADER.encode()
+_READ_HEADERS = frozenset([b"content-length", b"transfer-encoding", b"accept", b"expect", _JSON_LENGTH, _ID_HEADER])
 _TIMED_OUT = RequestError("The model took longer than --rest_api_timeout_in_ms allows.", 504).reply()
 
 
 @dataclass(slots=True, eq=False)
 class HttpRequest:
     connection: "Connection"
-    started: float = field(default_factory=monotonic)
-    exchange: Exchange = field(default_factory=Exchange)
+    started: float
+    exchange: Exchange
+    chunks: list[bytes | bytearray]
     method: bytes = b""
     url: bytes = b""
     accept: bytes = b""
     json_length: bytes = b""
-    chunks: list[bytes | bytearray] = field(default_factory=list)
     size: int = 0
     """The bytes of the body that have arrived, out of the `length` that Content-Length promised."""
     length: int = 0
@@ -165,7 +166,7 @@ class Connection(asyncio.BufferedProtocol):
         self._advance()
 
     def on_message_begin(self) -> None:
-        self._arriving = HttpRequest(self)
+        self._arriving = HttpRequest(self, monotonic(), Exchange(), [])
         self._length_header, self._expects_continue = (b"content-length", b"0"), False
 
     def on_url(self, url: bytes) -> None:
@@ -173,7 +174,8 @@ class Connection(asyncio.BufferedProtocol):
         self._arriving.url += url
 
     def on_header(self, name: bytes, value: bytes) -> None:
-        name = name.lower()
+        if (name := name.lower()) not in _READ_HEADERS:
+            return
         if name in (b"content-length", b"transfer-encoding"):
             self._length_header = name, value
         elif name == b"accept" and self._arriving:
@@ -305,7 +307,7 @@ class Connection(asyncio.BufferedProtocol):
 
     def _refuse(self, error: RequestError) -> None:
         """Give up on the connection: after the replies that it is owed, it gets this one."""
-        request = HttpRequest(self)
+        request = HttpRequest(self, monotonic(), Exchange(), [])
         if self._arriving:
             request.url, request.exchange = self._arriving.url, self._arriving.exchange
         request.refusal, self._refused = error.reply(), True
@@ -333,10 +335,7 @@ class Connection(asyncio.BufferedProtocol):
         exchange, is_prediction = request.exchange, request.method == b"POST" or request.refusal
         self._clients.conclude(exchange, request.url if is_prediction else None, request.chunks, status, body)
         if is_prediction:
-            metrics.count_request(status, seconds := self._answered - request.started)
-            if request.asked:
-                model, api = request.asked
-                metrics.count_model_request(model, api.lower(), "REST", code_of(status), seconds)
+            metrics.count_request(status, self._answered - request.started, request.asked)
         if self._transport.is_closing():
             return
         keep_alive = request.keep_alive and not self._clients.draining and not self._half_closed

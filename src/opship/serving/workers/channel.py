@@ -7,11 +7,13 @@ import os
 import struct
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import IO, Any, Literal
 
 _LENGTH = struct.Struct("Q")
 _NOTE_BYTES = 256
 _KEPT_BYTES = 2**20
+DECODING = "decoding a request"
 
 Warmup = Literal["skip", "try", "require"]
 Submitted = tuple[bytes, str, str, bytes]
@@ -47,7 +49,7 @@ class Assignment:
 
 
 def pack(message: Any) -> bytes:
-    content = marshal.dumps(message)
+    content = marshal.dumps(message, 2)  # Later versions look for shared objects, which takes longer than copying.
     return _LENGTH.pack(len(content)) + content
 
 
@@ -75,6 +77,11 @@ def _mailbox_bytes(assignment: Assignment) -> int:
     return math.ceil((_NOTE_BYTES + assignment.max_body_bytes) / mmap.PAGESIZE) * mmap.PAGESIZE
 
 
+@lru_cache(maxsize=256)
+def _note(doing: str) -> bytes:
+    return doing.encode()[:_NOTE_BYTES].ljust(_NOTE_BYTES)
+
+
 class Mailbox:
     """Memory shared with one slot of a worker. The front fills it only while that is idle, so it needs no lock."""
 
@@ -84,7 +91,9 @@ class Mailbox:
         self._is_large = False
 
     def put(self, chunks: Iterable[bytes | bytearray]) -> None:
-        self._memory.seek(_NOTE_BYTES)
+        """Leave bodies for the worker, and the note that it is decoding them."""
+        self._memory.seek(0)
+        self._memory.write(_note(DECODING))
         for chunk in chunks:
             self._memory.write(chunk)
         self._is_large |= self._memory.tell() > _KEPT_BYTES
@@ -104,7 +113,7 @@ class Mailbox:
 
     def write_note(self, doing: str) -> None:
         """Say what the worker is about to do. It cannot be asked once it has crashed or hung."""
-        self._memory[:_NOTE_BYTES] = doing.encode()[:_NOTE_BYTES].ljust(_NOTE_BYTES)
+        self._memory[:_NOTE_BYTES] = _note(doing)
 
     def read_note(self) -> str:
         return self._memory[:_NOTE_BYTES].decode(errors="replace").strip("\0 ")

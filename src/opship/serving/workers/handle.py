@@ -60,6 +60,8 @@ class Worker(asyncio.Protocol):
         """The output in which a request was found to get another answer alone than merged."""
         self.slots: list[Slot] = []
         self.ending = self._connected = False
+        self.is_retrying = False
+        """Whether it has a job that must be `alone`, and so takes no other."""
         self.gpu = assignment.gpu
         self._assignment = assignment
         self._call_timeout = call_timeout
@@ -100,16 +102,20 @@ class Worker(asyncio.Protocol):
             return self._failure or f"A worker {ending} while {doing}.{last_words}"
 
     def send(self, slot: Slot, jobs: Sequence[Job]) -> None:
-        slot.unanswered, slot.sent_jobs = dict(enumerate(jobs)), len(jobs)
+        described, logged, chunks = [], [], []
+        for place, job in enumerate(jobs):
+            request, decoder, signature_name, _ = slot.unanswered[place] = job
+            described.append((request.size, decoder, signature_name, request.accept))
+            chunks += request.chunks
+            if request.exchange.records is not None:
+                logged.append(place)
+        slot.sent_jobs, self.is_retrying = len(jobs), jobs[0].alone
         slot.sent_at = slot.moved_at = monotonic()
         self._output.forget()
-        slot.mailbox.write_note("decoding a request")
-        slot.mailbox.put([chunk for job in jobs for chunk in job.request.chunks])
-        logged = [place for place, job in enumerate(jobs) if job.request.exchange.records is not None]
-        described = [(one.size, how, name, one.accept) for one, how, name, _ in jobs]
-        self._transport.write(pack((slot.number, described, logged)))
+        slot.mailbox.put(chunks)
         if len(jobs) == len(self.slots) == 1:  # Any that have company are kept, in case they have to be sent again.
             jobs[0].request.chunks.clear()
+        self._transport.write(pack((slot.number, described, logged)))
 
     def end(self) -> None:
         self.ending = True
@@ -135,6 +141,7 @@ class Worker(asyncio.Protocol):
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
+        self._transport.set_write_buffer_limits(0)  # uvloop then writes at once, and not when its turn ends.
         self._connected = True
         self._transport.write(pack(asdict(self._assignment)))
         if self.ending:
@@ -150,8 +157,8 @@ class Worker(asyncio.Protocol):
             if self.ending:
                 return
             match message:
-                case "answers", number, *outcome:
-                    self._pass_on(self.slots[number], *outcome)
+                case "answers", number, answers, merged, seconds, examples, records:
+                    self._pass_on(self.slots[number], answers, merged, seconds, examples, records)
                 case "log", level, text:
                     log.log(level, "%s", text, extra=event("worker"))
                 case ("checking",):
@@ -180,13 +187,14 @@ class Worker(asyncio.Protocol):
             metrics.batch_size.observe(merged)
         for count in examples:
             metrics.count_examples(self._assignment.model_name, count)
+        slot.moved_at = monotonic()
         for index, reply in answers:
             request = slot.unanswered.pop(index).request
             if reply[0] == 200 and request.asked:
-                metrics.count_run(*request.asked, seconds)
+                metrics.count_run(request.asked, seconds)
             if index in records and request.exchange.records is not None:
                 request.exchange.records.append(records[index])
             request.answer(reply)
-        slot.moved_at = monotonic()
         if not slot.unanswered:
+            self.is_retrying = False
             self._on_idle(slot)

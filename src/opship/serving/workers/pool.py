@@ -10,6 +10,7 @@ from time import monotonic
 from typing import Any
 
 from opship.core.errors import OpshipError
+from opship.core.processes.machine import usable_cores
 from opship.serving import metrics
 from opship.serving.local_model import LocalModel
 from opship.serving.logs import event
@@ -57,6 +58,9 @@ class Pool:
         self._queue: deque[Job] = deque()
         self._queued_bytes = 0
         self._dispatch_is_due = False
+        self._crowd = 0
+        """How many requests were in the last call, or behind it. After a lone one, the next is sent at once."""
+        self._has_one_core = usable_cores() == 1
         self.merges = False
         self._failed_restarts = 0
         self._seconds_a_job = self._slowest_seconds = 0.0
@@ -128,10 +132,14 @@ class Pool:
         too_large = self._queued_bytes + request.size > self._settings.max_held_bytes
         if too_large or len(self._queue) >= self._settings.max_queue:
             return BUSY
-        self._queue.append(Job(request, decoder, signature_name))
-        self._queued_bytes += request.size
-        if self._idle:
-            self._dispatch_soon()
+        job, slot = Job(request, decoder, signature_name), self._idle[-1] if self._idle else None
+        if slot and not (self._crowd > 1 or self._queue or slot.worker.ending or slot.worker.is_retrying):
+            slot.worker.send(self._idle.pop(), [job])
+        else:
+            self._queue.append(job)
+            self._queued_bytes += request.size
+            if slot:
+                self._dispatch_soon()
         return None
 
     def supervise(self) -> None:
@@ -154,15 +162,19 @@ class Pool:
         """Dispatch when this turn of the loop ends: requests that came together are merged, and none waits for more."""
         if not self._dispatch_is_due:
             self._dispatch_is_due = True
-            self._loop.call_soon(self._dispatch)
+            self._loop.call_soon(self._dispatch, 0)
 
-    def _dispatch(self) -> None:
+    def _dispatch(self, queued_before: int) -> None:
+        if self._has_one_core and queued_before < len(self._queue) < self._crowd:
+            # No worker could run beside us, so first read what else has come. A larger call costs little more.
+            self._loop.call_soon(self._dispatch, len(self._queue))
+            return
         self._dispatch_is_due = False
         while self._queue and self._idle:
             worker = self._idle[-1].worker
             if worker.ending:
                 self._idle.pop()
-            elif len(worker.slots) > 1 and (others := worker.unanswered) and (others[0].alone or self._queue[0].alone):
+            elif worker.is_retrying or (self._queue[0].alone and worker.unanswered):
                 return
             elif jobs := self._take_jobs(self._fair_share() if self.merges else 1):
                 worker.send(self._idle.pop(), jobs)
@@ -175,15 +187,16 @@ class Pool:
 
     def _take_jobs(self, most: int) -> list[Job]:
         jobs: list[Job] = []
-        room = min(_MOST_BYTES_AT_ONCE, self._settings.max_body_bytes)
-        while self._queue and len(jobs) < most and (not jobs or self._queue[0].request.size <= room):
-            if jobs and (jobs[0].alone or self._queue[0].alone):
+        queue, room = self._queue, min(_MOST_BYTES_AT_ONCE, self._settings.max_body_bytes)
+        while queue and len(jobs) < most:
+            request, _, _, alone = queue[0]
+            if jobs and (request.size > room or alone or jobs[0].alone):
                 break
-            job = self._queue.popleft()
-            self._queued_bytes -= job.request.size
-            if not job.request.abandoned:
+            job = queue.popleft()
+            self._queued_bytes -= request.size
+            if not request.abandoned:
                 jobs.append(job)
-                room -= job.request.size
+                room -= request.size
         return jobs
 
     def _slot_is_idle(self, slot: Slot) -> None:
@@ -197,10 +210,11 @@ class Pool:
                 extra=event("merging_stopped"),
             )
         if slot.sent_jobs:
-            seconds = monotonic() - slot.sent_at
+            seconds = slot.moved_at - slot.sent_at
             self._seconds_a_job = seconds / slot.sent_jobs
+            self._crowd = slot.sent_jobs + len(self._queue) if self.merges else 0
             self._slowest_seconds = max(self._slowest_seconds, seconds)
-            if len(self._workers) > self._capacity.workers and self._idle:
+            if self._idle and len(self._workers) > self._capacity.workers:
                 self._workers.remove(worker)  # The stall is over, and with it the need for a spare.
                 worker.end()
                 return

@@ -36,7 +36,7 @@ class _Slot:
     def answer(self, number: int, jobs: list[Any], logged: list[int]) -> None:
         self.batcher.example_counts.clear()
         self._seconds = 0.0
-        for answers, merged in self.batcher.answer(self._mailbox.take(jobs), set(logged)):
+        for answers, merged in self.batcher.answer(self._mailbox.take(jobs), set(logged) if logged else ()):
             # The front may give the slot to another thread as soon as it has the last answer.
             seconds, examples, records = self._seconds, self.batcher.example_counts, self.batcher.records
             self._seconds, self.batcher.example_counts, self.batcher.records = 0.0, [], {}
@@ -53,7 +53,7 @@ class _Slot:
 def work(channel_descriptor: int, memory: int) -> None:
     channel, sending, reading = socket.socket(fileno=channel_descriptor), threading.RLock(), threading.Lock()
     channel.set_inheritable(False)
-    messages = read_messages(channel.makefile("rb"))
+    messages = read_messages(os.fdopen(channel_descriptor, "rb", closefd=False))
 
     def send(*message: object) -> None:
         with sending:
