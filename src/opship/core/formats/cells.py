@@ -49,7 +49,7 @@ def spelled(content: bytes, spelling: Spelling) -> bytes:
 
 def spelled_array(texts: Array, spelling: Spelling) -> Array:
     """Return an array of bytes with each one `spelled`."""
-    if not spelling:
+    if not spelling or not any(map(_MAY_BE_RESPELLED.search, set(texts.flat))):
         return texts
     return np.array([spelled(text, spelling) for text in texts.flat], object).reshape(texts.shape)
 

@@ -28,6 +28,7 @@ class NamedColumns:
     def __init__(self, columns: Mapping[str, ColumnType], specs: Mapping[str, TensorSpec]) -> None:
         by_key = {column.input or name: (name, column) for name, column in columns.items()}
         self._inputs = [(*by_key[key], spec) for key, spec in specs.items()]
+        self._spellings = [(spec.key, column.spelling) for _, column, spec in self._inputs if column.spelling]
         self._known = {*columns, *by_key}
         self._row_size = sum(math.prod(column.shape) for column in columns.values())
         self.names = list(columns)
@@ -37,17 +38,17 @@ class NamedColumns:
         _check_size(rows * self._row_size)
         tensors = {}
         for name, column, spec in self._inputs:
-            values = given.get(name) or given.get(spec.key) or [None] * rows
-            plain = {str} if spec.dtype == object else {bool} if spec.dtype == bool else {int, float}
-            if column.shape or not set(map(type, values)) <= plain:
+            values = given.get(name) or [None] * rows
+            if spec.key != name and spec.key in given:  # Each row may go by either.
+                values = [by_key if one is None else one for one, by_key in zip(values, given[spec.key], strict=True)]
+            if column.shape or not set(map(type, values)) <= spec.item_types:
                 values = [_filled(value, column.shape, column, spec, name) for value in values]
             tensors[spec.key] = tensor_from_json(values, spec)
         return tensors
 
     def respelled(self, tensors: Tensors) -> Tensors:
         """Return a call's inputs with their text spelled as in training, whichever protocol they came by."""
-        texts = ((spec.key, column.spelling) for _, column, spec in self._inputs if column.spelling)
-        return tensors | {key: spelled_array(tensors[key], spelling) for key, spelling in texts}
+        return tensors | {key: spelled_array(tensors[key], spelling) for key, spelling in self._spellings}
 
 
 class MatrixColumns:
@@ -110,6 +111,8 @@ def _check_size(cells: int) -> None:
 
 def _known_columns(given: Columns, known: set[str], names: Sequence[str]) -> Columns:
     """Return the columns, with a record's fields as `buyer.age`. Refuse a mistyped name, which is not a gap."""
+    if given.keys() <= known:
+        return given
     columns = {name: values for name, values in given.items() if name in known}
     for name in (name for name in given if name not in known):
         records: list[Any] = [{} if value is None else value for value in given[name]]

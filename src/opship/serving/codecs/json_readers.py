@@ -21,6 +21,7 @@ _PROXIES = (simdjson.Array, simdjson.Object)
 _MOST_QUICK_KEYS = 1000
 _SHORT_LIST = 32
 _BYTES_SCANNED_IN_A_JUMP = 2000
+_JUMPS_TO_START_NUMPY = 8
 _ALL_BUT_STRUCTURE = bytes(set(range(256)) - set(b"[],"))
 # A parser keeps its buffers, which saves allocating them, so a rare huge body gets one of its own.
 _LARGEST_FOR_THE_KEPT_PARSER = 4 * 2**20
@@ -85,8 +86,10 @@ class QuickReader:
 
     def finish(self) -> None:
         if self._has_copied:
-            inside = sum(type(item) is list for value in self._values for level in levels(value) for item in level)
-            if _has_more_brackets(self._body, self._lists + inside):
+            lists = self._lists
+            for value in self._values:
+                lists += sum(type(item) is list for level in levels(value) for item in level)
+            if _has_more_brackets(self._body, lists):
                 raise UnsureError
 
     def fields(self, node: Any) -> dict[str, Any]:
@@ -112,7 +115,11 @@ class QuickReader:
             return self._stack(node, spec)
         if type(node) is not simdjson.Array or not (spec.is_float or spec.is_integer):
             return tensor_from_json(self.value(node), spec)
-        return self._checked(self._numbers(node, spec), spec)
+        return self.numbers(node, spec)
+
+    def numbers(self, node: Any, spec: TensorSpec) -> Array:
+        """Return a list of the body as a tensor of floats or integers."""
+        return spec.fitted(self._numbers(node, spec))
 
     def _stack(self, rows: list[Any], spec: TensorSpec) -> Array:
         """Return one input's values, gathered from instances that name their inputs."""
@@ -121,11 +128,7 @@ class QuickReader:
         arrays = [self._numbers(row, spec) for row in rows]
         if len({(array.shape, array.dtype) for array in arrays}) > 1:
             raise UnsureError
-        return self._checked(np.array(arrays), spec)
-
-    def _checked(self, numbers: Array, spec: TensorSpec) -> Array:
-        spec.check_shape(numbers.shape)
-        return spec.narrow(numbers)
+        return spec.fitted(np.array(arrays))
 
     def _numbers(self, node: Any, spec: TensorSpec) -> Array:
         shape: list[int] = []
@@ -140,14 +143,13 @@ class QuickReader:
         if not shape:
             raise UnsureError
         numbers, self._has_copied = _copy_numbers(node, spec), True
-        if numbers.size != size or not self._is_regular(node, shape, lists):
+        # With as many lists as dimensions, those that gave the shape are the only ones.
+        if numbers.size != size or (lists > len(shape) and not self._is_regular(node, shape)):
             raise UnsureError
         self._lists += lists
         return numbers.reshape(shape)
 
-    def _is_regular(self, node: Any, shape: list[int], lists: int) -> bool:
-        if lists == len(shape):
-            return True  # The lists that gave the shape are the only ones.
+    def _is_regular(self, node: Any, shape: list[int]) -> bool:
         if shape[-1] < _SHORT_LIST and not self._lists and not self._values:
             # An image has a list for each pixel, and comparing the punctuation is quicker than visiting them.
             body = bytes(self._body)
@@ -190,12 +192,14 @@ def _copy_numbers(node: Any, spec: TensorSpec) -> Array:
 
 def _has_more_brackets(body: bytes, expected: int) -> bool:
     """Return whether a body has over `expected` "[". bytes.count would take half as long as parsing does."""
-    if expected * _BYTES_SCANNED_IN_A_JUMP > len(body):
+    if expected > _JUMPS_TO_START_NUMPY + len(body) // _BYTES_SCANNED_IN_A_JUMP:
         return int(np.count_nonzero(np.frombuffer(body, np.uint8) == ord("["))) > expected
     position = -1
     for _ in range(expected + 1):
         position = body.find(b"[", position + 1)
-    return position >= 0
+        if position < 0:
+            return False
+    return True
 
 
 def _punctuation(shape: list[int]) -> bytes:

@@ -3,7 +3,7 @@
 import json
 import re
 import zlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from itertools import islice
 from typing import Any
@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import orjson
 
-from opship.core.formats.answers import Array, Tensors
+from opship.core.formats.answers import Array, Tensors, take_rows
 from opship.core.formats.images import IMAGE_FORMATS, is_image
 from opship.core.formats.request_log import CHECK_KEY
 from opship.serving.codecs import composites, npy
@@ -27,7 +27,7 @@ Reader = PlainReader | QuickReader
 
 _COMPRESSED = (b"\x1f\x8b", b"\x78\x9c")  # How gzip and zlib begin.
 _JSON_OBJECT = re.compile(rb"(\xef\xbb\xbf)?\s*\{")
-_BINARY_ENCODERS = {NPY.encode(): npy.encode_npy, NPZ.encode(): npy.encode_npz}
+BINARY_ENCODERS = {NPY.encode(): npy.encode_npy, NPZ.encode(): npy.encode_npz}
 _USAGE = 'The body should be a JSON object with either "instances" or "inputs".'
 # orjson writes null for NaN and the infinities.
 _NOT_FINITE = b"null"
@@ -48,8 +48,8 @@ def decode(body: bytes, signatures: Signatures, name: str, accept: bytes, max_by
         raise RequestError(f"{_USAGE} Or it should be an image in {IMAGE_FORMATS}.")
     else:
         call = decode_quickly(body, signatures, name) or _read_call(PlainReader(body), signatures, name)
-    if accept in _BINARY_ENCODERS:
-        call.encode = _BINARY_ENCODERS[accept]
+    if accept in BINARY_ENCODERS:
+        call.encode = BINARY_ENCODERS[accept]
     elif call.in_rows and call.name in signatures.without_rows:
         raise RequestError(f'Signature {call.name!r} has a scalar output, which has no rows. Send "inputs" instead.')
     return call
@@ -212,10 +212,23 @@ def encode_json(declared: composites.Composites, in_rows: bool, outputs: Tensors
     return 200, JSON, body
 
 
+def encode_rows(outputs: Tensors, parts: Sequence[slice]) -> list[Reply]:
+    """Return a reply in the row form for each part of the outputs' rows."""
+    rows = as_rows({key: _for_orjson(one, key) for key, one in outputs.items()})
+    bodies = [orjson.dumps({"predictions": rows[part]}, option=orjson.OPT_SERIALIZE_NUMPY) for part in parts]
+    if _may_be_misread(b"".join(bodies)):
+        return [encode_json({}, True, take_rows(outputs, part)) for part in parts]
+    return [(200, JSON, body) for body in bodies]
+
+
 def json_with_tensors(document: Callable[[Callable[[Array, str], Any]], Any]) -> bytes:
     """Return a document as JSON. `document` makes it, given the function that writes a tensor with its key."""
     body = orjson.dumps(document(_for_orjson), option=orjson.OPT_SERIALIZE_NUMPY)
-    return _plain_json(document(tensor_to_json)) if _NOT_FINITE in body or _MISREAD in body else body
+    return _plain_json(document(tensor_to_json)) if _may_be_misread(body) else body
+
+
+def _may_be_misread(body: bytes) -> bool:
+    return body.find(_NOT_FINITE) >= 0 or body.find(_MISREAD) >= 0
 
 
 def _plain_json(document: Any) -> bytes:
@@ -226,7 +239,7 @@ def as_rows(values: Mapping[str, Any]) -> Any:
     """Return columns as a list with an object for each row, or a lone column as it is."""
     if len(values) == 1:
         return next(iter(values.values()))
-    return [dict(zip(values, row, strict=True)) for row in zip(*values.values(), strict=True)]
+    return [dict(zip(values, row, strict=False)) for row in zip(*values.values(), strict=True)]
 
 
 def _document(values: Mapping[str, Any], in_rows: bool) -> dict[str, Any]:

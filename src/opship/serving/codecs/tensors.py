@@ -21,6 +21,7 @@ EXACT_IN_A_DOUBLE = 2**53
 NOT_FINITE = {"NaN": math.nan, "Infinity": math.inf, "-Infinity": -math.inf}
 """The quoted spellings, for senders that must write strict JSON."""
 _FLOAT32 = np.dtype(np.float32)
+_ITEM_TYPES: dict[str, set[type]] = {"O": {str}, "b": {bool}}
 _DECIMAL = re.compile(r"-?[0-9]{1,20}")
 
 Leeway = Literal["none", "ones", "any"]
@@ -37,6 +38,8 @@ class TensorSpec:
         self.is_complex = self.dtype.kind == "c"
         self.is_float = is_inexact(self.dtype) and not self.is_complex
         self.is_integer = self.dtype.kind in "iu"
+        self.item_types = _ITEM_TYPES.get(self.dtype.kind, {int, float})
+        """The types of the JSON values that it holds as they are."""
         sizes = ", ".join("?" if size is None else str(size) for size in info.shape or [])
         self.expected = f"{info.dtype} " + ("of any shape" if info.shape is None else f"with shape [{sizes}]")
         self.advice = ""
@@ -53,6 +56,11 @@ class TensorSpec:
             if not fits_shape(shape + (1,) * left_out.count(1), self.shape):
                 raise self.error(f"it has shape {list(shape)}")
         self._last_shape = shape
+
+    def fitted(self, numbers: Array) -> Array:
+        """Return `numbers` in this dtype, if they have this shape."""
+        self.check_shape(numbers.shape)
+        return self.narrow(numbers)
 
     def narrow(self, numbers: Array) -> Array:
         """Return `numbers` in this dtype. Floats are rounded; nothing is truncated, wrapped or overflowed."""
@@ -99,6 +107,9 @@ def tensor_to_json(tensor: Array, key: str = "", *, portable: bool = False) -> A
     """Return plain Python values. With `portable`, those that a double or strict JSON cannot hold become strings."""
     tensor = as_json_dtype(tensor)
     if tensor.dtype.kind == "O":
+        if tensor.ndim == 1 and not key.endswith("_bytes"):
+            with suppress(UnicodeDecodeError):
+                return list(map(bytes.decode, tensor.tolist()))
         return map_items(_as_base64 if key.endswith("_bytes") else _as_text, tensor).tolist()
     if portable and tensor.dtype.kind == "f" and not np.isfinite(tensor).all():
         return map_items(lambda number: number if math.isfinite(number) else json.dumps(number), tensor).tolist()

@@ -3,23 +3,27 @@
 import logging
 import random
 import re
-from collections.abc import Callable, Container, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
 from functools import cache
 from itertools import accumulate, pairwise, starmap
 from pkgutil import resolve_name
+from typing import Any, TypeVar
 
 import numpy as np
 
 from opship.core.formats.answers import NAN_SCORES, NAN_VALUE, Tensors, default_tolerances, find_difference, take_rows
 from opship.core.formats.bundle import Signature
 from opship.core.loaders.session import CallError
+from opship.serving.codecs import PREDICT
 from opship.serving.codecs.calls import Call, Decoder, Signatures, count_rows
 from opship.serving.codecs.composites import check_parts
 from opship.serving.codecs.images import find_bad_image
+from opship.serving.codecs.instances import Instances, plan_instances
+from opship.serving.codecs.predict import BINARY_ENCODERS, encode_rows
 from opship.serving.codecs.records import record_of
 from opship.serving.codecs.request_keys import check_counts
 from opship.serving.messages import Record, Reply, RequestError
-from opship.serving.workers.channel import Submitted
+from opship.serving.workers.channel import DECODING, Submitted
 
 log = logging.getLogger(__name__)
 
@@ -35,6 +39,9 @@ Answers = list[tuple[int, Reply]]
 """Replies, each with its request's place among those given."""
 _Member = tuple[int, Call, int, bytes]
 """A request's place, its call, its number of rows, and its Accept header."""
+_Usual = tuple[int, Any, int, Submitted]
+"""The same for a usual request, with its rows for a call. The request is kept, in case they prove to be wrong."""
+_Counted = TypeVar("_Counted", _Member, _Usual)
 _decoder_named: Callable[[str], Decoder] = cache(resolve_name)
 
 
@@ -44,7 +51,7 @@ def refusing_nan_answers(run: Run) -> Run:
     def checked(name: str, inputs: Tensors, *_: str) -> Tensors:
         outputs = run(name, inputs)  # All of them, since a label does not show that its scores were NaN.
         for key, array in outputs.items():
-            if array.dtype.kind == "f" and np.isnan(array).any():
+            if array.dtype.kind == "f" and np.count_nonzero(np.isnan(array)):
                 raise CallError(NAN_SCORES if key.endswith("scores") else NAN_VALUE, kind="InvalidArgumentError")
         return outputs
 
@@ -107,21 +114,60 @@ class Batcher:
         self._on_difference = on_difference
         self._run = run
         self._signatures = signatures
+        self._instances = plan_instances(signatures)
         self.mergeable = {name for name, signature in signatures.described.items() if may_merge(signature)}
         self._max_body_bytes = max_body_bytes
         self._note = note
+        self._running = {name: f"running signature {name!r}" for name in signatures.described}
         self.example_counts: list[int] = []
         """How many tf.Examples each of the requests had that had any, until a reader empties it."""
         self.records: dict[int, Record] = {}
         """Likewise, by place, the answered requests that are to be logged."""
-        self._logged: Container[int] = ()
+        self._logged: Collection[int] = ()
 
-    def answer(self, requests: Iterable[Submitted], logged: Container[int] = ()) -> Iterator[tuple[Answers, int]]:
+    def answer(self, requests: Iterable[Submitted], logged: Collection[int] = ()) -> Iterator[tuple[Answers, int]]:
         """Yield the answers of each call of the model, with the number of requests in it. `logged` are places."""
-        self._logged = logged
+        self._logged, instances = logged, self._instances
+        usual: list[_Usual] = []
+        others: list[tuple[int, Submitted]] = []
+        for place, request in enumerate(requests):
+            body, decoder, name, accept = request
+            may_be_usual = decoder == PREDICT and not name and accept not in BINARY_ENCODERS
+            if instances and may_be_usual and (rows := instances.read(body)) is not None:
+                usual.append((place, rows, len(rows), request))
+            else:
+                others.append((place, request))
+        if instances and usual:
+            for batch in _batches(usual):
+                yield from self._answer_usual(instances, batch)
+        if others:
+            yield from self._answer_any(others)
+
+    def _answer_usual(self, instances: Instances, batch: Sequence[_Usual]) -> Iterator[tuple[Answers, int]]:
+        places, requests, counts, _ = zip(*batch, strict=False)
+        if not (inputs := instances.inputs(requests)):
+            yield from self._answer_any([(place, request) for place, _, _, request in batch])
+            return
+        self._note(self._running[instances.name])
+        if len(batch) == 1:
+            yield [(places[0], self._answer_alone(places[0], instances.call(inputs), b""))], 1
+            return
+        parts = _parts(counts)
+        if instances.name in self.mergeable and (outputs := self._run_merged(instances.name, inputs, parts)):
+            for place, part in zip(places, parts, strict=True) if self._logged else ():
+                if place in self._logged:
+                    call = instances.call(take_rows(inputs, part))
+                    self.records[place] = record_of(call, take_rows(outputs, part), self._signatures)
+            yield list(zip(places, encode_rows(outputs, parts), strict=True)), len(batch)
+        else:
+            for place, part in zip(places, parts, strict=True):
+                yield [(place, self._answer_alone(place, instances.call(take_rows(inputs, part)), b""))], 1
+
+    def _answer_any(self, requests: Iterable[tuple[int, Submitted]]) -> Iterator[tuple[Answers, int]]:
         refused: Answers = []
         groups: dict[Hashable, list[_Member]] = {}
-        for place, (body, decoder, name, accept) in enumerate(requests):
+        self._note(DECODING)
+        for place, (body, decoder, name, accept) in requests:
             try:
                 call = _decoder_named(decoder)(body, self._signatures, name, accept, self._max_body_bytes)
                 if declared := self._signatures.described[call.name].composite_inputs:
@@ -143,34 +189,41 @@ class Batcher:
         if refused:
             yield refused, 0
         for group in groups.values():
-            self._note(f"running signature {group[0][1].name!r}")
+            self._note(self._running[group[0][1].name])
             for batch in _batches(group):
                 if len(batch) > 1 and self.mergeable and (answers := self._answer_together(batch)):
                     yield answers, len(batch)
                 else:
-                    yield from (([(member[0], self._answer_alone(member))], 1) for member in batch)
+                    for place, call, _, accept in batch:
+                        yield [(place, self._answer_alone(place, call, accept))], 1
 
     def _answer_together(self, batch: Sequence[_Member]) -> Answers | None:
-        """Answer with one call, or return None if it fails: each is then run alone, and only the guilty ones fail."""
-        first = batch[0][1]
+        first, parts = batch[0][1], _parts(rows for _, _, rows, _ in batch)
         merged = {key: np.concatenate([call.inputs[key] for _, call, _, _ in batch]) for key in first.inputs}
+        if not (outputs := self._run_merged(first.name, merged, parts, *first.outputs)):
+            return None
+        return [
+            (place, self._reply(place, call, accept, take_rows(outputs, part)))
+            for (place, call, _, accept), part in zip(batch, parts, strict=True)
+        ]
+
+    def _run_merged(self, name: str, merged: Tensors, parts: Sequence[slice], *wanted: str) -> Tensors | None:
+        """Make one call, or return None if it fails: each request is then run alone, and only the guilty ones fail."""
         try:
-            outputs = self._run(first.name, merged, *first.outputs)
+            outputs = self._run(name, merged, *wanted)
         except CallError:
             return None
-        if count_rows(outputs.values()) != count_rows(merged.values()):
+        if count_rows(outputs.values()) != parts[-1].stop:
             return None
-        parts = list(starmap(slice, pairwise(accumulate((rows for _, _, rows, _ in batch), initial=0))))
-        if key := self._spot_check.find_difference(first.name, merged, outputs, parts):
+        if key := self._spot_check.find_difference(name, merged, outputs, parts):
             self.mergeable.clear()
-            self._on_difference(f"Output {key!r} of signature {first.name!r}")
+            self._on_difference(f"Output {key!r} of signature {name!r}")
             return None
-        return [(one[0], self._reply(one, take_rows(outputs, part))) for one, part in zip(batch, parts, strict=True)]
+        return outputs
 
-    def _answer_alone(self, member: _Member) -> Reply:
-        _, call, _, accept = member
+    def _answer_alone(self, place: int, call: Call, accept: bytes) -> Reply:
         try:
-            return self._reply(member, self._run(call.name, call.inputs, *call.outputs))
+            return self._reply(place, call, accept, self._run(call.name, call.inputs, *call.outputs))
         except CallError as error:
             # TensorFlow's errors are named after gRPC's codes.
             code = re.sub(r"\B(?=[A-Z])", "_", error.kind.removesuffix("Error")).upper()
@@ -182,8 +235,7 @@ class Batcher:
             log.error("Signature %r failed with %s. The reply has the op's message.", call.name, error.kind)
             return RequestError(f"The model failed with {error.kind}: {error.message}", 500, code).reply(accept)
 
-    def _reply(self, member: _Member, outputs: Tensors) -> Reply:
-        place, call, _, accept = member
+    def _reply(self, place: int, call: Call, accept: bytes, outputs: Tensors) -> Reply:
         try:
             reply = call.encode(outputs)
         except RequestError as error:
@@ -193,8 +245,12 @@ class Batcher:
         return reply
 
 
-def _batches(group: Sequence[_Member]) -> Iterator[list[_Member]]:
-    batch: list[_Member] = []
+def _parts(counts: Iterable[int]) -> list[slice]:
+    return list(starmap(slice, pairwise(accumulate(counts, initial=0))))
+
+
+def _batches(group: Sequence[_Counted]) -> Iterator[list[_Counted]]:
+    batch: list[_Counted] = []
     rows = 0
     for member in group:
         if batch and rows + member[2] > MOST_MERGED_ROWS:
