@@ -86,7 +86,7 @@ def main() -> None:
         sys.exit("This benchmark needs two cores and wrk (apt-get install wrk).")
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", nargs="*", default=["table", "dense"])
-    parser.add_argument("--seconds", type=int, default=2, help="for each run")
+    parser.add_argument("--seconds", type=int, default=3, help="for each run")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--rows", type=int, default=10_000_000, help="to read")
     parser.set_defaults(core=str(cores[0]))

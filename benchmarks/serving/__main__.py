@@ -1,6 +1,8 @@
 """opship's server beside others that can load a custom op: the same bundle, core and load, with every answer checked.
 
-python -m benchmarks.serving [--seconds N] [--rounds N] [--peer NAME]... [dense|table|grpc|npy|workers]...
+python -m benchmarks.serving [--seconds N] [--rounds N] [--peer NAME]... [targets|dense|table|grpc|npy|workers]...
+
+`targets` runs only what the four headline ratios need.
 """
 
 import argparse
@@ -21,6 +23,7 @@ from opship.core.formats.bundle import Bundle
 _LOADS = [(1, 32), (64, 8), (1, 1)]
 """Rows in a request, and connections."""
 _USUAL_PEERS = ["KServe", "mosec", "LitServe", "Triton"]
+Load = HttpLoad | GrpcLoad
 _bundle = partial(bundle_of, folder=BUILD / "serving-models")
 
 
@@ -34,20 +37,49 @@ def race(servers: Mapping[str, Server], measure: Callable[[Server], float], roun
     return {name: statistics.median(figures) for name, figures in runs.items()}
 
 
-def start_all(
-    stack: ExitStack, names: Sequence[str], bundle: Bundle, load: HttpLoad | GrpcLoad, core: int
-) -> dict[str, list[Server]]:
+def start_all(stack: ExitStack, names: Sequence[str], bundle: Bundle, load: Load, core: int) -> dict[str, list[Server]]:
     start = partial(started, bundle=bundle.path, cores=str(core), ask=load.ask, grpc=isinstance(load, GrpcLoad))
     return {name: [stack.enter_context(start(name, settings=one)) for one in PEERS.get(name, [()])] for name in names}
 
 
-def tuned(servers: dict[str, list[Server]], load: HttpLoad | GrpcLoad) -> dict[str, Server]:
-    """Return each peer in the setting that is its fastest under this load."""
+def tuned(servers: dict[str, list[Server]], load: Load) -> dict[str, Server]:
+    """Return each peer in the setting that is its fastest under this load. The trials also warm every server up."""
 
     def trial(server: Server) -> float:
         return race({"": server}, partial(load.rate, seconds=1), 2)[""]
 
     return {name: max(variants, key=trial) for name, variants in servers.items()}
+
+
+def targets(given: argparse.Namespace) -> None:
+    dense, table, rows = _bundle("dense"), _bundle("table"), []
+
+    def compare(work: str, target: float, ours: tuple[Server, Load], theirs: tuple[Server, Load]) -> None:
+        runs = [[_rate(*one, given.seconds) for one in (ours, theirs)] for _ in range(given.rounds)]
+        first, second = map(statistics.median, zip(*runs, strict=True))
+        ratios = [a / b for a, b in runs]
+        spread = f"{min(ratios):.2f} to {max(ratios):.2f}"
+        rows.append([work, f"{first:,.0f}", f"{second:,.0f}", f"{first / second:.2f}x", spread, f"{target:g}x"])
+
+    for bundle, peer, cases in [
+        (dense, "KServe", [("A lone request", 1, 4), ("One row on 32 connections", 32, 10)]),
+        (table, "mosec", [("The table model on 32 connections", 32, 1.5)]),
+    ]:
+        with ExitStack() as stack:
+            variants = start_all(stack, [OURS, peer], bundle, HttpLoad(example := example_of(bundle, 1), 1), given.core)
+            for work, connections, target in cases:
+                servers = tuned(variants, load := HttpLoad(example, connections))
+                compare(f"{work}, against {peer}", target, (servers[OURS], load), (servers[peer], load))
+    with ExitStack() as stack:
+        loads = GrpcLoad(example := example_of(dense, 64), 8), HttpLoad(example, 8, npy=True)
+        pairs = [(tuned(start_all(stack, [OURS], dense, load, given.core), load)[OURS], load) for load in loads]
+        compare("64 rows over gRPC, against the same as .npy", 0.5, *pairs)
+    print_table("The targets: requests a second", ["Work", OURS, "The other", "Ratio", "In a round", "Target"], rows)
+
+
+def _rate(server: Server, load: Load, seconds: int) -> float:
+    with server.awake():
+        return load.rate(server, seconds)
 
 
 def over_json(model: str, given: argparse.Namespace) -> None:
@@ -106,11 +138,11 @@ def main() -> None:
     cores = sorted(os.sched_getaffinity(0))
     if len(cores) < 2 or not shutil.which("wrk"):
         sys.exit("This benchmark needs two cores and wrk (apt-get install wrk).")
-    parts = {model: partial(over_json, model) for model in ("dense", "table")}
+    parts = {"targets": targets} | {model: partial(over_json, model) for model in ("dense", "table")}
     parts |= {"grpc": over_grpc, "npy": as_npy, "workers": on_two_workers}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts))
-    parser.add_argument("--seconds", type=int, default=2, help="for each run")
+    parser.add_argument("--seconds", type=int, default=3, help="for each run")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--peer", action="append", choices=[*_USUAL_PEERS, "uvicorn", "granian"])
     parser.set_defaults(core=cores[0], load_core=cores[-1])
