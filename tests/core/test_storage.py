@@ -530,6 +530,19 @@ def test_a_file_that_s3_cannot_copy_is_uploaded(s3, s3_server, spoil_with, tmp_p
     assert read(storage.fetch(f"{s3}/2", tmp_path / "2")) == files
 
 
+@pytest.mark.slow
+def test_a_file_whose_source_in_s3_is_replaced_during_its_copy_is_uploaded(s3, s3_server, spoil_with, tmp_path):
+    files = parts(9 * 2**20, 1)
+    storage.publish(write(tmp_path / "source", files), f"{s3}/1", last="manifest")
+    other = {"Bucket": "bucket", "Key": f"{s3.removeprefix('s3://bucket/')}/1/part-0", "Body": files["part-0"][::-1]}
+    spoil_with(lambda request, _: request.path.endswith("?uploads") and s3_server.client.put_object(**other))
+
+    storage.publish(tmp_path / "source", f"{s3}/2", last="manifest", reuse=[f"{s3}/1"])
+
+    assert storage.read_bytes(f"{s3}/1/part-0") == other["Body"]
+    assert read(storage.fetch(f"{s3}/2", tmp_path / "2")) == files
+
+
 def test_on_disk_nothing_is_linked_to_a_file_that_its_user_may_edit(tmp_path):
     earlier, theirs = (
         write(tmp_path / "earlier", parts(100_000, 1, 9)),

@@ -203,14 +203,15 @@ def has_content(source: Object, stream: IO[bytes]) -> bool:
 
 
 def copy(source: Object, uri: str, advance: Advance) -> None:
-    extra = _headers(uri, source.checksum) | {"MetadataDirective": "REPLACE", "CopySourceIfMatch": source.version}
+    md5 = "" if ":" in source.checksum else source.checksum
+    extra = _headers(uri, md5) | {"MetadataDirective": "REPLACE", "CopySourceIfMatch": source.version}
     with _explained(uri, "write"):
         client().copy(_place(source.uri), **_place(uri), ExtraArgs=extra, Callback=advance, Config=_serial())
 
 
 def _headers(uri: str, md5: str) -> dict[str, Any]:
     kind = mimetypes.guess_type(split_uri(uri)[1])[0]  # The type lets a browser show a report.
-    return {"Metadata": {_MD5_KEY: md5}} | ({"ContentType": kind} if kind else {})
+    return {"Metadata": {_MD5_KEY: md5} if md5 else {}} | ({"ContentType": kind} if kind else {})
 
 
 def _serial() -> TransferConfig:

@@ -295,8 +295,10 @@ def _copy_same(file: Path, candidates: Iterable[Object], uri: str, advance: prog
                 if cloud(uri).has_content(source, stream):
                     cloud(uri).copy(source, uri, advance)
                     return True
-        except OpshipError as error:  # It may be pruned at any moment.
-            log.debug("%s was not copied. %s", source.uri, error.message)
+        except CancelledError:
+            raise
+        except Exception as error:  # It may be pruned or replaced meanwhile, and boto3 has no one error for that.
+            log.debug("%s was not copied. %s", source.uri, error)
     return False
 
 
