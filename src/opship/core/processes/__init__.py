@@ -1,1 +1,1 @@
-"""Child processes, the fork server that spares them their imports, and the size of the machine."""
+"""Child processes, the fork server that spares them their imports, threads, and the size of the machine."""
