@@ -6,6 +6,8 @@ from hypothesis import given, settings, strategies as st
 
 from opship import OpshipError
 from opship.data import chunk
+from opship.data.options import ReadOptions
+from opship.data.readers import text
 from tests.data.support import Read, read
 
 CLEAN = "length,petal width,kind\n5.5,-1,café\n0.125,2000,rose\n7,3.25,café\n"
@@ -71,6 +73,7 @@ def test_files_may_differ_in_the_order_case_and_spacing_of_their_columns(tmp_pat
         ("a,b,kind\n1,2,x\n1,2, \n", "row 3, column 'kind': expected a label, found an empty cell"),
         ("a,b,kind\n1,2\n", "row 2, column 'kind': the row ends before this column"),
         ("a,b,kind\n1,5,2,x\n", "row 2, column 4: found 'x' in a column with no name"),
+        ('a,b,kind\n1,2,5"\n3,4,"y', "row 3: a quoted cell is not closed"),
         ('a,b,kind\n1,2,"x\n3,4,y\n', "row 2: a quoted cell is not closed"),
         ('a,b,kind\n1,2,"x\n3,4,y"\n', "row 2, column 'kind': expected a label, found .* spans lines"),
         ("a;b;kind\n1.200;2;x\n13.000;2;y\n", "row 2, column 'a': '1.200' is ambiguous"),
@@ -110,6 +113,21 @@ def test_a_quoted_cell_may_reach_into_the_next_block(tmp_path, monkeypatch, chun
     assert read_table(tmp_path, lines).labels == ['x, "y"', '5" pipe'] * 9
     with pytest.raises(OpshipError, match="row 38, column 'a'"):
         read_table(tmp_path, lines + "?,x\n")
+
+
+@pytest.mark.parametrize("characters", [1, 7, 16, 30, 1000])
+def test_rows_and_their_numbers_do_not_depend_on_where_blocks_end(tmp_path, monkeypatch, characters):
+    monkeypatch.setattr(chunk, "CHUNK_BYTES", 1)
+    monkeypatch.setattr(text, "_BLOCK_BYTES", 10)
+    monkeypatch.setattr(text, "_CHARACTERS_AT_ONCE", characters)
+    # An inch mark and an opening quotation mark are an even number.
+    tail = '1,5" pipe\n2,"a\n3,b"\n\n4,é\r\n,\n' * 4
+    (path := tmp_path / "rows.csv").write_bytes(("a,label\n" + "0,x\n" * 49 + tail + "5,z").encode())
+    chunks = text.read_text(path, ReadOptions(encoding="utf-8"))
+    found = [(one.place(at), cell) for one in chunks for at, cell in enumerate(one.table["label"].to_pylist())]
+    cells = {51: '5" pipe', 52: "a\n3,b", 55: "é"}
+    expected = [(row + 6 * turn, cell) for turn in range(4) for row, cell in cells.items()]
+    assert found[49:] == [(f"{path}, row {row}", cell) for row, cell in [*expected, (75, "z")]]
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])

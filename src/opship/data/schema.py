@@ -91,7 +91,9 @@ class Schema:
         for column, names, places in self._alike:
             for found, cells in part.runs(names):
                 values = convert(cells, column, part.place_in(*(names[at] for at in found)), takes_gaps=False)
-                x[:, places[found]] = values.reshape(len(found), part.rows, -1).swapaxes(0, 1)
+                by_row, to = values.reshape(len(found), part.rows, -1).swapaxes(0, 1), places[found].reshape(-1)
+                are_neighbours = (np.diff(to) == 1).all()  # A slice is filled several times faster.
+                x[:, slice(to[0], to[-1] + 1) if are_neighbours else to] = by_row.reshape(part.rows, -1)
         return x
 
     @cached_property

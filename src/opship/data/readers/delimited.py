@@ -4,6 +4,7 @@ A regular block of lines is split at once. Any other is looked at row by row, wh
 exactly where the rest is. Rows are numbered as an editor does.
 """
 
+import io
 import logging
 import re
 import statistics
@@ -12,15 +13,18 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain, islice
+from itertools import chain, compress, islice
 from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyarrow import csv
 
 from opship.core.errors import OpshipError
+from opship.core.formats.answers import Array
 from opship.core.formats.cells import GAP_MARK, is_numeral
-from opship.data.chunk import GUESSED, STATED, Chunk, blocks_of, numbered_as
+from opship.data.chunk import GUESSED, STATED, Chunk, blocks_of, map_chunks, numbered_as
 from opship.data.columns import DEFAULT_LABEL, choose_columns, name_key
 from opship.data.options import ReadOptions
 
@@ -55,7 +59,10 @@ class Row(NamedTuple):
 def read_delimited(
     lines: Iterator[str], origin: object, options: ReadOptions, *, has_typed_cells: bool = False
 ) -> Iterator[Chunk]:
-    """Yield the cells as text. With `has_typed_cells` they come from a workbook, whose points are decimal points."""
+    """Yield the cells as text. With `has_typed_cells` they come from a workbook, whose points are decimal points.
+
+    After the first `SEARCHED_LINES`, an item of `lines` may hold any number of whole lines.
+    """
     first_lines = list(islice(lines, SEARCHED_LINES))
     header = _find_header(first_lines, options, origin)
     usual = "," if header.delimiter == ";" else "."
@@ -69,33 +76,47 @@ class _Table:
         self.header, self._origin, self._keeps_bad_rows = header, origin, keeps_bad_rows
         self._errors: dict[int, str] = {}
         self._lines_read = header.row
+        self._unfinished: list[str] = []
+        """The lines of a row whose quoted cell reaches into the next block."""
 
     def chunks(self, lines: Iterator[str], mark: str) -> Iterator[Chunk]:
-        for block in blocks_of(lines):
+        blocks = blocks_of(map(str.encode, lines), _count_lines)
+        for block, regular in map_chunks(lambda runs: (one := b"".join(runs), self._split_regular(one)), blocks):
             self._errors = {}
-            cells, rows = self._split_regular(block) or self._split_row_by_row(block, lines)
+            cells, rows = (
+                self._numbered(*regular) if regular and not self._unfinished else self._split_row_by_row(block)
+            )
             columns = {self.header.names[position]: cells[position] for position in self.header.positions}
             place, marks = numbered_as(self._origin, rows), dict.fromkeys(columns, mark)
             yield Chunk(pa.record_batch(columns), place, self._errors, decimal_marks=marks)
+        if self._unfinished:
+            raise self._not_closed()
 
-    def _split_regular(self, block: list[str]) -> tuple[list[pa.Array], Sequence[int]] | None:
-        filled = [index for index, line in enumerate(block, self._lines_read + 1) if line != "\n"]
-        text, header = "".join([line for line in block if line != "\n"]), self.header
-        # A row with no cell filled is skipped, which shows at a line's start.
-        if text.count('"') % 2 or re.search(rf'\n[{header.delimiter} \t"]*\n', f"\n{text.removesuffix(chr(10))}\n"):
-            return None
+    def _split_regular(self, block: bytes) -> tuple[list[pa.Array], Array] | None:
+        """Return the columns and which lines have no cell filled, if each line is a row. It may run on any thread."""
+        block = block if block.endswith(b"\n") else block + b"\n"
         try:
-            table = _parse_table(text, header.delimiter, self._text_types())
+            table = _parse_table(block, self.header.delimiter, self._text_types)
         except pa.ArrowInvalid:
             return None
-        if table.num_rows != len(filled):
+        columns = table.combine_chunks().to_batches()[0].columns
+        # A quoted cell that goes on takes in the lines after it, or the end of the last.
+        if len(table) != _count_lines(block) or "\n" in (columns[-1][-1].as_py() or ""):
             return None
-        self._lines_read += len(block)
-        rows = range(filled[0], filled[-1] + 1) if len(filled) == len(block) else array("q", filled)
-        return table.combine_chunks().to_batches()[0].columns, rows
+        is_blank = np.ones(len(table), bool)
+        for column in (column for column in columns if column.type == pa.string()):
+            is_blank &= np.asarray(pc.binary_length(pc.utf8_trim_whitespace(column))) == 0
+            if not is_blank.any():
+                return columns, is_blank
+        return [column.filter(~is_blank) for column in columns], is_blank
 
-    def _split_row_by_row(self, block: list[str], later_lines: Iterator[str]) -> tuple[list[pa.Array], Sequence[int]]:
-        filled = self._filled_rows(block, later_lines)
+    def _numbered(self, columns: list[pa.Array], is_blank: Array) -> tuple[list[pa.Array], Sequence[int]]:
+        first, self._lines_read = self._lines_read + 1, self._lines_read + len(is_blank)
+        rows = range(first, self._lines_read + 1)
+        return columns, array("q", compress(rows, ~is_blank)) if is_blank.any() else rows
+
+    def _split_row_by_row(self, block: bytes) -> tuple[list[pa.Array], Sequence[int]]:
+        filled = self._filled_rows([*self._unfinished, *io.StringIO(block.decode())])
         for index, (row, cells) in enumerate(filled.items()):
             try:
                 self._check_width(cells, row)
@@ -110,29 +131,24 @@ class _Table:
         ]
         return columns, array("q", filled)
 
+    @cached_property
     def _text_types(self) -> list[pa.DataType]:
         header = self.header
         return [pa.string() if name or at < header.index_columns else pa.null() for at, name in enumerate(header.names)]
 
-    def _filled_rows(self, block: list[str], later_lines: Iterator[str]) -> dict[int, list[str]]:
-        """Return the cells of the rows that have any, by row number."""
-        rows = self._whole_rows(block, later_lines)
+    def _filled_rows(self, lines: list[str]) -> dict[int, list[str]]:
+        """Return the cells of the rows that have any, by row number. One that is not whole waits for more lines."""
+        rows = [row for row in _split_rows(lines, self.header.delimiter) if row.last_line <= len(lines)]
+        if not rows and len(lines) > _MOST_LINES_IN_A_ROW:
+            raise self._not_closed()
         filled = {self._lines_read + first_line: cells for first_line, _, cells in rows if any(map(str.strip, cells))}
-        self._lines_read += rows[-1].last_line
+        taken = rows[-1].last_line if rows else 0
+        self._lines_read, self._unfinished = self._lines_read + taken, lines[taken:]
         return filled
 
-    def _whole_rows(self, block: list[str], later_lines: Iterator[str]) -> list[Row]:
-        """Return the block's rows. A quoted cell may reach beyond it, and it then grows by the lines that it takes."""
-        rows = list(_split_rows(block, self.header.delimiter))
-        if (last := rows[-1]).last_line <= len(block):
-            return rows
-        lines = block[last.first_line - 1 :]
-        for line in islice(later_lines, _MOST_LINES_IN_A_ROW):
-            lines.append(line)
-            if '"' in line and (row := next(_split_rows(lines, self.header.delimiter))).last_line == len(lines):
-                return [*rows[:-1], Row(last.first_line, last.first_line + len(lines) - 1, row.cells)]
-        raise OpshipError(
-            f"{self._origin}, row {self._lines_read + last.first_line}: a quoted cell is not closed.",
+    def _not_closed(self) -> OpshipError:
+        return OpshipError(
+            f"{self._origin}, row {self._lines_read + 1}: a quoted cell is not closed.",
             fix="Check its quotation marks.",
         )
 
@@ -235,22 +251,35 @@ def _is_number(cell: str) -> bool:
     return is_numeral(cell.replace(",", "."))
 
 
+def _is_byte(content: bytes, character: str) -> Array:
+    return np.asarray(np.frombuffer(content, np.uint8) == ord(character))
+
+
+def _count_lines(content: bytes) -> int:
+    return int(np.count_nonzero(_is_byte(content, "\n")))
+
+
 def _parse_table(
-    text: str,
+    content: bytes,
     delimiter: str,
     types: Sequence[pa.DataType],
     on_other_width: Callable[[csv.InvalidRow], str] | None = None,
 ) -> pa.Table:
     """Return rows with one cell for each of `types`. Raises `ArrowInvalid` for a row or a cell that does not fit."""
-    if ' "' in text:  # Arrow takes a quotation mark for one only at the very start of a cell.
-        text = re.sub(rf'(?<![^{delimiter}\n]) *("[^"]*(?:""[^"]*)*"?)', r"\1", text)
-    content = text.encode()
+    # Arrow takes a quotation mark for one only at the very start of a cell.
+    if (has_quotes := b'"' in content) and (_is_byte(content, " ")[:-1] & _is_byte(content, '"')[1:]).any():
+        content = re.sub(rf'(?<![^{delimiter}\n]) *("[^"]*(?:""[^"]*)*"?)'.encode(), rb"\1", content)
     columns = {str(position): column_type for position, column_type in enumerate(types)}
     return csv.read_csv(
         pa.BufferReader(content),
         csv.ReadOptions(column_names=list(columns), use_threads=False, block_size=len(content) + 1),
-        csv.ParseOptions(delimiter=delimiter, ignore_empty_lines=False, invalid_row_handler=on_other_width),
-        csv.ConvertOptions(column_types=columns, null_values=[""]),
+        csv.ParseOptions(
+            delimiter=delimiter,
+            quote_char=has_quotes and '"',
+            ignore_empty_lines=False,
+            invalid_row_handler=on_other_width,
+        ),
+        csv.ConvertOptions(column_types=columns, null_values=[""], check_utf8=False),
     )
 
 
@@ -263,11 +292,11 @@ def _split_rows(lines: Sequence[str], delimiter: str) -> Iterator[Row]:
         return "skip"
 
     # A cell that is left open swallows this last line.
-    text = "".join(lines).removesuffix("\n") + "\nend"
+    text = "".join(lines).encode().removesuffix(b"\n") + b"\nend"
     narrow = iter(_parse_table(text, delimiter, [pa.string()], on_other_width=set_aside).column(0).to_pylist())
     wide: dict[int, Sequence[str]] = {}
     for width, texts in texts_by_width.items():
-        table = _parse_table("\n".join(texts.values()) + "\n", delimiter, [pa.string()] * width)
+        table = _parse_table("\n".join(texts.values()).encode() + b"\n", delimiter, [pa.string()] * width)
         wide.update(zip(texts, zip(*table.to_pydict().values(), strict=True), strict=True))
     number = last_line = 0
     while last_line < len(lines):

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from opship.core.errors import OpshipError
-from opship.core.formats.answers import Array, Tensors, take_rows
+from opship.core.formats.answers import Array, Tensors
 from opship.data.chunk import FEATURES, Chunk, Place, counting_from, rows_per_chunk
 from opship.data.columns import DEFAULT_LABEL, name_key
 from opship.data.options import LoadData, ReadOptions
@@ -27,7 +27,8 @@ def read_custom(load_data: LoadData, path: Path, options: ReadOptions) -> Iterat
         rows = len(next(iter(labels.values())))
         step = rows_per_chunk(sum(values[:1].nbytes for values in columns.values()))
         for start in range(0, rows, step):
-            x, y = (take_rows(arrays, slice(start, start + step)) for arrays in (columns, labels))
+            # The rows are still in use when a generator is asked for more, and it may fill the same arrays again.
+            x, y = ({name: part[name][start : start + step].copy() for name in part} for part in (columns, labels))
             yield _chunk(x, y, counting_from(origin, rows_before + start), options)
         rows_before += rows
 

@@ -33,7 +33,7 @@ def read_parquet(path: Path, options: ReadOptions) -> Iterator[Chunk]:
         with parquet.ParquetFile(plain, metadata=metadata, buffer_size=buffer, pre_buffer=False) as file:
             stored = (file.schema_arrow.pandas_metadata or {}).get("index_columns", ())
             index, rows_before = {name for name in stored if isinstance(name, str)}, 0
-            for batch in file.iter_batches(_batch_rows(file), use_threads=False):
+            for batch in file.iter_batches(_batch_rows(file, options), use_threads=False):
                 named = [(name, column) for name, column in columns_of(batch) if not _UNNAMED_INDEX.fullmatch(name)]
                 features, label = choose_columns([name for name, _ in named], options, path, index)
                 columns, place = dict(named), counting_from(path, rows_before)
@@ -68,11 +68,12 @@ def _nested_lists(tensors: pa.Array) -> pa.Array:
     return pa.FixedSizeListArray.from_arrays(values, shape[0], mask=lists.is_null()) if shape else values
 
 
-def _batch_rows(file: parquet.ParquetFile) -> int:
+def _batch_rows(file: parquet.ParquetFile, options: ReadOptions) -> int:
     """Return how many rows to read at once: more in a wide table, as each column of a batch has a fixed cost."""
     row_bytes = _row_bytes(file)
     repaying = min(_ROWS_THAT_REPAY_A_COLUMN, file.metadata.num_columns, _MOST_BATCH_BYTES // row_bytes)
-    return int(max(rows_per_chunk(row_bytes), repaying))
+    # A prediction does so little with a cell that the fixed cost shows in a narrow table too.
+    return int(max(rows_per_chunk(row_bytes // 4 if options.for_prediction else row_bytes), repaying))
 
 
 def _row_bytes(file: parquet.ParquetFile) -> int:

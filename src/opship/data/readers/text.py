@@ -25,6 +25,7 @@ _SURE = 2
 _ONLY_SIGNS = re.compile(rb"(?:[\x00-\x7f]|(?<![A-Za-z\x80-\xff])[\x80-\xbf](?![\x80-\xff]))*")
 """Such as £5 or 12 €, which are words of no language."""
 _BLOCK_BYTES = 1 << 16
+_CHARACTERS_AT_ONCE = 1 << 18
 _SAMPLED_BLOCKS = 2
 _BETWEEN_CELLS = re.compile(rb'[,;\t|"\r\n]')
 _NAME_IT = "set `encoding` to the one that it has, such as cp1252, cp1251 or shift_jis."
@@ -48,9 +49,12 @@ def _read_decoded(text: TextIO, path: Path, options: ReadOptions) -> Iterator[Ch
     start = text.read(_BLOCK_BYTES).removeprefix("\ufeff")
     if re.match(r"\s*\[\s*[\[\]{]", start):
         return read_json_array(chain([start], iter(partial(text.read, _BLOCK_BYTES), "")), path, options)
-    lines = chain(io.StringIO(start + text.readline()), text)
-    first = [line.removeprefix("\ufeff") for line in islice(lines, SEARCHED_LINES)]
-    return (read_json_lines if re.match(r'\s*\{\s*"', start) else read_delimited)(chain(first, lines), path, options)
+    opening = io.StringIO(start + text.readline())
+    first = [line.removeprefix("\ufeff") for line in islice(chain(opening, text), SEARCHED_LINES)]
+    if re.match(r'\s*\{\s*"', start):
+        return read_json_lines(chain(first, opening, text), path, options)
+    runs = iter(lambda: text.read(_CHARACTERS_AT_ONCE) + text.readline(), "")
+    return read_delimited(chain(first, opening, runs), path, options)
 
 
 def _encoding_of(path: Path) -> str:

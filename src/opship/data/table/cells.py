@@ -2,11 +2,11 @@
 
 import hashlib
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from enum import IntEnum
+from enum import Enum, IntEnum, auto
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -44,6 +44,16 @@ class Kind(IntEnum):
     WORD = 9
     TIME = 10
     """A timestamp that says more than its date."""
+
+
+class Need(Enum):
+    """How much has to be known of a column of text. Telling its cells' kinds takes as long as reading their numbers."""
+
+    KINDS = auto()
+    TEXT = auto()
+    """A model takes it as text, so each cell may pass for a word."""
+    NUMBERS = auto()
+    """A model takes it as floats, and it is settled that its points mark decimals."""
 
 
 @dataclass(frozen=True)
@@ -111,13 +121,23 @@ class Cells:
 
     def text(self, spelling: Spelling = "") -> pa.Array:
         """Return the values as bytes, which are empty for a gap."""
-        if spelling and not self.parsed:
-            return _mapped(self.values, ~self.is_gap, lambda number: number_as_text(number).encode(), b"")
+        if spelling:
+            texts, indices = self.encoded_text(spelling)
+            return texts.take(indices)
         text = (self.values if self.parsed else self.values.cast(pa.string())).cast(pa.binary())
-        text = text if self.parsed else pc.if_else(self.is_gap, b"", text)
-        if spelling and (may_change := _matches(text, MAY_BE_RESPELLED)).any():
-            return _mapped(text, may_change, lambda content: spelled(content, spelling), text)
-        return text
+        return text if self.parsed else pc.if_else(self.is_gap, b"", text)
+
+    def encoded_text(self, spelling: Spelling) -> tuple[pa.Array, pa.Array]:
+        """Return each different value as `text` gives it, and the index among those of each cell's."""
+        if spelling and not self.parsed:
+            encoded = pc.if_else(self.is_gap, None, self.values).dictionary_encode(null_encoding="encode")
+            words = ["" if number is None else number_as_text(number) for number in encoded.dictionary.to_pylist()]
+            return pa.array(words, pa.binary()), encoded.indices
+        texts = (encoded := self.text().dictionary_encode()).dictionary
+        if spelling and (may_change := _matches(texts, MAY_BE_RESPELLED)).any():
+            changed = [spelled(content, spelling) for content in texts.filter(may_change).to_pylist()]
+            texts = pc.replace_with_mask(texts, may_change, pa.array(changed, pa.binary()))
+        return texts, encoded.indices
 
     def between(self, start: int, stop: int) -> "Cells":
         """Return a range of cells that are not lists."""
@@ -134,17 +154,17 @@ class Cells:
         return f"{self.values[index].as_py()!r:.60}"
 
 
-def read_cells(column: pa.Array, mark: str = "") -> Cells:
+def read_cells(column: pa.Array, mark: str = "", need: Need = Need.KINDS) -> Cells:
     """Parse a column. Raises ValueError for lists of lists that differ in length."""
     if not isinstance(column.type, LISTS):
-        return _read_values(column, mark)
+        return _read_values(column, mark, need)
     lengths, column, shape = np.asarray(column.value_lengths().fill_null(0)), column.flatten(), []
     while isinstance(column.type, LISTS):
         if len(sizes := column.value_lengths().unique().to_pylist()) > 1 or None in sizes:
             raise ValueError("only the outermost list may vary in length")
         shape.append(sizes[0] if sizes else 0)
         column = column.flatten()
-    return replace(_read_values(column, ""), lengths=lengths, inner_shape=shape)
+    return replace(_read_values(column, "", need), lengths=lengths, inner_shape=shape)
 
 
 def plain_numerals(text: pa.Array, mark: str) -> pa.Array:
@@ -185,7 +205,7 @@ def mixed(bits: Array) -> Array:
     return np.asarray(bits ^ bits >> np.uint64(31))
 
 
-def _read_values(values: pa.Array, mark: str) -> Cells:
+def _read_values(values: pa.Array, mark: str, need: Need) -> Cells:
     if pa.types.is_dictionary(values.type):
         values = values.dictionary_decode()
     stored = str(values.type)
@@ -198,11 +218,17 @@ def _read_values(values: pa.Array, mark: str) -> Cells:
     try:
         text = values.cast(pa.string()).fill_null("")
     except pa.ArrowInvalid:  # Bytes that are not text, such as an image's.
-        content = values.cast(pa.binary()).fill_null(b"")
-        kinds = (np.asarray(pc.binary_length(content)) > 0) * np.uint8(Kind.WORD)
-        return Cells(content, stored, parsed=(kinds, np.full(len(kinds), np.nan)))
-    if mark:
+        return _words(values.cast(pa.binary()).fill_null(b""), stored)
+    if need is Need.NUMBERS and mark.startswith("."):
+        with suppress(pa.ArrowInvalid):
+            floats = Cells(text.cast(pa.float64()), stored)
+            if floats.numbers.min() > -(2**63) and floats.numbers.max() < 2**63:  # Not NaN, infinity or a long code.
+                return floats
+    if mark and _bytes_of(text)[0].view(np.int8).min(initial=127) <= ord(" "):  # Other bytes are no part of a space.
         text = pc.utf8_trim_whitespace(text)
+    if need is Need.TEXT:
+        return _words(text, stored)
+    if mark:
         return Cells(text, stored, mark, _parse(text, mark))
     # What a format stores as text stays text, however it looks.
     kinds, numbers = _parse_any(text, ".")
@@ -210,21 +236,59 @@ def _read_values(values: pa.Array, mark: str) -> Cells:
     return Cells(text, stored, parsed=(kinds, numbers))
 
 
+def _words(text: pa.Array, stored: str) -> Cells:
+    kinds = (np.asarray(pc.binary_length(text)) > 0) * np.uint8(Kind.WORD)
+    return Cells(text, stored, parsed=(kinds, np.full(len(kinds), np.nan)))
+
+
 def _parse(text: pa.Array, mark: str) -> tuple[Array, Array]:
     """Return each cell's kind and number. Numbers as programs write them take a quick way."""
-    is_plain = _matches(text, rf"^-?(0|[1-9][0-9]{{0,17}})(\{mark[0]}[0-9]+([eE][-+][0-9]+)?)?$")
-    kinds, numbers = np.empty(len(text), np.uint8), np.empty(len(text))
-    plain = text if is_plain.all() else text.filter(is_plain)
+    is_plain, kinds = _find_plain(text, mark)
+    plain = text if (are_all_plain := is_plain.all()) else text.filter(is_plain)
     values = np.asarray((plain if mark[0] == "." else pc.replace_substring(plain, ",", ".")).cast(pa.float64()))
-    points = np.asarray(pc.find_substring(plain, mark[0]))
-    found = np.where(points < 0, np.uint8(Kind.WHOLE), np.uint8(Kind.FRACTION))
-    if mark.endswith(GUESSED):
-        has_three_places = (points > 0) & (np.asarray(pc.binary_length(plain)) - points == 4)
-        found[has_three_places & (np.abs(values) >= 1) & (np.abs(values) < 1000)] = Kind.GROUPED
-    kinds[is_plain], numbers[is_plain] = found, values
-    if not is_plain.all():
-        kinds[~is_plain], numbers[~is_plain] = _parse_any(text.filter(~is_plain), mark)
+    if are_all_plain:
+        return kinds, values
+    numbers = np.empty(len(text))
+    numbers[is_plain] = values
+    kinds[~is_plain], numbers[~is_plain] = _parse_any(text.filter(~is_plain), mark)
     return kinds, numbers
+
+
+def _find_plain(text: pa.Array, mark: str) -> tuple[Array, Array]:
+    """Return which cells are numerals such as 0, -12.5 and 1.5e-07, and the kinds of those.
+
+    It looks at the bytes, because a regular expression for each cell would take longer than all the rest of reading.
+    """
+    content, offsets = _bytes_of(text)
+    starts, lengths = offsets[:-1], np.diff(offsets)
+    points = np.asarray(pc.find_substring(text, mark[0]))
+    has_point, leading = points >= 0, content.take(starts, mode="clip") if len(content) else lengths
+    is_negative = (leading == ord("-")) & (lengths > 0)
+    if is_negative.any():
+        leading = content.take(starts + is_negative, mode="clip")
+    before = np.minimum(points.view(np.uint32), lengths.view(np.uint32)).view(np.int32)  # No point is one at the end.
+    whole_digits, after, is_from_zero = before - is_negative, lengths - before, leading == ord("0")
+    is_plain = ((whole_digits == 1) | ((whole_digits > 1) & (whole_digits <= 18) & ~is_from_zero)) & (after != 1)
+    if np.count_nonzero(content - np.uint8(ord("0")) > 9) > np.count_nonzero(has_point) + np.count_nonzero(is_negative):
+        # With its sign and its point made into digits, a numeral has nothing else, unless it has an exponent.
+        digits = content.copy()
+        digits[starts[is_negative]] = digits[(starts + points)[has_point]] = ord("0")
+        masked = pa.StringArray.from_buffers(len(text), pa.py_buffer(offsets), pa.py_buffer(digits))
+        has_more = np.flatnonzero(is_plain & ~np.asarray(pc.ascii_is_decimal(masked)))
+        is_plain[has_more] = _matches(text.take(has_more), rf"^-?[0-9]+\{mark[0]}[0-9]+[eE][-+][0-9]+$")
+    kinds = np.uint8(Kind.WHOLE) + has_point
+    if mark.endswith(GUESSED):
+        kinds[(after == 4) & (whole_digits <= 3) & ~is_from_zero] = Kind.GROUPED
+    return is_plain, kinds
+
+
+def _bytes_of(text: pa.Array) -> tuple[Array, Array]:
+    """Return the bytes of all the cells, and the offsets among them at which the cells start and the last one ends."""
+    _, starts, content = text.buffers()
+    offsets = np.frombuffer(starts, np.int32)[text.offset :][: len(text) + 1] if len(text) else np.zeros(1, np.int32)
+    return np.frombuffer(content or b"", np.uint8)[offsets[0] : offsets[-1]], offsets - offsets[0] if offsets[
+        0
+    ] else offsets
 
 
 def _parse_any(text: pa.Array, mark: str) -> tuple[Array, Array]:
@@ -263,13 +327,6 @@ def _other(mark: str) -> str:
 
 def _matches(text: pa.Array, pattern: str) -> Array:
     return np.asarray(pc.match_substring_regex(text, pattern))
-
-
-def _mapped(values: pa.Array, chosen: Array, function: Callable[[Any], bytes], others: Any) -> pa.Array:
-    """Return the chosen values as `function` gives them, calling it once for each different one, among `others`."""
-    encoded = pc.if_else(chosen, values, None).dictionary_encode()
-    texts = pa.array(list(map(function, encoded.dictionary.to_pylist())), pa.binary())
-    return pc.if_else(chosen, texts.take(encoded.indices), others)
 
 
 def _times_as_text(values: pa.Array) -> pa.Array:

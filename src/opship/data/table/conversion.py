@@ -25,7 +25,8 @@ def convert(cells: Cells, column: ColumnType, place: Place, *, takes_gaps: bool 
     """Return the cells in the column's type and shape, with a row for each. A matrix `takes_gaps` only in text."""
     is_text = column.dtype == "string"
     if is_text:
-        values = cells.text(column.spelling).to_numpy(zero_copy_only=False)
+        texts, indices = cells.encoded_text(column.spelling)
+        values = texts.to_numpy(zero_copy_only=False).take(indices)
     else:
         values = _numbers(cells, column, place, takes_gaps=takes_gaps)
     if cells.lengths is None and column.shape in ([], [1]) and not column.padded:
@@ -55,18 +56,22 @@ def _numbers(cells: Cells, column: ColumnType, place: Place, *, takes_gaps: bool
     is_text = cells.values.type == pa.string()
     if is_text and not cells.mark:  # Typed text is asked for as numbers, so it is read as a CSV's would be.
         cells = replace(read_cells(cells.values, "."), lengths=cells.lengths, inner_shape=cells.inner_shape)
+    refuses_truths = is_text and not column.truths and dtype != "bool"
+    if is_inexact(wanted):
+        with np.errstate(over="ignore"):
+            narrow: Array = cells.numbers.astype(wanted)
+        if np.isfinite(narrow).all() and not (refuses_truths and (cells.kinds == np.uint8(Kind.TRUTH)).any()):
+            return narrow
     gaps = cells.is_gap
     if is_text and column.gap_words:
         gaps |= np.asarray(pc.is_in(cells.values, pa.array(column.gap_words)))
     words = np.isnan(cells.numbers) & ~gaps
-    if is_text and not column.truths and dtype != "bool":
+    if refuses_truths:
         words |= cells.kinds == Kind.TRUTH
     if not takes_gaps:
         refuse(words | gaps, "a number", f"Correct the cell. For thousands separators, set `decimal`. {BY_NAME_FIX}")
     refuse(words, "true or false" if dtype == "bool" else "a number", _WORD_FIX)
     if is_inexact(wanted):
-        with np.errstate(over="ignore"):
-            narrow: Array = cells.numbers.astype(wanted)
         refuse(np.isinf(narrow), f"a finite {dtype}", "Correct the cell.")
         return narrow
     refuse(gaps & (column.gap is None), dtype, _TYPE_FIX)

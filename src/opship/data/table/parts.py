@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -13,7 +13,7 @@ import pyarrow as pa
 from opship.core.errors import OpshipError
 from opship.data.chunk import Chunk, Place
 from opship.data.columns import name_key
-from opship.data.table.cells import Cells, read_cells
+from opship.data.table.cells import Cells, Need, read_cells
 
 _JOINED_TYPES = {
     pa.type_for_alias(name).id
@@ -30,25 +30,28 @@ class Part:
     """The names of some columns, and their cells one column after another."""
 
     @classmethod
-    def of(cls, chunk: Chunk, names: Collection[str], rows_before: int = 0) -> "Part":
-        """Parse the columns of a chunk that have these names, as it spells them."""
-        alike: dict[tuple[object, str], dict[str, pa.Array]] = defaultdict(dict)
+    def of(cls, chunk: Chunk, names: Collection[str], needs: Mapping[str, Need] | None = None) -> "Part":
+        """Parse the columns of a chunk that have these names, as it spells them. `needs` is by `name_key`."""
+        alike: dict[tuple[object, str, Need], dict[str, pa.Array]] = defaultdict(dict)
         wanted = set(names)
         for name, column in zip(chunk.table.schema.names, chunk.table.columns, strict=True):
             if name in wanted:
-                kind = column.type.id
-                alike[kind if kind in _JOINED_TYPES else name, chunk.decimal_marks.get(name, "")][name] = column
+                kind, mark = column.type.id, chunk.decimal_marks.get(name, "")
+                alike[kind if kind in _JOINED_TYPES else name, mark, (needs or {}).get(name_key(name), Need.KINDS)][
+                    name
+                ] = column
         groups = []
-        for (_, mark), columns in alike.items():
+        for (_, mark, need), columns in alike.items():
             group, arrays = list(columns), list(columns.values())
             try:
-                groups.append((group, read_cells(pa.concat_arrays(arrays) if arrays[1:] else arrays[0], mark)))
+                joined = pa.concat_arrays(arrays) if arrays[1:] else arrays[0]
+                groups.append((group, read_cells(joined, mark, need)))
             except (ValueError, pa.ArrowException) as error:
                 raise OpshipError(
                     f"{chunk.place(0)}, column {group[0]!r}: cannot read cells of the type {arrays[0].type}: {error}.",
                     fix="List the column in `ignore`, or flatten it in a load_data function.",
                 ) from error
-        return cls(slice(rows_before, rows_before + len(chunk.table)), chunk.place, groups)
+        return cls(slice(0, len(chunk.table)), chunk.place, groups)
 
     @classmethod
     def load(cls, path: Path, span: slice, place: Place) -> "Part":

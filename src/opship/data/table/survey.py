@@ -64,6 +64,11 @@ class ColumnSurvey:
         return self.next_in_count is not None and self.largest + 1 >= _FEWEST_ROWS
 
     @property
+    def has_plain_fractions(self) -> bool:
+        """Whether it has only numerals with the usual mark, of which some show that the mark stands for decimals."""
+        return bool(self.counts[Kind.FRACTION]) and self.counts.keys() <= {Kind.WHOLE, Kind.FRACTION, Kind.GROUPED}
+
+    @property
     def takes_truths(self) -> bool:
         """Whether `yes` could stand among its cells, as it has no numbers but 0 and 1."""
         return self.largest <= 1 and self.are_whole
@@ -151,18 +156,19 @@ class Survey:
             )
         return column
 
-    def read(self, chunk: Chunk, names: list[str]) -> Part:
-        """Parse and survey some columns of a chunk."""
+    def expect(self, chunk: Chunk, names: list[str]) -> None:
+        """Note what kind of rows a chunk has, and the order of its columns that will be added."""
         self.is_array, self.has_classes = self.is_array or chunk.is_array, self.has_classes or chunk.has_classes
         self.columns |= {name_key(name): ColumnSurvey(name) for name in names if not self.has(name)}
-        part = Part.of(chunk, names, self.rows)
+
+    def add(self, part: Part) -> None:
+        """Survey rows that have been parsed."""
         self.rows += part.rows
         for group, cells in part.groups:
             columns = [self.columns[name_key(name)] for name in group]
             _add_kinds(columns, cells, part)
             _add_numbers(columns, cells)
             _add_shapes(columns, cells, part)
-        return part
 
     def check_marks(self, names: Iterable[str]) -> None:
         """Refuse columns of numbers in which nothing says whether 1.234 is over a thousand."""

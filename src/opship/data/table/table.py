@@ -13,7 +13,7 @@ from pydantic import TypeAdapter
 from opship.core import progress
 from opship.core.errors import OpshipError
 from opship.core.formats.answers import Array
-from opship.data.chunk import Chunk, Place, counting_from
+from opship.data.chunk import Chunk, Place, counting_from, map_chunks
 from opship.data.columns import name_key
 from opship.data.table.cells import digests, hash_rows
 from opship.data.table.parts import Part
@@ -27,9 +27,16 @@ class Table:
     ) -> None:
         """Read the chunks. `choose` says which of a chunk's columns are needed."""
         self._open(Survey(origin), folder, folder)
+
+        def parse(chunk: Chunk) -> tuple[Chunk, list[str], Part]:
+            names = choose(chunk.table.schema.names)
+            return chunk, names, Part.of(chunk, names)
+
         with progress.task(f"Reading {origin}") as advance:
-            for chunk in (chunk for chunk in chunks if len(chunk.table)):
-                part = self.survey.read(chunk, choose(chunk.table.schema.names))
+            for chunk, names, parsed in map_chunks(parse, (chunk for chunk in chunks if len(chunk.table))):
+                part = replace(parsed, span=slice(len(self), len(self) + parsed.rows))
+                self.survey.expect(chunk, names)
+                self.survey.add(part)
                 part.save(folder / f"{part.span.start}.arrow")
                 self._parts.append((part.span, part.place))
                 advance(part.rows)
