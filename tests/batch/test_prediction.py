@@ -8,12 +8,13 @@ import numpy as np
 import pyarrow as pa
 import pytest
 from PIL import Image
-from pyarrow import parquet
+from pyarrow import csv as arrow_csv, parquet
 
 from opship import OpshipError
-from opship.batch import BatchRequest, predict_batch
+from opship.batch import BatchRequest, local, predict_batch, writers
 from opship.core import progress
 from opship.core.loaders.session import GraphModel
+from opship.data import chunk
 from opship.export.bundler import make_bundle
 from opship.project import load_project
 from tests.fakes.storage import FakeStorage
@@ -118,6 +119,37 @@ def test_a_model_on_a_matrix_reads_each_format_with_no_label(matrix, tmp_path):
     assert ["line 3 is not valid JSON" in found["jsonl"][2]["error"], "line 4" in found["jsonl"][3]["error"]] == [
         True
     ] * 2
+
+
+@pytest.mark.parametrize("kind", ["csv", "parquet"])
+def test_many_rows_keep_their_order_and_later_cells_are_checked_as_the_first(matrix, tmp_path, monkeypatch, kind):
+    monkeypatch.setattr(chunk, "CHUNK_BYTES", 40_000)
+    monkeypatch.setattr(local, "_MOST_VALUES_AT_ONCE", 128)
+    monkeypatch.setattr(writers, "_BYTES_OF_CSV_AT_ONCE", 10_000)
+    x = np.random.default_rng(0).uniform(-4, 4, (9000, 2)).round(2)
+    cells = [list(map(str, row)) for row in x.tolist()]
+    bad = {1000: "nan", 2000: "inf", 3000: "", 4000: "yes", 5000: "9" * 20, 6000: "1e39", 6001: "1-2"}
+    for row, cell in (bad | {7000: " +1.5 ", 8000: '"1,5"'}).items():
+        cells[row][0], x[row, 0] = cell, 1.5
+    (tmp_path / "rows.csv").write_text("id,a,b\n" + "".join(f"k{n},{a},{b}\n" for n, (a, b) in enumerate(cells)))
+    report = predict(tmp_path, "rows.csv", f"out.{kind}", batch_bundle=str(matrix.path), batch_keys=["id"])
+    found = (arrow_csv.read_csv if kind == "csv" else parquet.read_table)(report.output).to_pylist()
+    assert [row["id"] for row in found] == [f"k{n}" for n in range(len(x))]
+    errors = {n: row["error"].partition("rows.csv, ")[2][:20] for n, row in enumerate(found) if row["error"]}
+    assert errors == {n: f"row {n + 2}, column 'a'" for n in bad}
+    with GraphModel(matrix.path) as model:
+        expected = model.run("serving_default", {"features": np.delete(x, list(bad), 0).astype(np.float32)})
+    scores = [row.get("scores[0]") if kind == "csv" else row["scores"][0] for row in found if not row["error"]]
+    np.testing.assert_allclose(scores, expected["scores"][:, 0], atol=1e-6)
+
+
+@pytest.mark.parametrize(("first", "last"), [("900", "1.234"), ("0.5", '"1,234"'), ("1.234", "900")])
+def test_a_doubtful_mark_is_refused_however_far_down_it_shows(matrix, tmp_path, monkeypatch, first, last):
+    monkeypatch.setattr(chunk, "CHUNK_BYTES", 1000)
+    (tmp_path / "rows.csv").write_text("a,b\n" + f"{first},0.5\n" * 200 + f"{last},0.5\n")
+    with pytest.raises(OpshipError, match=r"column 'a': '1.234' is ambiguous"):
+        predict(tmp_path, "rows.csv", batch_bundle=str(matrix.path))
+    assert not (tmp_path / "answers.jsonl").exists()
 
 
 def test_images_need_no_class_folders_and_are_known_by_their_files(workshop, tmp_path):

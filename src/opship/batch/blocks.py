@@ -29,6 +29,11 @@ class Block:
         keys = {name: column[start:stop] for name, column in self.keys.items()}
         return Block(stop - start, keys, lambda at: self.place(start + at), take_rows(self.tensors, slice(start, stop)))
 
+    def parts(self, most_rows: int) -> Iterable["Block"]:
+        if self.count <= most_rows:
+            return [self]
+        return (self.part(start, min(start + most_rows, self.count)) for start in range(0, self.count, most_rows))
+
     def failed(self, error: str) -> "Block":
         return replace(self, tensors={}, error=error)
 

@@ -18,35 +18,52 @@ from opship.batch.blocks import Block
 from opship.core.errors import OpshipError
 from opship.core.formats.answers import Array, is_inexact, numpy_dtype
 from opship.core.formats.bundle import TensorInfo
+from opship.core.processes.machine import usable_cores
+from opship.core.processes.threads import map_in_threads
 from opship.serving import tensor_to_json
 
 ERROR = "error"
 Outputs = Mapping[str, TensorInfo]
 _MOST_SPREAD = 1000
-_BYTES_AT_ONCE = 1 << 22
+_BYTES_IN_A_ROW_GROUP, _BYTES_OF_CSV_AT_ONCE = 1 << 22, 1 << 19
 _MOST_BLOCKS_AT_ONCE = 1024
+_ROWS_SPELLED_AT_ONCE = 4096
 # A spreadsheet runs such a cell, unless it is a number.
 _FORMULA = r"^([=@\t\r]|[+-].*[^0-9.,eE+-])"
 
 
 def write_answers(blocks: Iterable[Block], outputs: Outputs, path: Path) -> None:
-    if path.suffix == ".jsonl":
-        with path.open("wb") as file:
-            file.writelines(map(_as_lines, blocks))
+    """Write answered blocks in the format of the path's suffix."""
+    if path.suffix == ".parquet":
+        _write_parquet(_tables(blocks, outputs, is_csv=False), outputs, path)
         return
-    is_csv = path.suffix == ".csv"
-    tables = _tables(blocks, outputs, is_csv=is_csv)
+    with path.open("wb") as file:
+        if path.suffix == ".jsonl":
+            file.writelines(map(_as_lines, blocks))
+        else:
+            tables = enumerate(_tables(blocks, outputs, is_csv=True))
+            file.writelines(map_in_threads(lambda one: _as_csv(one[1], has_header=not one[0]), tables, usable_cores()))
+
+
+def _write_parquet(tables: Iterator[pa.Table], outputs: Outputs, path: Path) -> None:
     first = next(tables)
     # A key that has been null so far has no type yet.
     schema = pa.schema(one.with_type(pa.string()) if pa.types.is_null(one.type) else one for one in first.schema)
-    names = _defused(pa.array(schema.names)).to_pylist() if is_csv else schema.names
-    header = pa.schema(map(pa.Field.with_name, schema, names))
-    with (csv.CSVWriter if is_csv else parquet.ParquetWriter)(str(path), header) as writer:
+    # Keys and floats seldom repeat, and trying a dictionary on them would take longer than writing them.
+    repeating = [key for key in outputs if not pa.types.is_floating(schema.field(key).type)]
+    with parquet.ParquetWriter(str(path), schema, use_dictionary=repeating) as writer:
         for table in chain([first], tables):
             try:
-                writer.write_table(table.cast(schema).rename_columns(names))
+                writer.write_table(table.cast(schema))
             except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
                 raise _changed_type(error) from error
+
+
+def _as_csv(table: pa.Table, *, has_header: bool) -> pa.Buffer:
+    names, text = _defused(pa.array(table.column_names)).to_pylist(), pa.BufferOutputStream()
+    options = csv.WriteOptions(include_header=has_header, batch_size=_ROWS_SPELLED_AT_ONCE)
+    csv.write_csv(pa.table(list(map(_defused, table.columns)), names), text, options)
+    return text.getvalue()
 
 
 def _as_lines(block: Block) -> bytes:
@@ -76,9 +93,9 @@ def _tables(blocks: Iterable[Block], outputs: Outputs, *, is_csv: bool) -> Itera
         for key, info in outputs.items():
             columns |= _columns(key, info, block, is_csv=is_csv)
         columns[ERROR] = pa.array([block.error]) if block.error else pa.nulls(block.count, pa.string())
-        waiting.append(pa.table({name: _defused(one) for name, one in columns.items()} if is_csv else columns))
+        waiting.append(pa.table(columns))
         size += waiting[-1].nbytes
-        if size >= _BYTES_AT_ONCE or len(waiting) >= _MOST_BLOCKS_AT_ONCE:
+        if size >= (_BYTES_OF_CSV_AT_ONCE if is_csv else _BYTES_IN_A_ROW_GROUP) or len(waiting) >= _MOST_BLOCKS_AT_ONCE:
             yield _joined(waiting)
             waiting, size = [], 0
     if waiting:
@@ -134,8 +151,9 @@ def _values(flat: Array, kind: pa.DataType, key: str) -> pa.Array:
         return pa.array(flat.astype(np.float32) if kind == pa.float32() else flat)
     if kind == pa.binary():
         return pa.array(flat, kind)
+    encoded = pa.array(flat, pa.binary()).dictionary_encode()
     as_text = (lambda one: base64.b64encode(one).decode()) if key.endswith("_bytes") else _decoded
-    return pa.array([as_text(one) for one in flat], kind)
+    return pa.array(list(map(as_text, encoded.dictionary.to_pylist())), kind).take(encoded.indices)
 
 
 def _decoded(content: bytes) -> str:
@@ -150,4 +168,6 @@ def _as_text(column: pa.Array) -> pa.Array:
 
 
 def _defused(column: pa.Array) -> pa.Array:
-    return pc.replace_substring_regex(column, _FORMULA, r"'\1") if pa.types.is_string(column.type) else column
+    # Looking is several times faster than replacing.
+    has_formula = pa.types.is_string(column.type) and pc.any(pc.match_substring_regex(column, _FORMULA)).as_py()
+    return pc.replace_substring_regex(column, _FORMULA, r"'\1") if has_formula else column
