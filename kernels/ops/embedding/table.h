@@ -33,13 +33,6 @@ struct Table {
 
   int64_t size() const { return index.size(); }
 
-  // For at most a block of keys. One that has no row gets null.
-  void FindValues(const int64_t* wanted, int64_t count, const float** values) const {
-    Row found[KeyIndex::kBlock];
-    index.FindAll(wanted, count, found);
-    for (int64_t i = 0; i < count; ++i) values[i] = found[i] == kNoRow ? nullptr : rows[found[i]];
-  }
-
   // Comes before any change. All that can run out of memory but the index does so here.
   void Prepare(int64_t more) {
     if (size() + more >= kNoRow) throw ResourceExhausted("A table holds at most ", kNoRow - 1, " keys");

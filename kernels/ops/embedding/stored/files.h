@@ -6,6 +6,8 @@
 #include <sys/mman.h>
 
 #include <algorithm>
+#include <cerrno>
+#include <cstdio>
 #include <cstring>
 #include <iomanip>
 #include <memory>
@@ -57,6 +59,13 @@ class MappedFile {
     }
   }
 
+  // Lookups in small pages spend much of their time on the page tables. So have the page cache put the file into huge
+  // ones, for all processes, however it was written. A kernel that cannot do so declines.
+  void GatherIntoHugePages() const {
+    constexpr int kCollapse = 25;  // MADV_COLLAPSE, which older headers lack.
+    madvise(const_cast<char*>(data()), region_->length(), kCollapse);
+  }
+
   const char* data() const { return static_cast<const char*>(region_->data()); }
   int64_t size() const { return static_cast<int64_t>(region_->length()) - kIdBytes; }
 
@@ -69,7 +78,9 @@ class FileWriter {
  public:
   FileWriter(std::string folder, const char* suffix)
       : folder_(std::move(folder)), suffix_(suffix), draft_(folder_ + "/embeddings-draft" + suffix) {
-    internal::ThrowUnlessOk(tensorflow::Env::Default()->NewWritableFile(draft_, &file_));
+    file_.reset(std::fopen(draft_.c_str(), "wbe"));
+    Require(file_ != nullptr);
+    std::setbuf(file_.get(), nullptr);  // A buffer would split each write in two.
   }
 
   void Append(const void* data, size_t bytes) {
@@ -84,9 +95,9 @@ class FileWriter {
   FileId Finish() {
     Flush();
     const FileId id = std::max<FileId>(hash_, 1);
-    internal::ThrowUnlessOk(file_->Append(Hexadecimal(id)));
-    internal::ThrowUnlessOk(file_->Close());
-    internal::ThrowUnlessOk(tensorflow::Env::Default()->RenameFile(draft_, PathOf(folder_, id, suffix_)));
+    Write(Hexadecimal(id));
+    Require(std::fclose(file_.release()) == 0);
+    Require(std::rename(draft_.c_str(), PathOf(folder_, id, suffix_).c_str()) == 0);
     return id;
   }
 
@@ -94,9 +105,16 @@ class FileWriter {
   // The page cache keeps a file in pages as large as its writes were.
   static constexpr size_t kPiece = 2 << 20;
 
+  void Require(bool succeeded) const {
+    if (!succeeded) throw FailedPrecondition("Cannot write ", draft_, ": ", std::strerror(errno));
+  }
+
+  void Write(const std::string& bytes) {
+    Require(std::fwrite(bytes.data(), 1, bytes.size(), file_.get()) == bytes.size());
+  }
+
   void Flush() {
-    internal::ThrowUnlessOk(file_->Append(piece_));
-    internal::ThrowUnlessOk(file_->Flush());
+    Write(piece_);
     hash_ = Mixed(hash_ + piece_.size());
     piece_.resize((piece_.size() + 7) / 8 * 8);
     for (size_t at = 0; at < piece_.size(); at += 8) {
@@ -110,7 +128,7 @@ class FileWriter {
   const std::string folder_;
   const char* const suffix_;
   const std::string draft_;
-  std::unique_ptr<tensorflow::WritableFile> file_;
+  std::unique_ptr<std::FILE, int (*)(std::FILE*)> file_{nullptr, std::fclose};
   std::string piece_;
   uint64_t hash_ = 0;
 };

@@ -24,6 +24,8 @@ class StoredIndex {
     buckets_ = reinterpret_cast<const Bucket*>(file_.data());
   }
 
+  const MappedFile& file() const { return file_; }
+
   // `hash` is `Mixed(key)`. It is inlined for the reason that KeyIndex gives.
   [[gnu::always_inline]] void Prefetch(uint64_t hash) const {
     __builtin_prefetch(buckets_ + Home(hash, listed_.multiplier, homes_));

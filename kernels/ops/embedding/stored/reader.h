@@ -34,23 +34,26 @@ class StoredRows {
         pages_[(part.first + at) / kRowsInAPage] = {values + at * layout_.widths[0], part.count - at};
       }
     }
+    for (const MappedFile& file : mapped_) file.GatherIntoHugePages();
+    for (const StoredIndex& index : indexes_) index.file().GatherIntoHugePages();
   }
 
-  // For at most a block of keys. One that has no row gets null.
-  void FindValues(const int64_t* keys, int64_t count, const float** values) const {
-    Row rows[KeyIndex::kBlock];
-    FindRows(keys, count, rows);
-    for (int64_t i = 0; i < count; ++i) {
-      const size_t page = rows[i] / kRowsInAPage;
-      const int64_t at = rows[i] % kRowsInAPage;
-      if (page < pages_.size() && at < pages_[page].rows_left) {
-        values[i] = reinterpret_cast<const float*>(pages_[page].values + at * layout_.widths[0]);
-      } else if (rows[i] <= kRemoved) {
-        values[i] = nullptr;
-      } else {
-        throw Damaged(folder_, "an index names row ", rows[i], ", which no part has");
-      }
+  // Starts the cache misses of all indexes together. It is inlined for the reason that KeyIndex gives.
+  [[gnu::always_inline]] void Prefetch(int64_t key) const {
+    const uint64_t hash = Mixed(key);
+    for (const StoredIndex& index : indexes_) index.Prefetch(hash);
+  }
+
+  // Returns null for a key that has no row.
+  const float* FindValues(int64_t key) const {
+    const Row row = Find(key);
+    const size_t page = row / kRowsInAPage;
+    const int64_t at = row % kRowsInAPage;
+    if (page < pages_.size() && at < pages_[page].rows_left) {
+      return reinterpret_cast<const float*>(pages_[page].values + at * layout_.widths[0]);
     }
+    if (row > kRemoved) throw Damaged(folder_, "an index names a row that no part has");
+    return nullptr;
   }
 
   // Calls `use(key, row, cells)` for each of the layout's `size` keys, and never more often. Without `for_training`,
@@ -65,18 +68,17 @@ class StoredRows {
       const char* values = (mapped_.empty() ? opened.emplace(RowsFile(part)) : mapped_[number]).data();
       const int64_t training_width = for_training ? widths[1] + widths[2] : 0;
       if (training_width) training.emplace(folder_, part.training, ".training", part.count * training_width);
-      for (int64_t begin = 0; begin < part.count; begin += KeyIndex::kBlock) {
-        const int64_t count = std::min(KeyIndex::kBlock, part.count - begin);
-        int64_t keys[KeyIndex::kBlock];
-        Row rows[KeyIndex::kBlock];
-        std::memcpy(keys, values + part.count * widths[0] + begin * sizeof(int64_t), count * sizeof(int64_t));
-        FindRows(keys, count, rows);
-        for (int64_t i = 0, at = begin; i < count; ++i, ++at) {
-          if (rows[i] != part.first + at) continue;
-          if (--left < 0) throw Damaged(folder_, "it has more than the ", layout_.size, " keys that it lists");
-          const char* state = training ? training->data() + at * training_width : nullptr;
-          use(keys[i], rows[i], Cells{values + at * widths[0], state, state ? state + widths[1] : nullptr});
-        }
+      const auto key_at = [&](int64_t at) {
+        int64_t key;
+        std::memcpy(&key, values + part.count * widths[0] + at * sizeof(key), sizeof(key));
+        return key;
+      };
+      for (int64_t at = 0; at < part.count; ++at) {
+        Prefetch(key_at(std::min(at + KeyIndex::kAhead, part.count - 1)));
+        if (Find(key_at(at)) != part.first + at) continue;
+        if (--left < 0) throw Damaged(folder_, "it has more than the ", layout_.size, " keys that it lists");
+        const char* state = training ? training->data() + at * training_width : nullptr;
+        use(key_at(at), part.first + at, Cells{values + at * widths[0], state, state ? state + widths[1] : nullptr});
       }
     }
     if (left) throw Damaged(folder_, "it lacks ", left, " of the keys that it lists");
@@ -92,19 +94,15 @@ class StoredRows {
     return MappedFile(folder_, part.rows, ".rows", part.count * (layout_.widths[0] + sizeof(int64_t)));
   }
 
-  // The cache misses of all indexes are started together. The newest that lists a key is right.
-  void FindRows(const int64_t* keys, int64_t count, Row* rows) const {
-    uint64_t hashes[KeyIndex::kBlock];
-    for (int64_t i = 0; i < count; ++i) hashes[i] = Mixed(keys[i]), rows[i] = kUnlisted;
+  // The newest index that lists the key is right. Asking them all is quicker than a branch that cannot be predicted.
+  Row Find(int64_t key) const {
+    const uint64_t hash = Mixed(key);
+    Row row = kUnlisted;
     for (const StoredIndex& index : indexes_) {
-      for (int64_t i = 0; i < count; ++i) index.Prefetch(hashes[i]);
+      const Row newer = index.Find(key, hash);
+      row = newer | (row & -Row{newer == kUnlisted});
     }
-    for (const StoredIndex& index : indexes_) {
-      for (int64_t i = 0; i < count; ++i) {
-        const Row row = index.Find(keys[i], hashes[i]);
-        rows[i] = row | (rows[i] & -Row{row == kUnlisted});
-      }
-    }
+    return row;
   }
 
   std::string folder_;
