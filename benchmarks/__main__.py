@@ -4,7 +4,7 @@ import subprocess
 import sys
 
 SERVING = ("serving", "serving dense --peer uvicorn --peer granian", "serving.fronts", "request_log")
-TRAINING = ("train", "tables", "files", "embeddings", "workers", "tuning")
+TRAINING = ("train", "tables", "files", "embeddings", "large_table", "workers", "tuning")
 
 for name in ("ops", "builds", *SERVING, *TRAINING, "batch", "monitoring", "tf1_import", "releases", "pipeline"):
     print(f"\n## {name}", flush=True)
