@@ -57,6 +57,7 @@ if TYPE_CHECKING:
     )
     from opship.data.schema import Schema as Schema
     from opship.data.scored_rows import read_rows as read_rows
+    from opship.data.shards import Shard as Shard, Sharding as Sharding, share_of as share_of
     from opship.data.source import (
         DataSource as DataSource,
         data_digest as data_digest,

@@ -23,7 +23,7 @@ WINDOW_BYTES = 1 << 25
 BLOCK_BYTES = 1 << 14
 FOLDS = 20
 """Held-out rows fall into this many groups, from which the uncertainty of a score is estimated."""
-_ROWS, _LAYOUT = "rows.arrow", "layout.json"
+_ROWS, _BLOCKS, _LAYOUT = "rows.arrow", "blocks.npy", "layout.json"
 
 
 @dataclass(frozen=True)
@@ -96,6 +96,15 @@ class _Layout:
         numbers = [(key, numpy_dtype(one[1]), tuple(one[2])) for key, one in arrays.items() if key not in self._texts]
         self._record = np.dtype(numbers)
 
+    @classmethod
+    def of(cls, rows: Rows, stored_as: str) -> "_Layout":
+        return cls(
+            {
+                key: (array.dtype.name, (key.startswith("x:") and stored_as) or array.dtype.name, array.shape[1:])
+                for key, array in rows.arrays.items()
+            }
+        )
+
     def pack(self, rows: Rows) -> tuple[pa.RecordBatch, Array]:
         """Return the rows as a batch, and the size of each."""
         records, size = np.empty(len(rows), self._record), self._record.itemsize
@@ -115,7 +124,7 @@ class _Layout:
         records = np.frombuffer(numbers.buffers()[1], self._record, len(batch), numbers.offset * self._record.itemsize)
         found = {key: records[key] for key in self._record.names or ()}
         if texts:
-            cells = texts[0].flatten().to_numpy(zero_copy_only=False).reshape(len(batch), -1)
+            cells = texts[0].flatten().to_numpy(zero_copy_only=False).reshape(-1, texts[0].type.list_size)
             found |= zip(self._texts, np.hsplit(cells, np.cumsum(list(self._texts.values()))), strict=False)
         return Rows(
             {
@@ -131,7 +140,10 @@ class Spool:
         described = json.loads((folder / _LAYOUT).read_text())
         self._rows: int = described["rows"]
         self._layout, self._bytes = _Layout(described["arrays"]), (folder / _ROWS).stat().st_size
-        self._piece = min(rows_per_chunk(2 * self._bytes // max(self._rows, 1)), 8192)
+        self.piece_rows = min(rows_per_chunk(2 * self._bytes // max(self._rows, 1)), 8192)
+        """How many rows to decode at a time."""
+        self.windows = math.ceil(2 * self._bytes / WINDOW_BYTES)
+        """In how many parts it is shuffled. Joining the blocks of one doubles it for a moment."""
 
     def __len__(self) -> int:
         return self._rows
@@ -141,8 +153,8 @@ class Spool:
 
     def in_order(self, rows_at_once: int = 0) -> Iterator[Rows]:
         """Yield every row, exactly so many at a time until the last ones."""
-        step, waiting, count = rows_at_once or self._piece, [], 0
-        with self._reading() as reader:
+        step, waiting, count = rows_at_once or self.piece_rows, [], 0
+        with self.reading() as reader:
             for block in range(reader.num_record_batches):
                 waiting.append(reader.get_batch(block))
                 count += len(waiting[-1])
@@ -154,19 +166,14 @@ class Spool:
             yield self._layout.unpack(pa.concat_batches(waiting))
 
     def shuffled(self, seed: Sequence[int]) -> Iterator[Rows]:
-        """Yield every row once. Each window is filled with blocks from all over the file, and then shuffled itself.
-
-        That mixes even a file sorted by label, and data that fits one window is shuffled uniformly.
-        """
+        """Yield every row once, in an order that the seed sets."""
         block_order, row_order = np.random.default_rng(seed).spawn(2)
-        with self._reading() as reader:
-            blocks = block_order.permutation(reader.num_record_batches)
-            # Joining a window's blocks doubles it for a moment.
-            for window in np.array_split(blocks, min(len(blocks), math.ceil(2 * self._bytes / WINDOW_BYTES))):
-                rows = pa.concat_batches([reader.get_batch(block) for block in np.sort(window).tolist()])
+        with self.reading() as reader:
+            for window in draw_windows(reader.num_record_batches, self.windows, block_order):
+                rows = pa.concat_batches(list(map(reader.get_batch, window)))
                 order = row_order.permutation(len(rows))
-                for start in range(0, len(order), self._piece):
-                    yield self._layout.unpack(rows.take(order[start : start + self._piece]))
+                for start in range(0, len(order), self.piece_rows):
+                    yield self.unpack(rows.take(order[start : start + self.piece_rows]))
                 del rows
 
     def sample(self, count: int) -> Rows:
@@ -179,10 +186,38 @@ class Spool:
                 break
         return Rows.joined(pieces).take(slice(count))
 
+    def block_rows(self) -> Array:
+        """Return how many rows each block has."""
+        counts: Array = np.load(self.folder / _BLOCKS)
+        return counts
+
+    def unpack(self, rows: pa.RecordBatch) -> Rows:
+        """Return the arrays of some rows that came from its blocks."""
+        return self._layout.unpack(rows)
+
+    def write_like(self, folder: Path, blocks: Iterable[pa.RecordBatch]) -> None:
+        """Write another spool, of blocks that came from this one."""
+        writer = _Writer(folder, self._layout)
+        for block in blocks:
+            writer.write_block(block)
+        writer.close()
+
     @contextmanager
-    def _reading(self) -> Iterator[Any]:
+    def reading(self) -> Iterator[Any]:
+        """Yield Arrow's reader of its blocks."""
         with pa.OSFile(str(self.folder / _ROWS)) as file:
             yield pa.ipc.open_file(file, options=pa.ipc.IpcReadOptions(use_threads=False))
+
+
+def draw_windows(blocks: int, windows: int, random: np.random.Generator) -> Iterator[list[int]]:
+    """Yield the blocks of each window, which come from all over the file.
+
+    Shuffling each window then mixes even a file sorted by label, and data that fits one is shuffled uniformly.
+    """
+    mixed, count = random.permutation(blocks), min(blocks, windows)
+    size, longer = divmod(blocks, count)
+    for at in range(count):
+        yield np.sort(mixed[at * size + min(at, longer) :][: size + (at < longer)]).tolist()
 
 
 def write_spools(folders: Sequence[Path], runs: Iterable[Sequence[Rows]], stored_as: str = "") -> list[Spool]:
@@ -192,7 +227,7 @@ def write_spools(folders: Sequence[Path], runs: Iterable[Sequence[Rows]], stored
     """
     writers: list[_Writer] = []
     for run in runs:
-        writers = writers or [_Writer(folder, run[0], stored_as) for folder in folders]
+        writers = writers or [_Writer(folder, _Layout.of(run[0], stored_as)) for folder in folders]
         for writer, rows in zip(writers, run, strict=True):
             writer.append(rows)
     return [writer.close() for writer in writers]
@@ -201,15 +236,11 @@ def write_spools(folders: Sequence[Path], runs: Iterable[Sequence[Rows]], stored
 class _Writer:
     """Cuts rows into blocks by their sizes alone, so that a shuffle does not depend on how their files were cut."""
 
-    def __init__(self, folder: Path, like: Rows, stored_as: str) -> None:
-        self._folder, self._rows, self._bytes = folder, 0, 0
-        self._layout = _Layout(
-            {
-                key: (array.dtype.name, (key.startswith("x:") and stored_as) or array.dtype.name, array.shape[1:])
-                for key, array in like.arrays.items()
-            }
-        )
-        self._waiting = self._layout.pack(like.take(slice(0)))[0]
+    def __init__(self, folder: Path, layout: _Layout) -> None:
+        self._folder, self._layout, self._bytes = folder, layout, 0
+        self._block_rows: list[int] = []
+        empty = {key: np.empty((0, *shape), numpy_dtype(dtype)) for key, (dtype, _, shape) in layout.arrays.items()}
+        self._waiting = layout.pack(Rows(empty))[0]
         folder.mkdir(parents=True)
         self._file = pa.ipc.new_file(str(folder / _ROWS), self._waiting.schema)
 
@@ -219,13 +250,18 @@ class _Writer:
         ends = np.flatnonzero(np.diff(totals // BLOCK_BYTES)) + 1 + len(self._waiting)
         batch, start = pa.concat_batches([self._waiting, batch]), 0
         for end in ends.tolist():
-            self._file.write_batch(batch[start:end])
+            self.write_block(batch[start:end])
             start = end
-        self._waiting, self._rows, self._bytes = batch[start:], self._rows + len(rows), totals[-1]
+        self._waiting, self._bytes = batch[start:], totals[-1]
+
+    def write_block(self, block: pa.RecordBatch) -> None:
+        self._file.write_batch(block)
+        self._block_rows.append(len(block))
 
     def close(self) -> Spool:
         if len(self._waiting):
-            self._file.write_batch(self._waiting)
+            self.write_block(self._waiting)
         self._file.close()
-        (self._folder / _LAYOUT).write_text(json.dumps({"rows": self._rows, "arrays": self._layout.arrays}))
+        np.save(self._folder / _BLOCKS, np.array(self._block_rows, np.int32))
+        (self._folder / _LAYOUT).write_text(json.dumps({"rows": sum(self._block_rows), "arrays": self._layout.arrays}))
         return Spool(self._folder)

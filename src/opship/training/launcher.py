@@ -11,6 +11,7 @@ from opship.core import storage
 from opship.core.errors import OpshipError
 from opship.core.processes.child import Child, call_in_child
 from opship.training.distributed.cluster import LOST_PEER, Worker, on_loopback
+from opship.training.distributed.handover import remove_shards, shards_location
 from opship.training.distributed.scripts import refuse_different_resources, report_resources, withdraw_report
 from opship.training.file_watch import FileWatch
 from opship.training.job import KERAS_ON_TENSORFLOW, TrainingJob
@@ -43,7 +44,10 @@ def run_workers(job: TrainingJob, workers: Sequence[Worker], scratch: Path, shar
         return tune(job, workers[0], scratch, shared)
     function = f"{__name__}:run_script_here" if job.command else "opship.training.worker:run_in_this_process"
     watch = None if job.command else FileWatch.of(job, scratch)  # A script's is set where it is started.
+    shards = shards_location(shared if workers[0].size > len(workers) else scratch)
     with ThreadPoolExecutor(len(workers)) as pool, ExitStack() as stack:
+        if workers[0].is_chief:
+            stack.callback(remove_shards, shards)  # After the workers have been stopped.
         calls = []
         for worker in workers:
             child = Child(
@@ -54,7 +58,10 @@ def run_workers(job: TrainingJob, workers: Sequence[Worker], scratch: Path, shar
             stack.enter_context(child)
             folder = scratch if worker is workers[0] else scratch / f"worker-{worker.rank}"
             arguments = {"job": job.model_dump(), "scratch": folder, "rank": worker.rank, "size": worker.size}
-            arguments |= {"reports": storage.join(shared or str(scratch), "resources")} if job.command else {}
+            if job.command:
+                arguments["reports"] = storage.join(shared or str(scratch), "resources")
+            else:
+                arguments |= {"shards": shards, "downloads": scratch / "downloads"}
             doing = f"training, as worker {worker.rank}" if worker.size > 1 else "training"
             calls.append(pool.submit(child.call, function, arguments, doing=doing))
         waiting = set(calls)

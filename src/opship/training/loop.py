@@ -3,9 +3,9 @@
 import gc
 import logging
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import keras
@@ -13,7 +13,7 @@ import numpy as np
 import tensorflow as tf
 
 from opship.core.errors import OpshipError, as_opship_error
-from opship.training.batches import Batch, Feed
+from opship.training.batches import Feed
 from opship.training.callbacks import Callbacks, UnstorableError
 from opship.training.checkpoints import Checkpoints
 from opship.training.history import Logs
@@ -100,15 +100,14 @@ class FitRun:
         log.debug("Epoch %d of %d: %s", len(self.finished), self.epochs, summary)
 
 
-def run_epoch(run: FitRun, take_steps: Callable[[Iterable[Batch]], Iterator[Mapping[str, Any]]]) -> None:
-    """Run the rest of an epoch where Keras's `fit` cannot be used. `take_steps` yields the logs of each step."""
+def run_epoch(run: FitRun, steps: Iterator[Mapping[str, Any]]) -> None:
+    """Run the rest of an epoch where Keras's `fit` cannot be used. `steps` takes each step and yields its logs."""
     logs: Mapping[str, Any] = {}
     run.model.reset_metrics()
     if not run.step:
         run.begin_epoch()
     elif run.checkpoints:
         run.checkpoints.restore_metrics()
-    steps = take_steps(run.feed.batches(lambda: len(run.finished)).skip(run.step))
     while run.step < run.feed.steps and not run.is_over:
         run.begin_steps()
         run.finish_steps(1, logs := next(steps))
@@ -126,7 +125,8 @@ def fit_with_keras(run: FitRun) -> None:
     """Run the remaining epochs with Keras's `fit`, after finishing by hand one that was interrupted."""
     if run.step:
         step = tf.function(run.model.train_step, input_signature=[run.feed.specs()], autograph=False)
-        run_epoch(run, partial(map, run.model.train_step if run.model.run_eagerly else step.get_concrete_function()))
+        rest = run.feed.batches(lambda: len(run.finished)).skip(run.step)
+        run_epoch(run, map(run.model.train_step if run.model.run_eagerly else step.get_concrete_function(), rest))
     run.model.fit(
         run.feed.batches(lambda: len(run.finished)),
         initial_epoch=len(run.finished),

@@ -17,7 +17,7 @@ from opship.training.gradients import check_gradients
 from opship.training.job import TrainingJob
 from opship.training.kept_columns import KeptColumns
 from opship.training.model_inputs import inputs_of
-from opship.training.objective import Loss, answer, as_quantities, find_logits, label_encoder
+from opship.training.objective import LabelEncoder, Loss, answer, find_logits, label_encoder
 from opship.training.outputs import label_structure, split_outputs
 from opship.training.spec import LabelSpec, Spec
 from opship.training.state import optimizers_of
@@ -81,7 +81,7 @@ def build(trainer: Trainer, ops: Any, data: TrainingData, job: TrainingJob, colu
         # With a loss and a metric of its own, a model may answer anything, such as the vectors of two towers.
         is_own = trainer.score and task.kind == "regression" and not loss.name
         is_free = is_own and math.prod(shape) != labels.width
-        encoders[prefix] = as_quantities if is_free else label_encoder(task, labels, loss, shape)
+        encoders[prefix] = LabelEncoder() if is_free else label_encoder(task, labels, loss, shape)
         losses[prefix], ranks[prefix] = loss, 0 if is_free else max(len(shape) - 1, 0)
     feed = Feed(
         training, validation, inputs, encoders, label_structure(returned, readings), ranks, job.batch_size, job.seed

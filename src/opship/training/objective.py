@@ -3,7 +3,8 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import keras
@@ -15,9 +16,6 @@ from opship.core.formats.answers import NAN_CHECK, NAN_SCORES, NAN_VALUE, Array,
 from opship.data import LabelSummary, as_classes
 from opship.training.output_bounds import is_probability
 from opship.training.task import LOSSES_FOR_CLASSES, Task
-
-Encode = Callable[[Array, Array], Array]
-"""From the codes and the values of some labels to the `y` of a training step."""
 
 
 @dataclass(frozen=True)
@@ -80,37 +78,54 @@ def added_losses(model: keras.Model) -> list[Any]:
     return list(losses[: len(losses) - sum(weight.regularizer is not None for weight in model.trainable_weights)])
 
 
-def label_encoder(task: Task, labels: LabelSummary, loss: Loss, output_shape: Sequence[int]) -> Encode:
+@dataclass(frozen=True)
+class LabelEncoder:
+    """Makes a step's `y` of the codes and the values of some labels. Its fields are JSON, for other workers."""
+
+    shape: Sequence[int] | None = None
+    """Of a row's floats, or of its classes. With None they stay as they are."""
+    positions: Sequence[int] = ()
+    """For one class a row: each code's place among the model's outputs."""
+    elements: Sequence[float] = ()
+    """For several classes a row, as in a mask: the value that each output stands for."""
+    as_floats: bool = True
+    one_hot: int = 0
+    """The number of classes, if the loss takes no indices."""
+
+    def __call__(self, codes: Array, values: Array) -> Array:
+        y = values
+        if self.positions:
+            y = self._positions[codes]
+        elif self.elements:
+            order = np.argsort(self.elements).astype(np.int32)
+            y = order[np.searchsorted(np.sort(self.elements), values)]
+        y = y if self.shape is None else y.reshape(-1, *self.shape)
+        if self.one_hot:
+            y = y[..., None] == np.arange(self.one_hot)
+        return y.astype(np.float32) if self.as_floats else y
+
+    @cached_property
+    def _positions(self) -> Array:
+        return np.array(self.positions, np.int32)
+
+
+def label_encoder(task: Task, labels: LabelSummary, loss: Loss, output_shape: Sequence[int]) -> LabelEncoder:
     """Return what gives labels the form that the loss takes. `output_shape` is that of one row's answer."""
     if task.kind == "classification" and task.shape and math.prod(output_shape) != labels.width:
-        return _element_encoder(task, loss)
-    if not task.is_one_class:
+        encoder = LabelEncoder(task.shape, elements=list(map(float, task.classes)))
+    elif not task.is_one_class:
         if task.kind == "regression":
             _check_outputs(task, labels, output_shape)
-        return lambda _, values: values.astype(np.float32).reshape(-1, *output_shape)
-    _check_outputs(task, labels, output_shape)
-    position = {spelling: index for index, spelling in enumerate(task.classes)}
-    indices = np.array([position[spelling] for spelling in labels.vocabulary], np.int32)
-    if math.prod(output_shape) == 1:
-        return lambda codes, _: indices[codes].astype(np.float32).reshape(-1, *output_shape)
-    if loss.takes_indices(len(position)):
-        return lambda codes, _: indices[codes]
-    return lambda codes, _: (indices[codes, None] == np.arange(len(position))).astype(np.float32)
-
-
-def as_quantities(_: Array, values: Array) -> Array:
-    return values.astype(np.float32)
-
-
-def _element_encoder(task: Task, loss: Loss) -> Encode:
-    classes = np.array(task.classes, np.float64)
-    order, takes_indices = classes.argsort().astype(np.int32), loss.takes_indices(len(classes))
-
-    def encode(_: Array, values: Array) -> Array:
-        indices: Array = order[np.searchsorted(classes[order], values)].reshape(-1, *task.shape)
-        return indices if takes_indices else (indices[..., None] == np.arange(len(classes))).astype(np.float32)
-
-    return encode
+        return LabelEncoder(output_shape)
+    else:
+        _check_outputs(task, labels, output_shape)
+        position = {spelling: index for index, spelling in enumerate(task.classes)}
+        encoder = LabelEncoder(positions=[position[spelling] for spelling in labels.vocabulary])
+        if math.prod(output_shape) == 1:
+            return replace(encoder, shape=output_shape)
+    if loss.takes_indices(len(task.classes)):
+        return replace(encoder, as_floats=False)
+    return replace(encoder, one_hot=len(task.classes))
 
 
 def find_logits(

@@ -18,6 +18,7 @@ from opship.core.digests import value_digest
 from opship.core.errors import OpshipError, as_opship_error
 from opship.data import RUN_ROWS_VARIABLE, run_rows_location
 from opship.training.distributed.cluster import LOST_PEER, RESTART_STATUS, on_this_machine
+from opship.training.distributed.handover import remove_shards, shards_location
 from opship.training.distributed.ports import check_ports
 from opship.training.job import TrainingJob
 from opship.training.launcher import run_workers
@@ -38,6 +39,7 @@ def leave_job(job: TrainingJob, gpus: int, root: str) -> tuple[str, list[str]]:
 
 def find_outcome(folder: str, failure: str, scratch: Path) -> str:
     """Locate the job's model, or raise its error. `failure` is Vertex AI's word, no more than an exit status."""
+    remove_shards(shards_location(folder))  # The chief's machine may have been lost before it could.
     if not failure:
         return storage.join(folder, "model")
     errors = storage.join(folder, "errors")

@@ -22,8 +22,9 @@ from opship.core.loaders.library_loader import Ops, load_library
 from opship.data import FEATURES, LearnedRows, TrainingData, refuse_breaking_change, refuse_other_loss
 from opship.training.callbacks import Callbacks
 from opship.training.checkpoints import Checkpoints
+from opship.training.distributed.handover import Handover
 from opship.training.distributed.peers import Peers, explaining_lost_peers
-from opship.training.distributed.workers import dismiss, fit_together, follow
+from opship.training.distributed.workers import Team, dismiss, fit_together, follow
 from opship.training.distributed.writes import intercept_writes
 from opship.training.history import History, Logs, shown_parameters
 from opship.training.inputs import modules_digest, trainer_files
@@ -49,27 +50,29 @@ _DAYS = 7
 """A week, so that a quiet Sunday is no surprise."""
 
 
-def run_in_this_process(job: dict[str, Any], scratch: str, rank: int = 0, size: int = 1) -> Path:
+def run_in_this_process(
+    job: dict[str, Any], scratch: str, rank: int = 0, size: int = 1, shards: str = "", downloads: str = ""
+) -> Path:
     """Run the job for `train_in_child`. The trainer's prints become lines of the task's log."""
     given = TrainingJob(**job)
     with contextlib.redirect_stdout(_LoggedLines(logging.DEBUG if rank else logging.INFO)), as_trial(given.trial):
         if size == 1:
             return train(given, Path(scratch))
         with explaining_lost_peers():
-            return train(given, Path(scratch), Peers(rank, size))
+            return train(given, Path(scratch), Team(Peers(rank, size), Handover(shards, Path(downloads))))
     return Path(scratch)  # A trial that ended with no model.
 
 
-def train(job: TrainingJob, scratch: Path, peers: Peers | None = None) -> Path:
+def train(job: TrainingJob, scratch: Path, team: Team | None = None) -> Path:
     """Return the folder, inside `scratch`, of the trained SavedModel."""
     files = trainer_files(job.trainer, job.data_locations)
     ops, libraries = _load_ops(job)
-    if peers:
+    if team:
         intercept_writes(ops)
     tf.config.experimental.enable_op_determinism()  # With it, Keras also keeps XLA off, which custom ops need.
     keras.utils.set_random_seed(job.seed)
     trainer = open_trainer(files, scratch / "trainer", job.trainer_digest, job.locations)
-    if peers and trainer.fit:
+    if team and trainer.fit:
         raise UsageError(
             f"{trainer.path} has a `fit` of its own, whose steps cannot be shared among workers.",
             fix="Remove it, run it as a `command` with a strategy of your own, or set train_workers=1.",
@@ -79,14 +82,14 @@ def train(job: TrainingJob, scratch: Path, peers: Peers | None = None) -> Path:
             f"{trainer.path} has both `callbacks` and a `fit` of its own, which would not call them.",
             fix="Remove or rename one. In `fit`, stop by what the model scores on epoch.validation.",
         )
-    if peers and peers.rank:
-        follow(job, trainer, ops, peers, scratch)
+    if team and team.peers.rank:
+        follow(job, trainer, ops, team, scratch)
         return scratch
-    return _train(job, trainer, ops, libraries, peers, scratch)
+    return _train(job, trainer, ops, libraries, team, scratch)
 
 
 def _train(
-    job: TrainingJob, trainer: Trainer, ops: Ops, libraries: list[Library], peers: Peers | None, scratch: Path
+    job: TrainingJob, trainer: Trainer, ops: Ops, libraries: list[Library], team: Team | None, scratch: Path
 ) -> Path:
     start = _fetch_start(job, scratch)
     data, columns, built, training, learned = prepared = prepare(job, trainer, ops, start, scratch)
@@ -104,13 +107,13 @@ def _train(
     if job.live:
         refuse_breaking_change(job.live, training)
         refuse_other_loss(job.live, training)
-    checkpoints = _open_checkpoints(job, built.model, [library.digest for library in libraries], scratch)
-    if peers:
+    checkpoints = _open_checkpoints(job, built, [library.digest for library in libraries], scratch)
+    if team:
         fit = partial(
             fit_together,
             built=built,
             columns=columns.as_offered(),
-            peers=peers,
+            team=team,
             scratch=scratch,
             is_warm_start=bool(start),
         )
@@ -159,8 +162,8 @@ def _train(
     training.write(folder)
     if checkpoints:
         checkpoints.discard()
-    if peers:
-        dismiss(peers)
+    if team:
+        dismiss(team.peers)
     return folder
 
 
@@ -197,13 +200,15 @@ def _fetch_start(job: TrainingJob, scratch: Path) -> Bundle | None:
 
 
 def _open_checkpoints(
-    job: TrainingJob, model: keras.Model, library_digests: list[str], scratch: Path
+    job: TrainingJob, built: BuiltModel, library_digests: list[str], scratch: Path
 ) -> Checkpoints | None:
     if not job.checkpoint_root:
         return None
     contents = job.trainer_digest or modules_digest(job.trainer), *job.digests_of_rows()
-    name = f"{job.key(*contents, *library_digests)[:32]}.zip"
-    return Checkpoints(model, storage.join(job.checkpoint_root, name), scratch, job.checkpoint_seconds)
+    # A step within an epoch is a place in one order of the rows, and shards give them another.
+    order = [f"{shards} shards"] if (shards := built.feed.sharding.shards) > 1 else []
+    name = f"{job.key(*contents, *library_digests, *order)[:32]}.zip"
+    return Checkpoints(built.model, storage.join(job.checkpoint_root, name), scratch, job.checkpoint_seconds)
 
 
 def _fit(

@@ -210,14 +210,18 @@ def with_keras(build):
 def with_workers(build, peers, folder):
     trained, batches = made(build), tf.data.Dataset.from_tensor_slices(rows()).batch(BATCH)
     step = shared_step(trained, peers, batches.element_spec)
+
+    def own(batch):
+        return tf.nest.map_structure(lambda one: one[step.share(BATCH, peers.rank)], batch)
+
     if peers.rank:
-        rehearse_as_follower(step, batches.element_spec, folder)
+        rehearse_as_follower(step, own(next(iter(batches))), BATCH, folder)
     else:
         rehearse_as_chief(step, next(iter(batches)), folder)
     if build in REFUSED.values():  # Only the chief learns how the trial went.
         return None
     for batch in batches:
-        logs = step(tf.nest.map_structure(lambda one: one[step.share(BATCH, peers.rank)], batch), BATCH)
+        logs = step(own(batch), BATCH)
     trained.optimizer.finalize_variable_values(trained.trainable_weights)
     return results(trained, logs)
 
@@ -232,5 +236,5 @@ def train_all(rank):
             except OpshipError as error:
                 shared[name] = str(error)
     alone = {name: with_keras(ACCEPTED[name]) for name in list(ACCEPTED)[rank::2]}
-    peers.add_up([tf.constant(0.0)])  # To TensorFlow, a worker that has gone is a failure of all.
+    peers.wait_for_all()  # To TensorFlow, a worker that has gone is a failure of all.
     return shared, alone

@@ -7,8 +7,11 @@ from pathlib import Path
 import keras
 import tensorflow as tf
 
+from opship.data import spool
 from opship.kernels import OpLayer, Resource
 from opship.kernels.ops import Counter, layers
+
+spool.WINDOW_BYTES, spool.BLOCK_BYTES = 1 << 12, 1 << 6  # So that these few rows are dealt into shards.
 
 
 class Watch(OpLayer):

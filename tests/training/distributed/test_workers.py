@@ -227,8 +227,11 @@ def test_on_vertex_the_step_starts_one_job_which_survives_a_restart(folder, unbr
         storage.put("gs://bucket/rows.csv", (folder / "rows.csv").read_bytes())
         fake.fail("lose reply", method="CreateCustomJob")
 
+        left = []
+
         def preempt():
             eventually(lambda: storage.contents("gs://bucket/kept"))
+            left.extend(name for name in storage.contents("gs://bucket/run") if "/shards/" in name)
             jobs.restart.set()
 
         threading.Thread(target=preempt, daemon=True).start()
@@ -245,5 +248,11 @@ def test_on_vertex_the_step_starts_one_job_which_survives_a_restart(folder, unbr
         (job,) = jobs.jobs.values()
         assert (job.job_spec.scheduling.strategy.name, job.job_spec.service_account) == ("SPOT", "a@b")
         assert not jobs.restart.is_set()
+        assert not left  # They go as soon as every worker has its own.
+        downloads = [name for kind, _, name in storage.requests if kind == "download"]
+        shards = {int(name.split("/")[-2]) for name in downloads if "/shards/" in name}
+        assert shards == set(range(8, 17))
+        assert downloads.count("rows.csv") == 2  # By the chief, before and after the restart.
+        assert not [name for name in storage.contents("gs://bucket/run") if "/shards/" in name]
         weights = "variables/variables.data-00000-of-00001"
         assert storage.contents(model.uri)[weights] == (unbroken[2] / weights).read_bytes()

@@ -7,7 +7,8 @@
     writes       every worker makes every change to a resource
     step         one step on a share of the batch
     rehearsal    a trial step, which must match one worker's, from the chief's `common_state`
-    workers      the chief reads the data, hands out shares, and alone writes; every other worker follows
+    handover     the chief prepares the rows once, and each worker fetches its own shards of them
+    workers      each reads and steps on its share; the chief says when, and alone validates and writes
     scripts      the resources of a user's script must end up the same on every worker
 
 Each worker is a process with one device and a whole copy of the model.

@@ -40,8 +40,9 @@ def shared_step(model: keras.Model, peers: Peers, specs: Batch) -> SharedStep:
 class OwnStep(SharedStep):
     """A model's own training step, traced to share its calls of layers."""
 
-    def share(self, rows: int, rank: int) -> slice:
-        return slice(0, rows)
+    @property
+    def parts(self) -> int:
+        return 1
 
     def _alone(self, batch: Batch) -> Outcome:
         return self._observed_step(batch)[1]

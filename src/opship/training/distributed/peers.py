@@ -1,9 +1,9 @@
 """The other workers, and the ways to exchange tensors with them."""
 
 import json
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import count
 from typing import Any
 
 import tensorflow as tf
@@ -13,7 +13,6 @@ from opship.training.distributed.cluster import LOST_PEER
 
 # Far above the keys that the strategy counts up from 1.
 _FIRST_KEY = 1 << 24
-_MESSAGES_TO_A_WORKER = 1 << 22
 
 
 class Peers:
@@ -22,7 +21,7 @@ class Peers:
     def __init__(self, rank: int, size: int) -> None:
         self.rank, self.size = rank, size
         self._strategy = tf.distribute.MultiWorkerMirroredStrategy()
-        self._sent: Counter[int] = Counter()
+        self._message_keys = count(_FIRST_KEY)
 
     def add_up(self, tensors: Sequence[Any]) -> list[Any]:
         """Return each tensor's sum over the workers, in one exchange for each dtype."""
@@ -39,38 +38,36 @@ class Peers:
         """Return each worker's tensors, in the workers' order. They may be of any dtype, and differ in their sizes."""
         words = _as_words(tensors)
         mine = tf.concat([tf.shape(words, tf.int64), words], 0)
-        rest, collected = self._strategy.gather(self._own(mine), axis=0), []
+        gathered, end, collected = self._strategy.gather(self._own(mine), axis=0), tf.constant(0, tf.int64), []
         for rank in range(self.size):
-            theirs, rest = rest[1 : 1 + rest[0]], rest[1 + rest[0] :]
-            parsed = _from_words(theirs, [tensor.dtype for tensor in tensors]) if rank != self.rank else []
+            start, end = end + 1, end + 1 + gathered[end]
+            parsed = _from_words(gathered[start:end], [one.dtype for one in tensors]) if rank != self.rank else []
             # Its own stay as they are, so that a gradient reaches them.
             collected.append(list(map(tf.ensure_shape, parsed, (one.shape for one in tensors))) or list(tensors))
         return collected
 
-    def send(self, rank: int, header: dict[str, Any], arrays: Sequence[Any] = ()) -> None:
-        """Send a JSON header and some arrays from the chief to one worker."""
+    def wait_for_all(self) -> None:
+        """Return once every worker has called this."""
+        self.add_up([tf.constant(0.0)])
+
+    def send_to_all(self, header: dict[str, Any], arrays: Sequence[Any] = ()) -> None:
+        """Send a JSON header and some arrays from the chief to the others, which pass them on in a tree."""
         tensors = list(map(tf.convert_to_tensor, arrays))
         words = _as_words([tf.constant(json.dumps([header, [one.dtype.name for one in tensors]])), *tensors])
         for tensor in (tf.shape(words, tf.int64), words):
             with tf.device("CPU"):
-                tf.raw_ops.CollectiveBcastSendV2(input=tensor, **self._next_keys(rank))
-
-    def send_to_all(self, header: dict[str, Any], arrays: Sequence[Any] = ()) -> None:
-        for rank in range(1, self.size):
-            self.send(rank, header, arrays)
+                tf.raw_ops.CollectiveBcastSendV2(input=tensor, **self._next_keys())
 
     def receive(self) -> tuple[dict[str, Any], list[Any]]:
         """Wait for the chief's next message, and return its header and its tensors."""
         with tf.device("CPU"):
-            size = tf.raw_ops.CollectiveBcastRecvV2(shape=[1], T=tf.int64, **self._next_keys(self.rank))
-            words = tf.raw_ops.CollectiveBcastRecvV2(shape=size, T=tf.int64, **self._next_keys(self.rank))
+            size = tf.raw_ops.CollectiveBcastRecvV2(shape=[1], T=tf.int64, **self._next_keys())
+            words = tf.raw_ops.CollectiveBcastRecvV2(shape=size, T=tf.int64, **self._next_keys())
         header, dtypes = json.loads(_from_words(words, [tf.string])[0].numpy())
         return header, _from_words(words, [tf.string, *dtypes])[1:]
 
-    def _next_keys(self, rank: int) -> dict[str, int]:
-        self._sent[rank] += 1
-        instance = _FIRST_KEY + self._sent[rank] + _MESSAGES_TO_A_WORKER * rank
-        return {"group_size": 2, "group_key": _FIRST_KEY + rank, "instance_key": instance}
+    def _next_keys(self) -> dict[str, int]:
+        return {"group_size": self.size, "group_key": _FIRST_KEY, "instance_key": next(self._message_keys)}
 
     def _own(self, tensor: Any) -> Any:
         return self._strategy.experimental_distribute_values_from_function(lambda _: tensor)

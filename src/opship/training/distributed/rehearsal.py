@@ -26,17 +26,15 @@ _GRADIENT = "the gradient of "
 
 
 def rehearse_as_chief(step: SharedStep, batch: Batch, folder: Path) -> None:
-    """Give every worker the chief's state, and try the step on the first rows of `batch`."""
-    peers, size = step.peers, step.peers.size
-    # Few, because the whole batch may not fit one worker.
-    arrays = [np.asarray(tensor[: _ROWS_FOR_EACH_WORKER * size + 1]) for tensor in tf.nest.flatten(batch)]
+    """Give every worker the chief's state, and try the step on the first rows of each one's share of `batch`."""
+    size, rows = step.peers.size, len(tf.nest.flatten(batch)[0])
+    tried = np.hstack([np.arange(rows)[step.share(rows, at)][: _own_count(step, rows, at)] for at in range(step.parts)])
     with state_of_the_chief(step, folder) as go_back:
-        peers.send_to_all({}, arrays)
-        if len(arrays[0]) < size:  # No batch is shared.
+        if rows < size:  # No batch is shared.
             return
-        expected = _observed(step.model, step.alone(tf.nest.pack_sequence_as(batch, list(map(tf.constant, arrays)))))
+        expected = _observed(step.model, step.alone(tf.nest.map_structure(lambda one: tf.gather(one, tried), batch)))
         go_back()
-        found = _observed(step.model, _take_step(step, batch, arrays))
+        found = _observed(step.model, _take_step(step, batch, rows))
         go_back()
     if name := find_difference(expected, found, rounding_of(step.model)):
         raise OpshipError(
@@ -46,12 +44,11 @@ def rehearse_as_chief(step: SharedStep, batch: Batch, folder: Path) -> None:
         )
 
 
-def rehearse_as_follower(step: SharedStep, specs: Batch, folder: Path) -> None:
-    """Take the chief's state, and this worker's part in its trial."""
+def rehearse_as_follower(step: SharedStep, share: Batch, rows: int, folder: Path) -> None:
+    """Take the chief's state, and this worker's part in its trial. `share` is of the chief's batch of `rows` rows."""
     with state_of_the_chief(step, folder) as go_back:
-        arrays = step.peers.receive()[1]
-        if len(arrays[0]) >= step.peers.size:
-            _take_step(step, specs, arrays)
+        if rows >= step.peers.size:
+            _take_step(step, share, rows)
             go_back()
 
 
@@ -69,11 +66,21 @@ def find_difference(expected: Mapping[str, Any], found: Mapping[str, Any], round
     return None
 
 
-def _take_step(step: SharedStep, structure: Batch, arrays: list[Any]) -> Outcome:
-    count = len(arrays[0])
-    share = [array[step.share(count, step.peers.rank)] for array in arrays]
+def _trial_size(rows: int, size: int) -> int:
+    """Return how many rows to try: few, because the whole batch may not fit one worker, and in uneven shares."""
+    return _ROWS_FOR_EACH_WORKER * size + 1 if rows // size > _ROWS_FOR_EACH_WORKER else rows
+
+
+def _own_count(step: SharedStep, rows: int, rank: int) -> int:
+    """Return how many of the trial's rows a worker takes."""
+    share = step.share(_trial_size(rows, step.peers.size), rank)
+    return int(share.stop - share.start)
+
+
+def _take_step(step: SharedStep, share: Batch, rows: int) -> Outcome:
+    own = tf.nest.map_structure(lambda one: one[: _own_count(step, rows, step.peers.rank)], share)
     try:
-        outcome: Outcome = step.shared(tf.nest.pack_sequence_as(structure, share), tf.constant(count))[1]
+        outcome: Outcome = step.shared(own, tf.constant(_trial_size(rows, step.peers.size)))[1]
     except tf.errors.InvalidArgumentError as error:
         raise OpshipError(
             f"The model fails on a share of a batch. {tensorflow_cause(error)}", fix=UNSHARED_FIX

@@ -13,6 +13,7 @@ import tensorflow as tf
 
 from opship.core.errors import OpshipError
 from opship.core.graphs.graph_defs import calls_functions, ops_run_by
+from opship.data import share_of
 from opship.training.batches import Batch
 from opship.training.distributed.peers import Peers
 from opship.training.distributed.whole_batch import UnsharedError, WholeBatch
@@ -28,11 +29,6 @@ UNSHARED_FIX = (
 _ACTIVATIONS = {"Softmax": tf.nn.softmax, "Sigmoid": tf.sigmoid}
 KERAS_MASK = "_keras_mask"
 _KERAS_NOTES = (KERAS_MASK, "_keras_logits")
-
-
-def share_of(rows: int, rank: int, size: int) -> slice:
-    """Return a worker's rows of a batch. A batch with too few rows to share is taken whole by each worker."""
-    return slice(rows * rank // size, rows * (rank + 1) // size) if rows >= size else slice(0, rows)
 
 
 class SharedStep:
@@ -51,7 +47,7 @@ class SharedStep:
         """Gives one worker's Outcome for a batch."""
         self.shared = tf.function(self._step, autograph=False).get_concrete_function(specs, tf.TensorSpec([], tf.int32))
         """Takes a share and the size of its batch, and gives the logs and the Outcome."""
-        self._whole = tf.function(model.train_step, input_signature=[specs], autograph=False)
+        self._whole = tf.function(self._step_on_all_rows, input_signature=[specs], autograph=False)
         refuse_unshared_writes(self.shared.graph)
 
     def __call__(self, batch: Batch, rows: int) -> dict[str, Any]:
@@ -60,9 +56,21 @@ class SharedStep:
         logs: dict[str, Any] = self.shared(batch, tf.constant(rows))[0] if is_shared else self._whole(batch)
         return logs
 
+    @property
+    def parts(self) -> int:
+        """How many different shares of a batch the workers read."""
+        return self.peers.size
+
     def share(self, rows: int, rank: int) -> slice:
         """Return the rows of a batch that a worker's step takes."""
-        return share_of(rows, rank, self.peers.size)
+        return share_of(rows, rank % self.parts, self.parts)
+
+    def _step_on_all_rows(self, batch: Batch) -> Any:
+        """Take the step of one worker, on a batch that has too few rows for each to have any."""
+        if self.parts > 1:
+            shares = self.peers.collect(tf.nest.flatten(batch))
+            batch = tf.nest.pack_sequence_as(batch, [tf.concat(parts, 0) for parts in zip(*shares, strict=True)])
+        return self.model.train_step(batch)
 
     def _alone(self, batch: Batch) -> Outcome:
         x, y, weights = keras.utils.unpack_x_y_sample_weight(batch)

@@ -1,22 +1,26 @@
 """The two ends of a shared training.
 
-The chief has the data, and sends each other worker its rows of the next few batches. Those read and write nothing.
+The chief prepares the rows, validates and saves. Each worker reads its own share of every batch, so the chief tells the
+others only which epoch to run, and from which step.
 """
 
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import asdict
+from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict, dataclass
 from functools import partial
-from itertools import islice
+from operator import itemgetter
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import keras
-import numpy as np
 import tensorflow as tf
 
-from opship.data import Column
-from opship.training.batches import Batch
+from opship.core import storage
+from opship.core.processes.allocator import keep_freed_memory
+from opship.data import Column, Shard, Sharding
+from opship.training.batches import Batch, BatchEncoder, with_tuples
 from opship.training.distributed.common_state import share_state, state_of_the_chief
+from opship.training.distributed.handover import Handover, remove_shards
 from opship.training.distributed.own_step import shared_step
 from opship.training.distributed.peers import Peers
 from opship.training.distributed.rehearsal import rehearse_as_chief, rehearse_as_follower
@@ -29,37 +33,75 @@ from opship.training.objective import overrides
 from opship.training.spec import LabelSpec, Spec
 from opship.training.trainer import Trainer
 
-_MOST_STEPS_AT_ONCE = 32
-_MOST_VALUES_AT_ONCE = 1 << 21
+
+class Team(NamedTuple):
+    """What connects a worker with the others."""
+
+    peers: Peers
+    handover: Handover
+
+
+@dataclass(frozen=True)
+class _Shares:
+    """This worker's share of every batch, and the step that takes it."""
+
+    step: SharedStep
+    sharding: Sharding
+    shards: Mapping[int, Shard]
+    encode: BatchEncoder
+
+    def read(self, epoch: int, done: int = 0) -> Iterator[tuple[Batch, int]]:
+        """Yield each share of an epoch but the first `done`, with the size of its whole batch."""
+        rank, parts = self.step.peers.rank, self.step.parts
+        pieces = self.sharding.read(self.shards, epoch, rank % parts, parts)
+        encoded = ((self.encode(rows), counts) for rows, counts in pieces)
+        with ThreadPoolExecutor(1) as pool:
+            coming = pool.submit(next, encoded, None)
+            while piece := coming.result():
+                coming, (batches, counts) = pool.submit(next, encoded, None), piece
+                size = len(tf.nest.flatten(batches)[0]) // len(counts)
+                for at in range(done, len(counts)):
+                    yield tf.nest.map_structure(itemgetter(slice(at * size, (at + 1) * size)), batches), counts[at]
+                done = max(done - len(counts), 0)
+
+    def train(self, epoch: int, done: int) -> Iterator[dict[str, Any]]:
+        """Take the rest of an epoch's steps, and yield the logs of each."""
+        for share, rows in self.read(epoch, done):
+            keep_freed_memory(megabytes=32)
+            yield self.step(share, rows)
 
 
 def fit_together(
-    run: FitRun, built: BuiltModel, columns: Mapping[str, Any], peers: Peers, scratch: Path, *, is_warm_start: bool
+    run: FitRun, built: BuiltModel, columns: Mapping[str, Any], team: Team, scratch: Path, *, is_warm_start: bool
 ) -> None:
     """Train for the remaining epochs as the chief, after a trial step with the other workers."""
-    specs = built.feed.specs()
+    (peers, handover), feed, specs = team, built.feed, built.feed.specs()
     plan = {"spec": _describe_spec(built.spec, columns), "batch": _describe_batch(specs)}
-    peers.send_to_all(plan)
+    peers.send_to_all(plan | {"sharding": feed.sharding, "encoder": feed.encoder.describe()})
     if is_warm_start:
         share_state(run.model, peers, scratch / "state")
     step = shared_step(run.model, peers, specs)
-    rehearse_as_chief(step, next(iter(built.feed.batches(lambda: 0))), scratch / "state")
-    answer = tf.function(lambda x: run.model(x, training=False), autograph=False)
-    validation_moves_state = changes_state(answer.get_concrete_function(_x_of(specs)).graph)
-    validation_moves_state |= overrides(run.model, "test_step") or overrides(run.model, "compute_loss")
-    values = built.feed.batch_size * sum(spec.shape[1:].num_elements() for spec in tf.nest.flatten(specs))
-    steps_at_once = max(1, min(_MOST_STEPS_AT_ONCE, _MOST_VALUES_AT_ONCE // values))
+    wanted = {at for rank in range(1, peers.size) for at in feed.sharding.read_by(rank % step.parts, step.parts)}
+    peers.send_to_all({"digests": handover.leave({at: feed.shards[at] for at in sorted(wanted)})})
+    peers.wait_for_all()
+    if storage.is_remote(handover.location):  # Every worker has its own copy now.
+        remove_shards(handover.location)
+    rehearse_as_chief(step, next(iter(feed.batches(lambda: 0))), scratch / "state")
+    # The chief alone runs the callbacks, and the model on the validation rows.
+    moves_alone = bool(run.callbacks.given) or (
+        run.validation is not None and _validation_moves_state(run.model, specs)
+    )
+    shares = _Shares(step, feed.sharding, feed.shards, feed.encoder)
 
-    def take_steps(batches: Iterable[Batch]) -> Iterator[dict[str, Any]]:
-        # The chief alone runs the callbacks, and the model on the validation rows.
-        if run.callbacks.given or (validation_moves_state and run.validation is not None):
-            peers.send_to_all({"state": True})
+    def steps() -> Iterator[dict[str, Any]]:
+        peers.send_to_all({"epoch": len(run.finished), "done": run.step, "state": moves_alone})
+        if moves_alone:
             with state_of_the_chief(step, scratch / "state"):
                 pass
-        return _steps(batches, steps_at_once, step, peers)
+        yield from shares.train(len(run.finished), run.step)
 
     while not run.is_over:
-        run_epoch(run, take_steps)
+        run_epoch(run, steps())
     if run.model.optimizer:
         run.model.optimizer.finalize_variable_values(run.model.trainable_weights)
 
@@ -69,31 +111,20 @@ def dismiss(peers: Peers) -> None:
     peers.send_to_all({})
 
 
-def _steps(batches: Iterable[Batch], at_once: int, step: SharedStep, peers: Peers) -> Iterator[dict[str, Any]]:
-    """Send the others their shares of a few batches at a time, and yield the logs of each of the chief's steps."""
-    remaining = (tf.nest.map_structure(np.asarray, batch) for batch in batches)
-    while group := list(islice(remaining, at_once)):
-        counts = [len(tf.nest.flatten(batch)[0]) for batch in group]
-        for rank in range(1, peers.size):
-            shares = [
-                tf.nest.flatten(_share(batch, step.share(count, rank)))
-                for batch, count in zip(group, counts, strict=True)
-            ]
-            peers.send(rank, {"rows": counts}, [np.concatenate(parts) for parts in zip(*shares, strict=True)])
-        for batch, count in zip(group, counts, strict=True):
-            yield step(_share(batch, step.share(count, 0)), count)
+def _validation_moves_state(model: keras.Model, specs: Batch) -> bool:
+    if overrides(model, "test_step") or overrides(model, "compute_loss"):
+        return True
+    answer = tf.function(lambda x: model(x, training=False), autograph=False)
+    return changes_state(answer.get_concrete_function(_x_of(specs)).graph)
 
 
 def _x_of(batch: Batch) -> Any:
     return keras.utils.unpack_x_y_sample_weight(batch)[0]
 
 
-def _share(batch: Batch, rows: slice) -> Any:
-    return tf.nest.map_structure(lambda tensor: tensor[rows], batch)
-
-
-def follow(job: TrainingJob, trainer: Trainer, ops: Any, peers: Peers, scratch: Path) -> None:
-    """Build the model as the chief did, and step on the rows that it sends until it says to stop."""
+def follow(job: TrainingJob, trainer: Trainer, ops: Any, team: Team, scratch: Path) -> None:
+    """Build the model as the chief did, fetch this worker's rows, and run each epoch that the chief begins."""
+    peers, handover = team
     plan, _ = peers.receive()
     assert trainer.build_model
     keras.utils.set_random_seed(job.seed)
@@ -105,15 +136,17 @@ def follow(job: TrainingJob, trainer: Trainer, ops: Any, peers: Peers, scratch: 
     if job.warm_start_bundle:
         share_state(model, peers, scratch / "state")
     step = shared_step(model, peers, specs)
-    rehearse_as_follower(step, specs, scratch / "state")
-    while (message := peers.receive())[0]:
-        if "state" in message[0]:
+    sharding = Sharding(*plan["sharding"])
+    shards = handover.fetch(sharding.read_by(peers.rank % step.parts, step.parts), peers.receive()[0]["digests"])
+    peers.wait_for_all()
+    shares = _Shares(step, sharding, shards, BatchEncoder.rebuild(plan["encoder"]))
+    rehearse_as_follower(step, *next(shares.read(0)), scratch / "state")
+    while order := peers.receive()[0]:
+        if order["state"]:
             with state_of_the_chief(step, scratch / "state"):
-                continue
-        counts, tensors = message[0]["rows"], message[1]
-        sizes = [len(range(count)[step.share(count, peers.rank)]) for count in counts]
-        for count, *parts in zip(counts, *(tf.split(tensor, sizes) for tensor in tensors), strict=True):
-            step(tf.nest.pack_sequence_as(specs, parts), count)
+                pass
+        for _ in shares.train(order["epoch"], order["done"]):
+            pass
 
 
 def _describe_spec(spec: Spec, columns: Mapping[str, Any]) -> dict[str, Any]:
@@ -140,9 +173,8 @@ def _describe_batch(specs: Batch) -> Any:
 
 
 def _rebuild_batch(described: Any) -> Any:
-    if isinstance(described, str):
-        dtype, *sizes = described.split()
+    def spec(text: str) -> tf.TensorSpec:
+        dtype, *sizes = text.split()
         return tf.TensorSpec([None, *map(int, sizes)], dtype)
-    if isinstance(described, dict):
-        return {key: _rebuild_batch(one) for key, one in described.items()}
-    return tuple(map(_rebuild_batch, described))
+
+    return tf.nest.map_structure(spec, with_tuples(described))
