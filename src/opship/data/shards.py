@@ -1,13 +1,14 @@
 """The order of the training rows, which is the same for any number of workers and lets each read only its own.
 
-A spool's blocks are dealt at random into shards, once. Each shard is shuffled anew in every epoch, and fills the same
-few places of every batch. So a worker's share of the batches always comes from the same few shards.
+A spool's blocks are dealt at random into shards, once. Each shard fills the same few places of every batch, so a
+worker's share always comes from the same few shards. In each epoch a shard's blocks are read in a new order, and its
+rows are shuffled within each window of batches.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
-from itertools import chain, pairwise
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -15,7 +16,7 @@ import numpy as np
 import pyarrow as pa
 
 from opship.core.formats.answers import Array
-from opship.data.spool import Rows, Spool, draw_windows
+from opship.data.spool import Rows, Spool
 
 MOST_SHARDS = 64
 """Changing it changes the order of the rows, in which a checkpoint is a place."""
@@ -44,19 +45,12 @@ class Shard:
     def write(self, folder: Path) -> None:
         """Copy it into a spool of its own."""
         with self.spool.reading() as reader:
-            self.spool.write_like(folder, (self._read(reader, block) for block in self.blocks.tolist()))
+            self.spool.write_like(folder, self.read(reader, self.blocks))
 
-    def shuffled(self, reader: Any, windows: int, randoms: Sequence[np.random.Generator]) -> Iterator[pa.RecordBatch]:
-        """Yield every row once, a window at a time. `reader` is the spool's."""
-        block_order, row_order = randoms
-        for window in draw_windows(len(self.blocks), windows, block_order):
-            rows = pa.concat_batches([self._read(reader, block) for block in self.blocks[window].tolist()])
-            rows = rows.take(row_order.permutation(len(rows)))
-            yield rows
-
-    def _read(self, reader: Any, block: int) -> pa.RecordBatch:
-        rows = reader.get_batch(block)
-        return rows[self.cuts[block]] if block in self.cuts else rows
+    def read(self, reader: Any, blocks: Array) -> Iterator[pa.RecordBatch]:
+        """Yield its rows of each of these blocks. `reader` is the spool's."""
+        for block in map(int, blocks):
+            yield reader.get_batch(block)[self.cuts[block]] if block in self.cuts else reader.get_batch(block)
 
 
 class Sharding(NamedTuple):
@@ -67,7 +61,7 @@ class Sharding(NamedTuple):
     seed: int
     shards: int
     windows: int
-    """In how many parts each shard is read and shuffled."""
+    """In how many parts an epoch is read and shuffled."""
 
     @classmethod
     def of(cls, spool: Spool, batch_size: int, seed: int) -> "Sharding":
@@ -97,47 +91,68 @@ class Sharding(NamedTuple):
     ) -> Iterator[tuple[Rows, list[int]]]:
         """Yield a worker's shares of an epoch's batches, a few at a time, with the sizes of those whole batches."""
         numbers, randoms = self.read_by(rank, size), np.random.default_rng([self.seed, epoch]).spawn(2 * self.shards)
-        spool, (full, rest) = shards[numbers[0]].spool, divmod(self.rows, self.batch_size)
-        at_once = max(spool.piece_rows * self.shards // (self.batch_size * len(numbers)), 1)
-        groups = ((self.batch_size, min(at_once, full - done)) for done in range(0, full, at_once))
+        block_orders, row_orders = ([randoms[2 * at + kind] for at in numbers] for kind in (0, 1))
+        own = [shards[at] for at in numbers]
         with ExitStack() as stack:
-            readers = {one: stack.enter_context(one.reading()) for one in {shards[at].spool for at in numbers}}
+            readers = {spool: stack.enter_context(spool.reading()) for spool in {shard.spool for shard in own}}
             queues = [
-                _Queue(shards[at].shuffled(readers[shards[at].spool], self.windows, randoms[2 * at : 2 * at + 2]))
-                for at in numbers
+                _Queue(one.read(readers[one.spool], random.permutation(one.blocks) if self.windows > 1 else one.blocks))
+                for one, random in zip(own, block_orders, strict=True)
             ]
-            for rows, count in chain(groups, [(rest, 1)] if rest else []):
-                places = self._places(rows)[numbers.start : numbers.stop + 1]
-                lengths = (count * np.diff(places)).tolist()
-                parts = [part for queue, length in zip(queues, lengths, strict=True) for part in queue.take(length)]
-                order = _by_batch(places, count, share_of(rows, rank, size))
-                yield spool.unpack(pa.concat_batches(parts).take(order)), [rows] * count
+            for batches in self._windows():
+                lengths, shares = self._arrange(batches, row_orders, rank, size)
+                window = pa.concat_batches([part for one in map(_Queue.take, queues, lengths) for part in one])
+                for rows, chosen in shares.items():
+                    at_once = max(own[0].spool.piece_rows // max(chosen.shape[1], 1), 1)
+                    for some in np.split(chosen, range(at_once, len(chosen), at_once)):
+                        yield own[0].spool.unpack(window.take(some.ravel())), [rows] * len(some)
+                del window
+
+    def _windows(self) -> Iterator[dict[int, int]]:
+        """Yield for each window how many batches of each size it has. Only the epoch's last batch may be smaller."""
+        full, rest = divmod(self.rows, self.batch_size)
+        steps = full + bool(rest)
+        windows = min(self.windows, steps)
+        for start, end in pairwise(steps * at // windows for at in range(windows + 1)):
+            counts = {self.batch_size: min(end, full) - start, rest: int(end > full)}
+            yield {rows: count for rows, count in counts.items() if count}
+
+    def _arrange(
+        self, batches: Mapping[int, int], randoms: Sequence[np.random.Generator], rank: int, size: int
+    ) -> tuple[list[int], dict[int, Array]]:
+        """Return how many rows a worker's window takes from each of its shards, and which of them are its shares.
+
+        Those are positions in the window, which has the rows shard by shard: a matrix for each size of batch.
+        """
+        numbers = self.read_by(rank, size)
+        places = {rows: self._places(rows)[numbers.start : numbers.stop + 1] for rows in batches}
+        lengths = np.sum([count * np.diff(places[rows]) for rows, count in batches.items()], axis=0)
+        starts = lengths.cumsum() - lengths
+        mixed = np.hstack([at + one.permutation(n) for at, one, n in zip(starts, randoms, lengths, strict=True)])
+        shares = {}
+        for rows, count in batches.items():
+            wanted, widths = np.arange(rows)[share_of(rows, rank, size)], np.diff(places[rows])
+            shard = places[rows].searchsorted(wanted, "right") - 1
+            in_the_first = starts[shard] + wanted - places[rows][shard]
+            shares[rows] = mixed[in_the_first + np.arange(count)[:, None] * widths[shard]]
+            starts = starts + count * widths
+        return lengths.tolist(), shares
 
     def _places(self, rows: int) -> Array:
         """Return where each shard's rows begin in a batch of this size, and where the last one's end."""
         return rows * np.arange(self.shards + 1) // self.shards
 
 
-def _by_batch(places: Array, count: int, share: slice) -> Array:
-    """Return where to find a share of each of `count` batches, among rows that come shard by shard."""
-    wanted = np.arange(share.start, share.stop)
-    shard = places.searchsorted(wanted, "right") - 1
-    in_the_first = count * (places[shard] - places[0]) + wanted - places[shard]
-    order: Array = in_the_first + np.arange(count)[:, None] * np.diff(places)[shard]
-    return order.ravel()
-
-
 class _Queue:
-    """Hands out the rows of a shard's windows, any number at a time."""
+    """Hands out the rows of some blocks, any number at a time."""
 
-    def __init__(self, windows: Iterator[pa.RecordBatch]) -> None:
-        self._windows, self._window, self._taken = windows, next(windows), 0
+    def __init__(self, blocks: Iterator[pa.RecordBatch]) -> None:
+        self._blocks, self._rest = blocks, next(blocks)
 
     def take(self, count: int) -> list[pa.RecordBatch]:
-        parts = [self._window.slice(self._taken, count)]
-        self._taken += count
-        while self._taken > len(self._window):
-            self._taken -= len(self._window)
-            self._window = next(self._windows)
-            parts.append(self._window.slice(0, self._taken))
-        return parts
+        parts, block = [], self._rest
+        while count > (rows := block.num_rows):
+            parts.append(block)
+            count, block = count - rows, next(self._blocks)
+        self._rest = block.slice(count)
+        return [*parts, block.slice(0, count)]

@@ -166,11 +166,15 @@ class Spool:
             yield self._layout.unpack(pa.concat_batches(waiting))
 
     def shuffled(self, seed: Sequence[int]) -> Iterator[Rows]:
-        """Yield every row once, in an order that the seed sets."""
+        """Yield every row once. Each window is filled with blocks from all over the file, and then shuffled itself.
+
+        That mixes even a file sorted by label, and data that fits one window is shuffled uniformly.
+        """
         block_order, row_order = np.random.default_rng(seed).spawn(2)
         with self.reading() as reader:
-            for window in draw_windows(reader.num_record_batches, self.windows, block_order):
-                rows = pa.concat_batches(list(map(reader.get_batch, window)))
+            blocks = block_order.permutation(reader.num_record_batches)
+            for window in np.array_split(blocks, min(len(blocks), self.windows)):
+                rows = pa.concat_batches([reader.get_batch(block) for block in np.sort(window).tolist()])
                 order = row_order.permutation(len(rows))
                 for start in range(0, len(order), self.piece_rows):
                     yield self.unpack(rows.take(order[start : start + self.piece_rows]))
@@ -207,17 +211,6 @@ class Spool:
         """Yield Arrow's reader of its blocks."""
         with pa.OSFile(str(self.folder / _ROWS)) as file:
             yield pa.ipc.open_file(file, options=pa.ipc.IpcReadOptions(use_threads=False))
-
-
-def draw_windows(blocks: int, windows: int, random: np.random.Generator) -> Iterator[list[int]]:
-    """Yield the blocks of each window, which come from all over the file.
-
-    Shuffling each window then mixes even a file sorted by label, and data that fits one is shuffled uniformly.
-    """
-    mixed, count = random.permutation(blocks), min(blocks, windows)
-    size, longer = divmod(blocks, count)
-    for at in range(count):
-        yield np.sort(mixed[at * size + min(at, longer) :][: size + (at < longer)]).tolist()
 
 
 def write_spools(folders: Sequence[Path], runs: Iterable[Sequence[Rows]], stored_as: str = "") -> list[Spool]:

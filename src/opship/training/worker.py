@@ -205,8 +205,8 @@ def _open_checkpoints(
     if not job.checkpoint_root:
         return None
     contents = job.trainer_digest or modules_digest(job.trainer), *job.digests_of_rows()
-    # A step within an epoch is a place in one order of the rows, and shards give them another.
-    order = [f"{shards} shards"] if (shards := built.feed.sharding.shards) > 1 else []
+    # A step within an epoch is a place in one order of the rows, and more than a window of them has had another.
+    order = [f"{sharding.shards} shards"] if (sharding := built.feed.sharding).windows > 1 else []
     name = f"{job.key(*contents, *library_digests, *order)[:32]}.zip"
     return Checkpoints(built.model, storage.join(job.checkpoint_root, name), scratch, job.checkpoint_seconds)
 
