@@ -8,7 +8,7 @@ import pytest
 from opship import OpshipError
 from opship.data import Rows, Sharding
 from opship.data.spool import write_spools
-from opship.training import TrainingJob, fetch_outcome, leave_job
+from opship.training import TrainingJob, find_outcome, leave_job
 from opship.training.batches import BatchEncoder
 from opship.training.distributed.cluster import Worker
 from opship.training.distributed.handover import Handover, shards_location
@@ -52,7 +52,7 @@ def test_the_step_removes_the_rows_of_a_chief_that_was_lost(bucket, tmp_path):
     folder, _ = leave_job(TrainingJob(), 0, "gs://bucket/run")
     Handover(shards_location(folder), tmp_path).leave(shards(tmp_path / "rows"))
     with pytest.raises(OpshipError, match="It failed"):
-        fetch_outcome(folder, "It failed.", tmp_path)
+        find_outcome(folder, "It failed.", tmp_path)
     assert list(bucket.contents(folder)) == ["job.json"]
 
 
