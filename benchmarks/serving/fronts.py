@@ -92,7 +92,9 @@ def costs(given: argparse.Namespace) -> None:
     ]
     columns = ["Rows x calls at once", "Requests a second", "Front, µs", "Worker, µs", "Workers a front", "Client"]
     print_table("The dense model on one core: CPU time for each request", columns, table)
-    print(f"\n64 rows over gRPC, against .npy: {found['gRPC, 64 x 8'].rate / found['.npy, 64 x 8'].rate:.2f}x")
+    grpc, npy = found["gRPC, 64 x 8"], found[".npy, 64 x 8"]
+    by_time = (npy.fronts + npy.workers) / (grpc.fronts + grpc.workers)
+    print(f"\n64 rows over gRPC, against .npy: {grpc.rate / npy.rate:.2f}x, and by CPU time {by_time:.2f}x")
 
 
 def two_fronts(given: argparse.Namespace) -> None:

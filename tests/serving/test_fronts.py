@@ -37,13 +37,15 @@ from tests.serving.support import (
 from tests.serving.test_lifecycle import refuses_connections
 from tests.serving.test_versions import QUICKLY, answer, states, under_load
 
+REFUSED = 'opship_errors_total{code="429"}'
 TWO = {"OPSHIP_FRONTS": "2", "OPSHIP_WORKERS": "2", "OPSHIP_CALL_TIMEOUT": "600"}
 
 
-def test_a_machine_gets_a_front_for_every_four_workers():
-    assert [count_fronts(ServerSettings(), cores) for cores in (1, 2, 7, 8, 32, 200)] == [1, 1, 1, 2, 8, 16]
-    assert [count_fronts(ServerSettings(workers=workers), 32) for workers in (1, 8, 99)] == [1, 2, 8]
-    assert [count_feeders(ServerSettings(), 8, workers) for workers in (1, 7, 9, 32, 99)] == [1, 1, 2, 8, 8]
+def test_a_machine_gets_a_front_for_every_three_workers():
+    assert [count_fronts(ServerSettings(), cores, 2**40) for cores in (1, 2, 5, 6, 32, 200)] == [1, 1, 1, 2, 10, 16]
+    assert [count_fronts(ServerSettings(workers=workers), 32, 2**40) for workers in (1, 8, 99)] == [1, 2, 10]
+    assert [count_fronts(ServerSettings(), 64, gigabytes << 30) for gigabytes in (0, 1, 4)] == [1, 1, 4]
+    assert [count_feeders(ServerSettings(), 8, workers) for workers in (1, 5, 9, 32)] == [1, 1, 3, 8]
     assert [count_feeders(ServerSettings(fronts=3), 3, workers) for workers in (1, 2, 32)] == [1, 2, 3]
     with pytest.raises(UsageError, match="OPSHIP_FRONTS should be at most 16"):
         ServerSettings.read({"OPSHIP_FRONTS": "17"}, location="a")
@@ -73,7 +75,8 @@ def models(tmp_path_factory):
 @pytest.fixture(scope="module")
 def server(forked, models):
     flags = [GRPC, f"--model_config_file={models}/config", "--enable_config_reload"]
-    with running_server("", flags=flags, environment=forked | TWO | {"OPSHIP_MAX_QUEUE": "12"}) as running:
+    limits = {"OPSHIP_MAX_QUEUE": "12", "OPSHIP_MAX_BODY_BYTES": "10000"}
+    with running_server("", flags=flags, environment=forked | TWO | limits) as running:
         yield running
 
 
@@ -124,7 +127,7 @@ def test_one_connection_reaches_the_workers_of_every_front(clients, tmp_path):
         assert [call.code().name for call in calls] == ["OK", "OK"]
 
 
-def test_the_fronts_share_the_queues_limit_and_what_was_passed_on_may_be_abandoned(server, tmp_path):
+def test_a_request_that_was_passed_on_may_be_refused_or_abandoned(server, tmp_path):
     with ExitStack() as stack:
         path, held = "/v1/models/counter:predict", tmp_path / "gate"
         first = send(server.url, {"signature_name": "obey", "instances": [f"!wait {held}"]}, path)
@@ -137,12 +140,15 @@ def test_the_fronts_share_the_queues_limit_and_what_was_passed_on_may_be_abandon
     held.touch()
     assert receive(first)[0] == 200
 
+
+@pytest.mark.parametrize(("size", "fitting"), [(1, 12), (9900, 8)])
+def test_the_fronts_queues_together_hold_what_one_would(server, tmp_path, size, fitting):
     gates = [Gate(server, tmp_path / name) for name in "ab"]
-    refused = metric(server, 'opship_errors_total{code="429"}')
-    waiting = [send(server.url, {"instances": ["a"]}) for _ in range(30)]
-    eventually(lambda: metric(server, 'opship_errors_total{code="429"}') == refused + 18)
+    refused = metric(server, REFUSED)
+    waiting = [send(server.url, {"instances": ["a" * size]}) for _ in range(30)]
+    eventually(lambda: metric(server, "opship_queue_depth") + metric(server, REFUSED) == refused + 30)
     assert [gate.open()[0] for gate in gates] == [200, 200]
-    assert sorted(receive(connection)[0] for connection in waiting) == [200] * 12 + [429] * 18
+    assert sorted(receive(connection)[0] for connection in waiting) == [200] * fitting + [429] * (30 - fitting)
 
 
 def test_a_crash_fails_its_own_request_in_any_front(clients):
@@ -164,6 +170,20 @@ def test_a_reload_through_any_front_holds_for_all(server, clients, models):
     client.HandleReloadConfigRequest(listing(models, "model", "counter"))
     assert (statuses("counter"), statuses("wrong")) == ([200, 200], [404, 404])
     eventually(lambda: metric(server, "opship_workers") == 3)
+
+
+def test_merging_stops_in_every_front_when_one_finds_it_wrong(server, clients, models, tmp_path):
+    clients[0].HandleReloadConfigRequest(listing(models, "model"))
+    eventually(lambda: metric(server, "opship_workers") == 2)
+    gates, waiting = [Gate(server, tmp_path / name) for name in "ab"], []
+    for text in "!peek", "a", "b", "c", "d", "e":  # So many that the first has company, wherever they go.
+        waiting.append(send(server.url, {"instances": [text]}))
+        eventually(lambda: metric(server, "opship_queue_depth") == len(waiting))
+    assert metric(server, "opship_merging") == 1
+    assert [gate.open()[0] for gate in gates] == [200, 200]
+    assert [receive(connection)[1]["predictions"][0] for connection in waiting] == ["!peek", *"abcde"]
+    eventually(lambda: metric(server, "opship_merging") == 0)
+    assert len(logged(server, "merging_stopped")) == 1
 
 
 def test_no_request_fails_through_swaps_and_each_version_is_downloaded_once(forked):

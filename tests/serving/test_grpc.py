@@ -184,6 +184,15 @@ def test_frames_may_be_padded_continued_and_cut_anywhere_and_a_reply_waits_for_i
         assert (client.next(DATA, 1), client.reply(1)) == (b"c", (b"", 0))
 
 
+def test_the_connections_window_is_opened_again_before_it_runs_out():
+    with serving() as seen, ByHand(seen.port) as client:
+        assert int.from_bytes(client.next(WINDOW_UPDATE)) + 65535 == 2**31 - 1
+        (connection,) = seen.server.connections
+        connection._taken_bytes = 2**30 - 2
+        client.send(call(1, b"abc"))
+        assert int.from_bytes(client.next(WINDOW_UPDATE)) == 2**30 + 6
+
+
 def test_a_wrong_call_fails_alone():
     head = frame(HEADERS, 4, 1, block())
     wrong = [

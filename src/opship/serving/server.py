@@ -14,7 +14,7 @@ from pathlib import Path
 import uvloop
 
 from opship.core.processes.allocator import keep_freed_memory, share_one_arena
-from opship.core.processes.machine import usable_cores
+from opship.core.processes.machine import usable_cores, usable_memory
 from opship.core.processes.python import is_orphaned
 from opship.core.storage.temporary import temporary_folder
 from opship.serving.fronts.follower import follow
@@ -46,7 +46,7 @@ def serve(
     _allow_open_files(3 * MAX_CONNECTIONS)
     keep_freed_memory(megabytes=8)
     share_one_arena()
-    with forked_fronts(count_fronts(settings, usable_cores()), partial(follow, settings)) as seat:
+    with forked_fronts(count_fronts(settings, usable_cores(), usable_memory()), partial(follow, settings)) as seat:
         watcher = Watcher(settings, live)
         with temporary_folder() as scratch, closing(RequestLog(settings.log_folder)) as request_log:
             uvloop.run(_Server(settings, on_ready, parent).run(seat, watcher, scratch, request_log))

@@ -8,12 +8,14 @@ from opship.serving.workers.capacity import Capacity
 
 FRONT_BYTES = 100 * 2**20
 """The memory that is set aside for each follower."""
-_WORKERS_A_FRONT = 4
-"""About as many as one front keeps busy with a small model (docs/benchmarks.md)."""
+_WORKERS_A_FRONT = 3
+"""With a small model, a front and the workers that it keeps busy fill about three cores (docs/benchmarks.md)."""
 
 
-def count_fronts(settings: ServerSettings, cores: int) -> int:
-    return settings.fronts or max(1, min(min(settings.workers or cores, cores) // _WORKERS_A_FRONT, MOST_FRONTS))
+def count_fronts(settings: ServerSettings, cores: int, memory: int) -> int:
+    """Return how many fronts to start. A container may see many cores and yet have little memory."""
+    workers = min(settings.workers or cores, cores)
+    return settings.fronts or max(1, min(workers // _WORKERS_A_FRONT, memory // (10 * FRONT_BYTES), MOST_FRONTS))
 
 
 def count_feeders(settings: ServerSettings, fronts: int, workers: int) -> int:

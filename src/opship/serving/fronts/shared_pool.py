@@ -21,6 +21,8 @@ from opship.serving.workers.pool import BUSY, LOST, Pool
 
 _SECONDS_WORTH_PASSING_ON = 0.0005
 """A shorter wait is cheaper than the work of two fronts."""
+_SECONDS_WORTH_ANY_HELP = 0.1
+"""With a longer wait, as behind a hung call, busy fronts are asked too."""
 _SECONDS_BETWEEN_CHECKS = 0.05
 
 
@@ -116,7 +118,8 @@ class SharedPool(Pool):
         if not self._share:
             self._helpers = [one for one in others if one.loaded] or list(others)
         elif self.description is not None:
-            self._helpers = [one for one in others if one.loaded and one.requests <= requests / 2 + one.workers]
+            few = math.inf if self.seconds_to_wait > _SECONDS_WORTH_ANY_HELP else requests / 2
+            self._helpers = [one for one in others if one.loaded and one.requests <= few + one.workers]
             backlog = max(0, self.queue_depth + self._share.workers - len(self._taken)) if self.queue_depth else 0
             if self._reported != (report := (self.loaded_workers, requests, backlog, self.merges)):
                 self._reported = report
@@ -129,9 +132,8 @@ class SharedPool(Pool):
         self._share = shares.pop(self._mesh.number, None)
         self._others = {front: _Feeder(front, share.workers, share.workers) for front, share in shares.items()}
         self._helpers = list(self._others.values())
-        if self._share:
-            part = self._share.workers / workers
-            self._settings = replace(self._settings, share=part, max_queue=math.ceil(part * self._settings.max_queue))
+        part = self._share.workers / workers if self._share else 1 / len(self._mesh.others)
+        self._settings = replace(self._settings, share=part, max_queue=math.ceil(part * self._settings.max_queue))
 
     async def on_work(self, plain_source: Any, warmup: Warmup) -> str:
         """Keep this front's share of the workers until retired, and return why if that fails."""
