@@ -143,7 +143,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts))
     parser.add_argument("--seconds", type=int, default=3, help="for each run")
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--peer", action="append", choices=[*_USUAL_PEERS, "uvicorn", "granian"])
     parser.set_defaults(core=cores[0], load_core=cores[-1])
     given = parser.parse_args()
