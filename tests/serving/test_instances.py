@@ -43,6 +43,7 @@ FORMS = [
     '{"instances": %s, "inputs": 1}',
     '{"instances": %s, "parameters": {"signature_name": "other"}}',
     '["instances", %s]',
+    '{"instances\\u0000": %s, "signature_name": "instances"}',
 ]
 
 

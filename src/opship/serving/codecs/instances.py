@@ -43,7 +43,8 @@ class Instances:
             if not is_bare or type(node) is not simdjson.Array:
                 return None
             if self._table:
-                return node.as_list() or None
+                named = node.as_list()
+                return named if named and type(named[0]) is dict else None
             rows = reader.numbers(node, self._spec)
             reader.finish()
         except DOUBTS:

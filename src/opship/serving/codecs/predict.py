@@ -239,7 +239,7 @@ def as_rows(values: Mapping[str, Any]) -> Any:
     """Return columns as a list with an object for each row, or a lone column as it is."""
     if len(values) == 1:
         return next(iter(values.values()))
-    return [dict(zip(values, row, strict=False)) for row in zip(*values.values(), strict=True)]
+    return [dict(zip(values, row, strict=True)) for row in zip(*values.values(), strict=True)]
 
 
 def _document(values: Mapping[str, Any], in_rows: bool) -> dict[str, Any]:

@@ -144,7 +144,7 @@ class Batcher:
             yield from self._answer_any(others)
 
     def _answer_usual(self, instances: Instances, batch: Sequence[_Usual]) -> Iterator[tuple[Answers, int]]:
-        places, requests, counts, _ = zip(*batch, strict=False)
+        places, requests, counts, _ = zip(*batch, strict=True)
         if not (inputs := instances.inputs(requests)):
             yield from self._answer_any([(place, request) for place, _, _, request in batch])
             return
