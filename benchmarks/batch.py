@@ -46,14 +46,15 @@ def build_model(ops, spec, params):
 """
 FEATURES = [f"f{number}" for number in range(32)]
 KEY = "id"
-ROUNDS = 5
 ROWS_IN_A_GROUP = 500_000
 
 
 class Case(NamedTuple):
     units: list[int]
     named: bool
-    rows: int
+    rows: tuple[int, int]
+    """As Parquet and as CSV."""
+    rounds: int
 
 
 class Settings(NamedTuple):
@@ -65,9 +66,9 @@ class Settings(NamedTuple):
 
 
 CASES = {
-    "32-128-4": Case([128], False, 3_000_000),
-    "12 mixed columns-128-4": Case([128], True, 2_000_000),
-    "32-1024-1024-4": Case([1024, 1024], False, 150_000),
+    "32-128-4": Case([128], False, (4_000_000, 1_500_000), 5),
+    "12 mixed columns-128-4": Case([128], True, (1_500_000, 1_000_000), 3),
+    "32-1024-1024-4": Case([1024, 1024], False, (100_000, 100_000), 3),
 }
 SETTINGS = [Settings(*one) for one in product((False, True), (4096, 16_384, 65_536))]
 
@@ -198,7 +199,9 @@ def make_bundle(case: Case, folder: Path) -> Path:
     return bundle_from(str(train_in_child(job, Path(tempfile.mkdtemp(dir=folder)))), [], folder / "bundle").path
 
 
-def compare(bundle: Path, data: Path, keys: list[str], here: Executor, there: Executor) -> tuple[float, float, str]:
+def compare(
+    bundle: Path, data: Path, keys: list[str], rounds: int, here: Executor, there: Executor
+) -> tuple[float, float, str]:
     """Return the seconds of opship and of the script at its best settings, and those settings."""
     our_file, their_file = data.with_stem("ours"), data.with_stem("theirs")
 
@@ -208,12 +211,13 @@ def compare(bundle: Path, data: Path, keys: list[str], here: Executor, there: Ex
     def run_script(settings: Settings) -> None:
         there.submit(script, bundle, data, their_file, keys, settings).result()
 
-    run_ours()
-    run_script(SETTINGS[0])
+    first_rows = data.with_name("training.parquet")  # A process's first run imports much, and is not timed.
+    here.submit(ours, bundle, first_rows, our_file, keys).result()
+    there.submit(script, bundle, first_rows, their_file, keys, SETTINGS[0]).result()
     scripts = {str(settings): partial(run_script, settings) for settings in SETTINGS}
     tried = median_seconds(scripts, rounds=1)
     finalists = {name: scripts[name] for name in sorted(tried, key=tried.__getitem__)[:2]}
-    seconds = median_seconds({"": run_ours, **finalists}, rounds=ROUNDS)
+    seconds = median_seconds({"": run_ours, **finalists}, rounds=rounds)
     require_same(our_file, their_file)
     best = min(finalists, key=seconds.__getitem__)
     return seconds[""], seconds[best], best
@@ -225,11 +229,11 @@ def main(scale: float) -> None:
     with ProcessPoolExecutor(1, spawn) as here, ProcessPoolExecutor(1, spawn) as there:
         for name, case in CASES.items():
             with tempfile.TemporaryDirectory() as scratch:
-                folder, rows, keys = Path(scratch), int(case.rows * scale), [KEY] * case.named
+                folder, keys = Path(scratch), [KEY] * case.named
                 bundle = make_bundle(case, folder)
-                for kind in ("Parquet", "CSV"):
+                for kind, rows in zip(("Parquet", "CSV"), (int(one * scale) for one in case.rows), strict=True):
                     data = write_rows(folder / f"rows.{kind.lower()}", rows, case.named)
-                    seconds, theirs, settings = compare(bundle, data, keys, here, there)
+                    seconds, theirs, settings = compare(bundle, data, keys, case.rounds, here, there)
                     rates = f"{rows / seconds:,.0f}", f"{rows / theirs:,.0f}", f"{theirs / seconds:.2f}x"
                     speeds.append([name, kind, f"{rows:,}", *rates, settings])
                     if name == next(iter(CASES)):
