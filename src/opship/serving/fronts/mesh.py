@@ -1,7 +1,7 @@
 """How fronts call each other's functions. Those that one front calls in another run in the order of the calls."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import cache, partial
 from inspect import isawaitable
@@ -65,10 +65,11 @@ class Mesh:
     async def ask_all(self, name: object, *arguments: object) -> list[Any]:
         return await asyncio.gather(*(self.ask(front, name, *arguments) for front in [self.number, *self.others]))
 
-    def start(self, work: Any) -> None:
+    def start(self, work: Awaitable[None]) -> asyncio.Future[None]:
         """Run an awaitable beside the rest. If it raises, so does `check`."""
         self._tasks.add(task := asyncio.ensure_future(work))
         task.add_done_callback(self._end_task)
+        return task
 
     def check(self) -> None:
         if self._failure:

@@ -70,7 +70,8 @@ class SharedPool(Pool):
         self._tickets = count()
         self._ready_shares = self._requests = 0
         self._reported: object = None
-        self._is_retired = self._is_released = False
+        self._retirement: asyncio.Future[None] | None = None
+        self._is_released = False
 
     @property
     def healthy(self) -> bool:
@@ -85,7 +86,10 @@ class SharedPool(Pool):
 
         shares = share_out(capacity, count_feeders(self._settings, 1 + len(self._mesh.others), capacity.workers))
         await self._mesh.ask_all((self.key, "plan"), to_plain(list[Capacity], shares))
-        if failure := next(filter(None, await asyncio.gather(*map(work, range(len(shares))))), ""):
+        failures = await asyncio.gather(*map(work, range(len(shares))))
+        assert self._retirement
+        await self._retirement  # Until then, requests may be on their way to a share that failed, and need an answer.
+        if failure := next(filter(None, failures), ""):
             raise OpshipError(failure)
 
     def retire(self) -> None:
@@ -94,9 +98,7 @@ class SharedPool(Pool):
             await self._mesh.ask_all((self.key, "release"))
             await self._mesh.ask_all((self.key, "retire"))
 
-        if not self._is_retired:
-            self._is_retired = True
-            self._mesh.start(in_two_steps())
+        self._retirement = self._retirement or self._mesh.start(in_two_steps())
 
     def submit(self, request: Request, decoder: str, signature_name: str = "") -> Reply | None:
         self._requests += 1
@@ -146,7 +148,7 @@ class SharedPool(Pool):
 
     def on_ready(self) -> None:
         self._ready_shares += 1
-        if self._ready_shares == self.feeders and not self._is_retired:
+        if self._ready_shares == self.feeders and not self._retirement:
             for front in self._mesh.others:
                 self._mesh.tell(front, (self.key, "describe"), self.description)
             self._on_all_ready()
