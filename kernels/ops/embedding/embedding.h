@@ -42,17 +42,16 @@ class EmbeddingTable {
     const int64_t dim = table_.dim;
     float* values = LargeOutput<float>(call, "values", ShapeOfRows(keys)).data();
     call.ParallelFor(keys.size(), /*cycles=*/100 + 2 * dim, [&](int64_t begin, int64_t end) {
-      if (mapped_) return LookUpMapped(&keys[begin], end - begin, values + begin * dim);
       for (; begin < end; begin += KeyIndex::kBlock) {
         const int64_t count = std::min(KeyIndex::kBlock, end - begin);
-        Row rows[KeyIndex::kBlock];
-        table_.index.FindAll(&keys[begin], count, rows);
+        const float* rows[KeyIndex::kBlock];
+        FindValues(&keys[begin], count, rows);
         for (int64_t i = 0; i < count; ++i) {
-          if (rows[i] != kNoRow) Prefetch(table_.rows[rows[i]], dim);
+          if (rows[i]) Prefetch(rows[i], dim);
         }
         for (int64_t i = 0; i < count; ++i) {
           float* target = values + (begin + i) * dim;
-          rows[i] == kNoRow ? std::fill_n(target, dim, 0) : std::copy_n(table_.rows[rows[i]], dim, target);
+          rows[i] ? std::copy_n(rows[i], dim, target) : std::fill_n(target, dim, 0);
         }
       }
     });
@@ -210,19 +209,16 @@ class EmbeddingTable {
     std::mutex mutex;
   };
 
-  // Three keys are at three stages in each turn, so the search for one runs while the others' cache misses last.
-  void LookUpMapped(const int64_t* keys, int64_t count, float* target) const {
-    constexpr int64_t kLag = 16;
-    const int64_t dim = table_.dim;
-    const float* rows[kLag];
-    for (int64_t asked = 0; asked < count + 2 * kLag; ++asked) {
-      const float*& row = rows[asked % kLag];
-      if (asked < count) mapped_->Prefetch(keys[asked]);
-      if (asked >= 2 * kLag) target = row ? std::copy_n(row, dim, target) : std::fill_n(target, dim, 0);
-      if (asked < kLag || asked - kLag >= count) continue;
-      row = mapped_->FindValues(keys[asked - kLag]);
-      if (row) Prefetch(row, dim);
+  // For at most a block of keys. One that has no row gets null.
+  void FindValues(const int64_t* keys, int64_t count, const float** values) const {
+    if (mapped_) {
+      for (int64_t i = 0; i < count; ++i) mapped_->Prefetch(keys[i]);
+      for (int64_t i = 0; i < count; ++i) values[i] = mapped_->FindValues(keys[i]);
+      return;
     }
+    Row rows[KeyIndex::kBlock];
+    table_.index.FindAll(keys, count, rows);
+    for (int64_t i = 0; i < count; ++i) values[i] = rows[i] == kNoRow ? nullptr : table_.rows[rows[i]];
   }
 
   Table Empty() const { return Table(table_.dim, table_.seed, table_.min_count, table_.max_size); }

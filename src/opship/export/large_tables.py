@@ -29,7 +29,7 @@ def move_large_tables(saved_model: Path) -> None:
     def read(key: str) -> Any:
         return tf.raw_ops.RestoreV2(prefix=prefix, tensor_names=[key], shape_and_slices=[""], dtypes=[dtypes[key]])[0]
 
-    replaced = {}
+    replaced: dict[str, Any] = {}
     for keys in _tables(reader.get_tensor(_OBJECT_GRAPH) if _OBJECT_GRAPH in dtypes else b""):
         if shapes[keys["keys"]]:  # Otherwise it is stored already.
             stored = _store(ops, {name: read(key) for name, key in keys.items()}, saved_model)
