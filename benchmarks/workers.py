@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import psutil
 
 from benchmarks.report import print_machine, print_table
 from opship.core.processes.child import Child
@@ -53,20 +54,23 @@ class Training(NamedTuple):
     """From before the first trace to the end of the last epoch."""
     step_seconds: float
     """After the first epoch."""
+    step_cpu_seconds: float
+    """Of all the workers together."""
     step_bytes: float
 
 
 class Marks(logging.Handler):
-    """Notes the time and the bytes sent on loopback when training begins, and after each epoch."""
+    """Notes the time, the workers' CPU time and the bytes on loopback, before training and after each epoch."""
 
     def __init__(self) -> None:
         super().__init__()
-        self.marks: list[tuple[float, int]] = []
+        self.marks: list[tuple[float, float, int]] = []
 
     def emit(self, record: logging.LogRecord) -> None:
         if record.getMessage().startswith(("Training ", f"Epoch {len(self.marks)} of {EPOCHS}:")):
             sent = int(Path("/proc/net/dev").read_text().partition("lo:")[2].split()[0])
-            self.marks.append((time.perf_counter(), sent))
+            used = sum(sum(child.cpu_times()[:2]) for child in psutil.Process().children())
+            self.marks.append((time.perf_counter(), used, sent))
 
 
 def train(folder: Path, workers: int, steps: int) -> Training:
@@ -84,13 +88,14 @@ def compare_workers(folder: Path, rounds: int, steps: int) -> None:
     rows = steps * BATCH
     np.savez(folder / "data.npz", x=np.random.default_rng(0).random((rows, *SHAPE), "float32"), y=np.arange(rows) % 10)
     runs = [[train(folder, workers, steps) for workers in (1, 2)] for _ in range(rounds)]
-    seconds, step_seconds, step_bytes = np.transpose(runs, (2, 1, 0))  # Each by workers and round.
+    seconds, step_seconds, step_cpu_seconds, step_bytes = np.transpose(runs, (2, 1, 0))  # Each by workers and round.
     start = seconds - step_seconds * steps * EPOCHS
     table = [
         [name, *(spread(one, ".0f") for one in rates), spread(rates[1] / rates[0], ".2f")]
         for name, rates in (
             ("Examples a second, with tracing and the trial step", rows * EPOCHS / seconds),
             ("Examples a second after the first epoch", BATCH / step_seconds),
+            ("The same, if no worker ever waited", BATCH / step_cpu_seconds * [[1], [2]]),
         )
     ]
     table.append(["Seconds that the first epoch takes longer", *(spread(one, ".1f") for one in start), ""])
@@ -125,7 +130,7 @@ def measure_exchanges(peers: Any, trainer: Any) -> list[Part]:
         model = trainer.build_model(None, Spec(SHAPE, "float32", range(10), 10, []), {"normalized": normalized})
         ops = [op.type for op in shared_step(model, peers, batch).shared.graph.get_operations()]
         counts = [sum(one.startswith(f"Collective{kind}") for one in ops) for kind in ("Reduce", "Gather")]
-        parts.append((f"Collective ops in a step{name}", "{} sums and {} gathers".format(*counts)))
+        parts.append((f"Collective ops in a step{name}", "Sums: {}, gathers: {}".format(*counts)))
     rows = [tf.range(IDS // 2, dtype=tf.int64), tf.ones([IDS // 2, DIM])]
     for name, exchange, tensors, rounds in (
         ("Summing one number", peers.add_up, [tf.ones([1])], 50),
@@ -134,7 +139,10 @@ def measure_exchanges(peers: Any, trainer: Any) -> list[Part]:
         (f"Collecting the gradients of {IDS:,} ids of {DIM} floats, half from each", peers.collect, rows, 7),
     ):
         traced = tf.function(exchange, autograph=False).get_concrete_function(tensors)
-        parts.append((name, f"{milliseconds(partial(traced, tensors), rounds, time.perf_counter):.2f} ms"))
+        passed, used = (
+            milliseconds(partial(traced, tensors), rounds, one) for one in (time.perf_counter, time.process_time)
+        )
+        parts.append((name, f"{passed:.2f} ms, or {used:.2f} ms of CPU time"))
     return parts
 
 
@@ -226,7 +234,7 @@ def print_parts(folder: Path) -> None:
             calls.append(pool.submit(child.call, "benchmarks.workers:measure_parts", arguments, doing="measuring"))
         for call in as_completed(calls):  # A failure of either ends the other.
             call.result()
-    print_table("The parts: exchanges over loopback, and the others in CPU time", ["Part", "Cost"], calls[0].result())
+    print_table("The parts: exchanges over loopback, and the rest in CPU time", ["Part", "Cost"], calls[0].result())
 
 
 def main() -> None:
