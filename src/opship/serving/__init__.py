@@ -1,10 +1,8 @@
 """The prediction server. It imports nothing of opship's but `core`.
 
-    fronts       server > fronts > transports > protocols > workers.pool   queues and health, without TensorFlow
-    fork server  workers.preload                                           imports TensorFlow once, for all workers
-    workers      workers.worker > codecs                                   one a core for each version; run kernels
-
-The first front also keeps the `versions`.
+    fronts       server > fronts > transports > protocols > versions > workers.pool   queues, without TensorFlow
+    fork server  workers.preload                                                      imports TensorFlow once
+    workers      workers.worker > codecs                                              one a core for each version
 
 It offers `serve`, and for programs that check a model, a server in a child process and a client that replays answers.
 """

@@ -13,6 +13,7 @@ from opship.core.errors import OpshipError, UsageError
 from opship.core.formats.request_log import LogSettings
 from opship.serving.fronts.front import Front
 from opship.serving.fronts.mesh import from_plain, to_plain
+from opship.serving.fronts.plan import FRONT_BYTES, count_feeders
 from opship.serving.fronts.processes import LEADER, Seat
 from opship.serving.fronts.shared_pool import SharedPool
 from opship.serving.settings import ServerSettings
@@ -33,7 +34,7 @@ class Leader(Front):
         self, settings: ServerSettings, seat: Seat, launcher: Launcher, on_started: Callable[[], None]
     ) -> None:
         super().__init__(settings, seat, launcher)
-        self.count = 1 + len(self.mesh.others)
+        self.reserved_bytes = len(self.mesh.others) * FRONT_BYTES
         self.has_started = False
         """Whether every front knows that the first models are loaded."""
         self._on_started = on_started
@@ -48,6 +49,9 @@ class Leader(Front):
             with suppress(OSError):  # One that has ended is noticed by its other socket.
                 socket.send_fds(end, [b"."], [self.launcher.requests.fileno()])
             end.setblocking(False)
+
+    def count_feeders(self, workers: int) -> int:
+        return count_feeders(self.settings, 1 + len(self.mesh.others), workers)
 
     def new_pool(self, name: str, source: Source, log: LogSettings, on_ready: Callable[[], None]) -> Pool:
         key = next(self._keys)

@@ -16,13 +16,12 @@ from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from time import monotonic
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from opship.core.errors import OpshipError, as_opship_error
+from opship.core.formats.request_log import LogSettings
 from opship.core.loaders.stored_tables import mapped_bytes
 from opship.core.processes.machine import usable_cores, usable_memory, visible_gpus
-from opship.serving.fronts.leader import Leader
-from opship.serving.fronts.plan import FRONT_BYTES, count_feeders
 from opship.serving.local_model import LocalModel, fetch_source
 from opship.serving.logs import event
 from opship.serving.versions.models import Model, Models, Version
@@ -30,6 +29,7 @@ from opship.serving.versions.policy import ModelConfig, Source, current_labels, 
 from opship.serving.versions.watcher import Listing, Watcher, stamp
 from opship.serving.workers.capacity import Capacity, plan_capacity, usable_gpus, usual_slots
 from opship.serving.workers.channel import Warmup
+from opship.serving.workers.pool import Pool
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -38,11 +38,23 @@ _SECONDS_TO_SETTLE = 0.5
 _SECONDS_BETWEEN_CHECKS = 0.05
 
 
+class Fronts(Protocol):
+    """What the manager needs of the server's fronts."""
+
+    reserved_bytes: int
+    """The memory that they keep from the workers."""
+
+    def count_feeders(self, workers: int) -> int: ...
+    def new_pool(self, name: str, source: Source, log: LogSettings, on_ready: Callable[[], None]) -> Pool: ...
+    def forget(self, pool: Pool) -> None: ...
+    def publish(self, models: Models) -> None: ...
+
+
 class Manager:
-    def __init__(self, watcher: Watcher, leader: Leader, scratch: Path, on_started: Callable[[int], None]) -> None:
+    def __init__(self, watcher: Watcher, fronts: Fronts, scratch: Path, on_started: Callable[[int], None]) -> None:
         self.models = Models({name: Model(name) for name in watcher.names}, watcher.settings.stands_in_for_tf_serving)
         self.has_looked = asyncio.Event()
-        self._settings, self._watcher, self._leader, self._scratch = watcher.settings, watcher, leader, scratch
+        self._settings, self._watcher, self._fronts, self._scratch = watcher.settings, watcher, fronts, scratch
         self._on_started = on_started
         self._listing: Listing = {}
         self._looking = asyncio.Lock()
@@ -88,7 +100,7 @@ class Manager:
         if loaded and not self.models.started and (models or self.models.may_be_empty):
             self.models.started = True
             self._on_started(sum(self._running.values()))
-        self._leader.publish(self.models)
+        self._fronts.publish(self.models)
 
     def _reconcile_model(self, model: Model) -> None:
         config, found = self._listing[model.name]
@@ -110,7 +122,7 @@ class Manager:
 
         failures = model.versions[source].failures if source in model.versions else 0
         logged = source.log or self._settings.log
-        pool = self._leader.new_pool(model.name, source, logged, take_over)
+        pool = self._fronts.new_pool(model.name, source, logged, take_over)
         version = Version(model.name, source, pool, logged, failures=failures)
         model.versions[source], self._running[version] = version, 0
         self._tasks.create_task(self._live(version, is_new=self.has_looked.is_set()))
@@ -138,7 +150,7 @@ class Manager:
             raise OpshipError(which + version.error)
         version.state = "FAILED" if failed else "END"
         del self._running[version]
-        self._leader.forget(version.pool)
+        self._fronts.forget(version.pool)
         self._reconcile()
         if failed and was_available and not self._running:
             raise OpshipError(version.error)
@@ -178,12 +190,12 @@ class Manager:
             log.warning("OPSHIP_WORKERS is ignored: the model changes state, and one worker must hold all of it.")
         # Nothing is known of a plain SavedModel's state, unless its user vouches for it by asking for workers.
         is_shared, cores = not local.digest and settings.workers <= 1, usable_cores()
-        fronts = self._leader.count
         plan = partial(
             plan_capacity,
             cores=cores,
             # Room is left for the version that will replace it.
-            memory=(usable_memory() - (fronts - 1) * FRONT_BYTES) // max(len(self._running), 1 + self._watcher.follows),
+            memory=(usable_memory() - self._fronts.reserved_bytes)
+            // max(len(self._running), 1 + self._watcher.follows),
             model_bytes=local.size,
             mapped_bytes=mapped_bytes(local.path),
             one_copy=local.changes_state or is_shared,
@@ -193,7 +205,7 @@ class Manager:
         )
         capacity = plan(workers=settings.workers)
         # Each front that feeds the version may start a spare, so there must be room for all of those.
-        before_the_last = capacity.workers + count_feeders(settings, fronts, capacity.workers) - 1
+        before_the_last = capacity.workers + self._fronts.count_feeders(capacity.workers) - 1
         return replace(capacity, spare=plan(workers=before_the_last).spare)
 
     def _warmup(self) -> Warmup:
