@@ -3,6 +3,7 @@
 Their own package would import TensorFlow into the front process. A message that is only passed on is `bytes` here.
 """
 
+import re
 from collections.abc import Mapping
 from types import SimpleNamespace
 from typing import Any
@@ -30,6 +31,7 @@ _FIELDS = {
     "AnyRequest": "ModelSpec model_spec 1",
     "AnyResponse": "bytes result 1, ModelSpec model_spec 2",
     "PredictRequest": "ModelSpec model_spec 1, map Tensor inputs 2, repeated string output_filter 3",
+    "Named": "string key 1, Tensor value 2",
     "PredictResponse": "map Tensor outputs 1, ModelSpec model_spec 2",
     "Examples": "repeated bytes examples 1, bytes context 2",
     "Input": "Examples example_list 1, Examples example_list_with_context 2",
@@ -90,6 +92,10 @@ DATA_TYPES = {
     "uint32": ("DT_UINT32", 22, "uint32_val"),
     "uint64": ("DT_UINT64", 23, "uint64_val"),
 }
+_BYTES_WORTH_CUTTING, _MOST_FIELDS_TO_CUT = 2**16, 16
+_VARINT, _BYTES = 0, 2
+_FIELD_HEAD = re.compile(rb"[\x08-\x7f]([\x80-\xff]{0,4}[\x00-\x7f])")
+"""A tag of one byte, and then a number or a size."""
 _Field = descriptor_pb2.FieldDescriptorProto
 
 
@@ -128,6 +134,30 @@ def parse(kind: Any, content: bytes) -> Any:
         return kind.FromString(content)
     except message.DecodeError:
         raise RequestError("The request is not a valid protocol buffer message of its kind.") from None
+
+
+def cut_out(content: bytes | memoryview, number: int) -> tuple[bytes, list[memoryview]]:
+    """Return a large message without the fields of this number, and views of those, which parsing would copy.
+
+    Nothing is cut from one that is small, has many fields or is in any way unusual. The library judges those.
+    """
+    view, at = memoryview(content), 0
+    others: list[memoryview] = []
+    fields: list[memoryview] = []
+    while len(view) >= _BYTES_WORTH_CUTTING and len(others) + len(fields) < _MOST_FIELDS_TO_CUT:
+        if at == len(view):
+            return b"".join(others), fields
+        if not (head := _FIELD_HEAD.match(view, at)) or view[at] & 7 not in (_VARINT, _BYTES):
+            break
+        size = sum((byte & 0x7F) << 7 * place for place, byte in enumerate(head[1])) if view[at] & 7 == _BYTES else 0
+        if (end := head.end() + size) > len(view):
+            break
+        if view[at] == number << 3 | _BYTES:
+            fields.append(view[head.end() : end])
+        else:
+            others.append(view[at:end])
+        at = end
+    return bytes(content), []
 
 
 def read_text(location: str, kind: Any, *, secret: bool = False) -> Any:

@@ -11,31 +11,51 @@ from opship.core.formats.bundle import TensorInfo
 from opship.serving.codecs.calls import Call, Signatures, check_keys
 from opship.serving.codecs.tensors import MAX_NESTING, TensorSpec
 from opship.serving.messages import PROTOBUF, Reply, RequestError
-from opship.serving.protos import DATA_TYPES, parse, protos
+from opship.serving.protos import DATA_TYPES, cut_out, parse, protos
 
 _NAMES = {number: name for name, (_, number, _) in DATA_TYPES.items()}
 _PACKED = frozenset(protos.PackedFloats.DESCRIPTOR.fields_by_name)
+_INPUTS, _VALUE, _CONTENT = 2, 2, 4  # The fields on the way from a request to an input's tensor_content.
+_Content = bytes | memoryview
 _STRING_BYTES = 24  # What TensorFlow takes for an empty string.
 
 
 def decode(body: bytes, signatures: Signatures, _name: str, _accept: bytes, max_bytes: int) -> Call:
-    request = parse(protos.PredictRequest, body)
+    request, given = _parse_request(body)
     name, specs = signatures.choose(request.model_spec.signature_name)
-    given, defaults = request.inputs, signatures.defaults[name]
-    keys = {key: _read_key(given[key], key, max_bytes) for key in signatures.request_keys[name] if key in given}
+    defaults = signatures.defaults[name]
+    keys = {key: _read_key(*given[key], key, max_bytes) for key in signatures.request_keys[name] if key in given}
     check_keys([*(key for key in given if key not in keys), *defaults.keys() & specs.keys()], specs)
     if wanted := tuple(request.output_filter):
         outputs = signatures.described[name].outputs
         if len(set(wanted) & outputs.keys()) != len(wanted):
             raise RequestError(f"output_filter should name outputs among {list(outputs)}, once each.")
-    inputs = {key: _read(given[key], spec, max_bytes) if key in given else defaults[key] for key, spec in specs.items()}
+    inputs = {
+        key: _read(*given[key], spec, max_bytes) if key in given else defaults[key] for key, spec in specs.items()
+    }
     return Call(name, inputs, partial(_encode, name, wanted, signatures.tensor_content), outputs=wanted, keys=keys)
 
 
-def _read_key(tensor: Any, key: str, max_bytes: int) -> Array:
+def _parse_request(body: bytes) -> tuple[Any, dict[str, tuple[Any, _Content]]]:
+    """Return a request, and each input's tensor and tensor_content. A large one of those stays where it is."""
+    rest, entries = cut_out(body, _INPUTS)
+    request = parse(protos.PredictRequest, rest)
+    given = {key: (tensor, tensor.tensor_content) for key, tensor in request.inputs.items()}
+    for entry in entries:
+        rest, values = cut_out(entry, _VALUE)
+        named = parse(protos.Named, rest if len(values) == 1 else bytes(entry))
+        tensor, contents = named.value, list[memoryview]()
+        if len(values) == 1:
+            rest, contents = cut_out(values[0], _CONTENT)
+            tensor = parse(protos.Tensor, rest)
+        given[named.key] = tensor, contents[-1] if contents else tensor.tensor_content
+    return request, given
+
+
+def _read_key(tensor: Any, content: _Content, key: str, max_bytes: int) -> Array:
     """Read one of the `request_keys`, which may be of any type."""
     dtype = next((name for name, (_, number, _) in DATA_TYPES.items() if number == tensor.dtype), "string")
-    return _read(tensor, TensorSpec("The key", key, TensorInfo(dtype=dtype, shape=None)), max_bytes)
+    return _read(tensor, content, TensorSpec("The key", key, TensorInfo(dtype=dtype, shape=None)), max_bytes)
 
 
 def _encode(name: str, wanted: tuple[str, ...], as_content: bool, outputs: Tensors) -> Reply:
@@ -66,7 +86,7 @@ def _joined_strings(array: Array) -> bytes:
     return b"".join([lengths, *array.flat])
 
 
-def _read(tensor: Any, spec: TensorSpec, max_bytes: int) -> Array:
+def _read(tensor: Any, content: _Content, spec: TensorSpec, max_bytes: int) -> Array:
     number, field = _number_and_field(spec.dtype)
     if tensor.dtype != number:
         raise spec.error(f"it is {_NAMES.get(tensor.dtype, f'of DataType {tensor.dtype}')}")
@@ -77,10 +97,10 @@ def _read(tensor: Any, spec: TensorSpec, max_bytes: int) -> Array:
     if math.prod([size or 1 for size in shape]) > max_bytes:
         raise _too_large(spec, max_bytes)
     count = math.prod(shape)
-    if not (content := tensor.tensor_content):
+    if not content:
         return _padded(_typed_values(tensor, field, spec), count, spec, max_bytes).reshape(shape)
     if field == "string_val":
-        return _split_strings(content, count, spec).reshape(shape)
+        return _split_strings(bytes(content), count, spec).reshape(shape)
     if len(content) != count * spec.dtype.itemsize:
         raise spec.error(f"its {len(content)} bytes of tensor_content do not make shape {list(shape)}")
     # A kernel may take for granted that a bool is 0 or 1.

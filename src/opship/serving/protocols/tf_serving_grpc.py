@@ -11,12 +11,14 @@ from opship.serving import codecs
 from opship.serving.codecs import multi_inference
 from opship.serving.messages import RequestError
 from opship.serving.protocols.dataplane import Dataplane, ModelSpec, Service
-from opship.serving.protos import parse, protos
+from opship.serving.protos import cut_out, parse, protos
 from opship.serving.versions.watcher import model_configs
 
 _SIGNATURES_TYPE = "type.googleapis.com/tensorflow.serving.SignatureDefMap"
 _STATES = {"LOADING": 20, "AVAILABLE": 30, "UNLOADING": 40, "END": 50}
 _OK, _UNKNOWN = 0, 2
+_INPUTS = 2
+"""The field that only a worker reads, in a request of Predict, Classify or Regress."""
 
 
 def services(dataplane: Dataplane) -> list[Service]:
@@ -35,7 +37,7 @@ def services(dataplane: Dataplane) -> list[Service]:
 
 
 async def _call(dataplane: Dataplane, decoder: str, body: bytes) -> bytes:
-    spec = _chosen(dataplane, parse(protos.AnyRequest, body).model_spec)
+    spec = _chosen(dataplane, parse(protos.AnyRequest, cut_out(body, _INPUTS)[0]).model_spec)
     with dataplane.counting(spec, codecs.APIS.get(decoder, "Predict")) as version:
         return await dataplane.call(decoder, version, body) + _naming(version.model_name, version.number)
 
