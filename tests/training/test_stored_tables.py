@@ -15,7 +15,7 @@ def build_model(ops, spec, params):
     if "whole" in params:  # As earlier releases saved it.
         layer.table.stored_in = lambda _: __import__("contextlib").nullcontext()
     model = keras.Model(inputs, keras.layers.Dense(1, "sigmoid")(layer(inputs["user"])))
-    model.compile("sgd", "binary_crossentropy")
+    model.compile("adam", "binary_crossentropy")
     return model
 """
 
@@ -46,6 +46,7 @@ def test_a_warm_start_links_what_is_unchanged_and_learns_as_from_a_table_among_t
         before, after, answers = two_days()
         none, whole, expected = two_days(whole=True)
     np.testing.assert_array_equal(answers, expected)
+    assert any(path.suffix == ".training" for path in before)
     assert whole
     assert not none
     new = [one for one in after.values() if one.st_ino not in {old.st_ino for old in before.values()}]

@@ -88,8 +88,9 @@ class DynamicEmbedding(OpLayer):
                     self.learning_rate,
                     optimizer=self.optimizer,
                 )
+                # This zero is no constant. Inside a loop, Grappler can fold one away with the op that it waits for.
                 with tf.control_dependencies([applied] if applied else []):
-                    return tf.identity(tf.zeros_like(anchor))
+                    return tf.cast(tf.minimum(self.table.size(), 0), anchor.dtype)
 
             return self.table.lookup(keys, insert=True), gradient
 

@@ -129,17 +129,17 @@ def test_rows_move_only_at_a_rate_that_was_chosen():
     assert fitted(learning_rate=0.0) == fitted(trainable=False) == {5: [0.5]}
 
 
-def two_towers(embedding, optimizer):
+def two_towers(embedding, optimizer, steps_in_a_call):
     """One layer is called twice."""
     left, right = keras.Input((3,), dtype="int64"), keras.Input((), dtype="int64")
     joined = keras.ops.tanh(keras.ops.sum(embedding(left), axis=1)) * (1 + embedding(right))
     model = keras.Model([left, right], keras.layers.Dense(1, kernel_initializer="ones")(joined))
-    model.compile(optimizer, "mse")
+    model.compile(optimizer, "mse", steps_per_execution=steps_in_a_call)
     return model
 
 
 @pytest.mark.parametrize("optimizer", ["SGD", "Adagrad", "Adam"])
-@pytest.mark.parametrize("loop", ["fit", "tape", "tape round a function"])
+@pytest.mark.parametrize("loop", ["fit", "fit of many steps in a call", "tape", "tape round a function"])
 def test_it_trains_as_keras_embedding_does(optimizer, loop):
     """Every batch has every key: Keras's Adam goes on moving the rows of keys that are absent."""
     random = np.random.default_rng(0)
@@ -147,8 +147,8 @@ def test_it_trains_as_keras_embedding_does(optimizer, loop):
     ours = DynamicEmbedding(4, optimizer, 0.05)
     theirs = keras.layers.Embedding(6, 4, weights=ops.EmbeddingTable(4).lookup(range(6), insert=True).numpy())
     for layer in (ours, theirs):
-        model = two_towers(layer, getattr(keras.optimizers, optimizer)(0.05))
-        if loop == "fit":
+        model = two_towers(layer, getattr(keras.optimizers, optimizer)(0.05), 64 if "many" in loop else 1)
+        if loop.startswith("fit"):
             model.fit(x, y, batch_size=6, shuffle=False, verbose=0)
             continue
         call = model if loop == "tape" else tf.function(model)
