@@ -1,9 +1,12 @@
 """A server of several fronts. It hands connections to each in turn, so two that follow each other reach two fronts."""
 
+import asyncio
 import shutil
+import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from types import SimpleNamespace
 
 import psutil
 import pytest
@@ -13,7 +16,11 @@ from tensorflow_serving.apis.model_management_pb2 import ReloadConfigRequest
 
 from opship.core.errors import OpshipError, UsageError
 from opship.serving import running_server
-from opship.serving.fronts.plan import count_feeders, count_fronts, share_out
+from opship.serving.fronts.mesh import Mesh, to_plain
+from opship.serving.fronts.plan import count_feeders, count_fronts, followers_bytes, share_out
+from opship.serving.fronts.processes import Seat
+from opship.serving.fronts.shared_pool import SharedPool
+from opship.serving.messages import Exchange
 from opship.serving.settings import ServerSettings
 from opship.serving.workers.capacity import Capacity
 from tests.bundles import scaling_bundle
@@ -55,6 +62,70 @@ def test_the_shares_are_the_planned_workers_on_the_planned_gpus():
     shares = share_out(Capacity(5, 1, False, gpus=["a", "b", "c", "d"]), 2)
     assert [(share.workers, share.gpus) for share in shares] == [(3, ["a", "c", "a"]), (2, ["b", "d"])]
     assert [(share.workers, share.gpus) for share in share_out(Capacity(2, 1, False), 2)] == [(1, [])] * 2
+
+
+def test_the_fronts_room_for_bodies_and_for_the_log_counts_as_their_memory():
+    large, logging = ServerSettings(max_body_bytes=128 << 20), ServerSettings(log_folder="log")
+    # Up to four fronts divide the room for 8 bodies. Each further one adds 2, for HTTP, for gRPC and in the queue.
+    assert [followers_bytes(large, fronts) >> 20 for fronts in (1, 3, 4, 5)] == [0, 200, 300, 400 + 6 * 128]
+    assert followers_bytes(logging, 3) >> 20 == 2 * (100 + 64)
+    assert [count_fronts(settings, 64, 16 << 30) for settings in (ServerSettings(), logging, large)] == [10, 8, 5]
+
+
+@pytest.fixture
+def joined(monkeypatch):
+    """Run a coroutine with one version's pools in two fronts. They expect no wait, and have no workers yet."""
+    monkeypatch.setattr(SharedPool, "seconds_to_wait", 0.0)
+
+    async def join(test):
+        pools, meshes = [], []
+        for number, end in enumerate(socket.socketpair()):
+            mesh = Mesh(Seat(number, {1 - number: end}), lambda name, n=number: getattr(pools[n], f"on_{name[1]}"))
+            await mesh.open()
+            meshes.append(mesh)
+            pools.append(SharedPool(ServerSettings(max_queue=12), "model", None, None, (), mesh=mesh, key=0))
+
+        async def catch_up():
+            await meshes[0].ask_all((0, "describe"), {})
+
+        await meshes[0].ask_all((0, "plan"), to_plain(list[Capacity], [Capacity(1, 1, False)] * 2))
+        await test(*pools, catch_up)
+        for mesh in meshes:
+            await mesh.close()
+
+    return lambda test: asyncio.run(join(test))
+
+
+def test_a_burst_at_one_front_has_the_whole_servers_queue(joined):
+    async def burst(first, second, catch_up):
+        replies = []
+        for _ in range(13):
+            facts = {"chunks": [b"a"], "size": 1, "accept": b"", "asked": None, "exchange": Exchange()}
+            assert first.submit(SimpleNamespace(answer=replies.append, **facts), "predict") is None
+        await catch_up()
+        assert (first.queue_depth, second.queue_depth, [reply[0] for reply in replies]) == (6, 6, [429])
+
+    joined(burst)
+
+
+def test_a_difference_reaches_the_other_fronts_before_their_next_round(joined):
+    async def differ(first, second, catch_up):
+        first.merges = second.merges = True
+        first._stop_merging("y")
+        await catch_up()
+        assert (first.merges, second.merges) == (False, False)
+
+    joined(differ)
+
+
+def test_a_version_that_refuses_every_request_is_not_healthy(joined):
+    async def release(first, _, catch_up):
+        await catch_up()
+        assert first.healthy
+        await first.on_release()  # As when another front's share can no longer be loaded.
+        assert not first.healthy
+
+    joined(release)
 
 
 def listing(folder, *names):

@@ -67,8 +67,6 @@ class RequestLog:
     def __init__(self, folder: str) -> None:
         self.days: float | None = None
         """How long files are kept, once that is known."""
-        self.most_waiting_bytes = MOST_WAITING_BYTES
-        """This front's share of those of the server."""
         self._folder = folder
         self._seconds = _SECONDS_BETWEEN_WRITES["bucket" if storage.is_remote(folder) else "folder"]
         self._waiting: deque[LoggedRequest] = deque()
@@ -93,8 +91,8 @@ class RequestLog:
         now, path = time.time_ns() // 1000, route.partition(b"?")[0][:_LONGEST_TEXT].decode(errors="replace") or None
         error = None if status == 200 else str(orjson.loads(reply).get("error"))[:_LONGEST_TEXT]
         for layout, rows, values, size, keeps_body in records:
-            if self._queued_bytes - self._taken_bytes + size > self.most_waiting_bytes:
-                self._drop(1, f"Over {self.most_waiting_bytes >> 20} MiB would be waiting to be written.")
+            if self._queued_bytes - self._taken_bytes + size > MOST_WAITING_BYTES:
+                self._drop(1, f"Over {MOST_WAITING_BYTES >> 20} MiB would be waiting to be written.")
                 continue
             body = b"".join(exchange.body) if keeps_body else b""
             kind = _kind(exchange.version or None, path, status, error, layout, bool(body))

@@ -14,7 +14,7 @@ from opship.serving.fronts.mesh import Mesh
 from opship.serving.fronts.processes import Seat
 from opship.serving.messages import Request
 from opship.serving.protocols.dataplane import Dataplane
-from opship.serving.request_log import MOST_WAITING_BYTES, RequestLog
+from opship.serving.request_log import RequestLog
 from opship.serving.settings import ServerSettings
 from opship.serving.transports.grpc_server import GrpcServer, tls_context
 from opship.serving.transports.http import Clients
@@ -103,7 +103,6 @@ class Front:
         self.takers = takers
         self.http.settings = replace(self.settings, share=1 / takers)
         self.grpc.arrivals.most_bytes = self.http.settings.max_held_bytes
-        self._request_log.most_waiting_bytes = MOST_WAITING_BYTES // takers
 
     def on_metrics(self) -> metrics.Snapshot:
         return metrics.snapshot()

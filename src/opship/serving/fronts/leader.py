@@ -13,7 +13,7 @@ from opship.core.errors import OpshipError, UsageError
 from opship.core.formats.request_log import LogSettings
 from opship.serving.fronts.front import Front
 from opship.serving.fronts.mesh import from_plain, to_plain
-from opship.serving.fronts.plan import FRONT_BYTES, count_feeders
+from opship.serving.fronts.plan import count_feeders, followers_bytes
 from opship.serving.fronts.processes import LEADER, Seat
 from opship.serving.fronts.shared_pool import SharedPool
 from opship.serving.settings import ServerSettings
@@ -34,7 +34,7 @@ class Leader(Front):
         self, settings: ServerSettings, seat: Seat, launcher: Launcher, on_started: Callable[[], None]
     ) -> None:
         super().__init__(settings, seat, launcher)
-        self.reserved_bytes = len(self.mesh.others) * FRONT_BYTES
+        self.reserved_bytes = followers_bytes(settings, 1 + len(self.mesh.others))
         self.has_started = False
         """Whether every front knows that the first models are loaded."""
         self._on_started = on_started
@@ -57,15 +57,13 @@ class Leader(Front):
         key = next(self._keys)
         kind = partial(SharedPool, mesh=self.mesh, key=key) if self.mesh.others else Pool
         self.pools[key] = pool = kind(self.settings, name, self.launcher, on_ready, log.keys)
-        for front in self.mesh.others:
-            self.mesh.tell(front, "version", key, name, to_plain(Source, source), to_plain(LogSettings, log))
+        self.mesh.tell_others("version", key, name, to_plain(Source, source), to_plain(LogSettings, log))
         return pool
 
     def forget(self, pool: Pool) -> None:
         """Let go of a pool that has no workers any more."""
         del self.pools[key := next(key for key, one in self.pools.items() if one is pool)]
-        for front in self.mesh.others:
-            self.mesh.tell(front, "forget", key)
+        self.mesh.tell_others("forget", key)
 
     def publish(self, models: Models) -> None:
         """Have the followers answer as the leader now does."""
@@ -85,8 +83,7 @@ class Leader(Front):
         takers = max((_pool(version).feeders for version in available), default=1)
         if self._published != (news := (models.started, states, takers)):
             self._published = news
-            for front in self.mesh.others:
-                self.mesh.tell(front, "models", *news)
+            self.mesh.tell_others("models", *news)
             self.mesh.start(self._hand_over_to(takers, started=models.started))
 
     async def _hand_over_to(self, takers: int, *, started: bool) -> None:
@@ -138,8 +135,7 @@ class Leader(Front):
 
     def drain(self) -> None:
         super().drain()
-        for front in self.mesh.others:
-            self.mesh.tell(front, "drain")
+        self.mesh.tell_others("drain")
 
     def on_drained(self, front: int) -> None:
         self._undrained.discard(front)

@@ -53,6 +53,10 @@ class Mesh:
         else:
             self._send(front, (0, name, arguments))
 
+    def tell_others(self, name: object, *arguments: object) -> None:
+        for front in self.others:
+            self.tell(front, name, *arguments)
+
     async def ask(self, front: int, name: object, *arguments: object) -> Any:
         """Call a function or a coroutine in a front, and return its result. One that has ended never gives any."""
         if front == self.number:

@@ -75,7 +75,8 @@ class SharedPool(Pool):
 
     @property
     def healthy(self) -> bool:
-        return super().healthy or (self.description is not None and any(one.loaded for one in self._others.values()))
+        has_workers = self.loaded_workers > 0 or any(one.loaded for one in self._others.values())
+        return self.description is not None and has_workers and not self._is_released
 
     async def run(self, source: LocalModel, capacity: Capacity, warmup: Warmup) -> None:
         async def work(front: int) -> str:
@@ -104,11 +105,13 @@ class SharedPool(Pool):
         self._requests += 1
         if self._is_released:
             return LOST
-        if self._helpers and (not self._share or self.seconds_to_wait > _SECONDS_WORTH_PASSING_ON):
-            helper = min(self._helpers, key=_Feeder.load)
-            if not self._share or helper.load() < 1 + self.queue_depth / self._share.workers:
-                return self._pass_on(helper, request, decoder, signature_name)
-        return super().submit(request, decoder, signature_name)
+        if self._share and not self._is_behind(self._share.workers):
+            refusal = super().submit(request, decoder, signature_name)
+            # This queue is only a share of the server's, and one connection's burst can fill it in a single read.
+            return None if refusal is BUSY and self._pass_on(request, decoder, signature_name) else refusal
+        if self._pass_on(request, decoder, signature_name):
+            return None
+        return super().submit(request, decoder, signature_name) if self._share else BUSY
 
     def supervise(self) -> None:
         super().supervise()
@@ -123,10 +126,9 @@ class SharedPool(Pool):
             few = math.inf if self.seconds_to_wait > _SECONDS_WORTH_ANY_HELP else requests / 2
             self._helpers = [one for one in others if one.loaded and one.requests <= few + one.workers]
             backlog = max(0, self.queue_depth + self._share.workers - len(self._taken)) if self.queue_depth else 0
-            if self._reported != (report := (self.loaded_workers, requests, backlog, self.merges)):
+            if self._reported != (report := (self.loaded_workers, requests, backlog)):
                 self._reported = report
-                for front in self._mesh.others:
-                    self._mesh.tell(front, (self.key, "report"), self._mesh.number, *report)
+                self._mesh.tell_others((self.key, "report"), self._mesh.number, *report)
 
     def on_plan(self, plain_shares: Any) -> None:
         shares = dict(enumerate(from_plain(list[Capacity], plain_shares)))
@@ -149,18 +151,18 @@ class SharedPool(Pool):
     def on_ready(self) -> None:
         self._ready_shares += 1
         if self._ready_shares == self.feeders and not self._retirement:
-            for front in self._mesh.others:
-                self._mesh.tell(front, (self.key, "describe"), self.description)
+            self._mesh.tell_others((self.key, "describe"), self.description)
             self._on_all_ready()
 
     def on_describe(self, description: dict[str, Any]) -> None:
         self.description = description
 
-    def on_report(self, front: int, loaded: int, requests: int, backlog: int, merges: bool) -> None:
+    def on_report(self, front: int, loaded: int, requests: int, backlog: int) -> None:
         other = self._others[front]
         other.loaded, other.requests, other.backlog = loaded, requests, backlog
-        if not merges:  # What one worker has found out holds for all.
-            self._settings, self.merges = replace(self._settings, merge_requests=False), False
+
+    def on_difference(self) -> None:
+        self.merges = False
 
     async def on_release(self) -> None:
         """Take no more requests, and return once those that were passed on are answered."""
@@ -171,14 +173,26 @@ class SharedPool(Pool):
     def on_retire(self) -> None:
         super().retire()
 
-    def _pass_on(self, helper: _Feeder, request: Request, decoder: str, signature_name: str) -> Reply | None:
-        if self._mesh.transports[helper.front].get_write_buffer_size() > self._settings.max_held_bytes:
-            return BUSY
+    def _stop_merging(self, output: str) -> None:
+        self._mesh.tell_others((self.key, "difference"))
+        super()._stop_merging(output)
+
+    def _is_behind(self, workers: int) -> bool:
+        """Return whether a request would be answered sooner by another front than by these workers."""
+        if not self._helpers or self.seconds_to_wait <= _SECONDS_WORTH_PASSING_ON:
+            return False
+        return min(map(_Feeder.load, self._helpers)) < 1 + self.queue_depth / workers
+
+    def _pass_on(self, request: Request, decoder: str, signature_name: str) -> bool:
+        """Send a request to the least busy helper, and return whether there was one that could be sent more."""
+        helper = min(self._helpers, key=_Feeder.load, default=None)
+        if not helper or self._mesh.transports[helper.front].get_write_buffer_size() > self._settings.max_held_bytes:
+            return False
         helper.passed[ticket := next(self._tickets)] = request
         facts = request.chunks, request.accept, request.asked, request.exchange.records is not None
         self._mesh.tell(helper.front, (self.key, "request"), self._mesh.number, ticket, decoder, signature_name, facts)
         request.chunks.clear()
-        return None
+        return True
 
     def on_request(self, front: int, ticket: int, decoder: str, signature_name: str, facts: Any) -> None:
         def answer(reply: Reply) -> None:

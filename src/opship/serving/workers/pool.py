@@ -199,16 +199,19 @@ class Pool:
                 room -= request.size
         return jobs
 
+    def _stop_merging(self, output: str) -> None:
+        self.merges = False
+        log.error(
+            "%s was different for a request alone than merged with others, so this server has stopped merging. "
+            "Some earlier replies may have been wrong. Export the model again with merge_requests=false.",
+            output,
+            extra=event("merging_stopped"),
+        )
+
     def _slot_is_idle(self, slot: Slot) -> None:
         worker = slot.worker
         if worker.difference and self.merges:
-            self.merges = False
-            log.error(
-                "%s was different for a request alone than merged with others, so this server has stopped merging. "
-                "Some earlier replies may have been wrong. Export the model again with merge_requests=false.",
-                worker.difference,
-                extra=event("merging_stopped"),
-            )
+            self._stop_merging(worker.difference)
         if slot.sent_jobs:
             seconds = slot.moved_at - slot.sent_at
             self._seconds_a_job = seconds / slot.sent_jobs
