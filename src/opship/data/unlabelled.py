@@ -52,16 +52,32 @@ def read_unlabelled(
     label, options = model.label or DEFAULT_LABEL, options_for(model, options, keys)
     options = replace(options, label=label if options.load_data else options.wanted[0], for_prediction=True)
     # Only the whole column shows what its marks mean, so those that spell numbers are surveyed to the end.
-    numerals = Survey(source.location)
+    numerals, count = Survey(source.location), 0
     with unchanging(source.files):
         chunks = _with_schemas(read_source(source, options), source.location, model, keys, label)
         for rows, part, whole in map_chunks(_converted, chunks):
-            if part and (groups := [(names, cells) for names, cells in part.groups if cells.mark]):
+            count += len(rows.chunk.table)
+            if part and (groups := [(names, one) for names, one in part.groups if one.mark and one.lengths is None]):
                 numerals.expect(rows.chunk, [name for names, _ in groups for name in names])
                 numerals.add(replace(part, groups=groups))
             chunk, tensors = rows.chunk, partial(_tensors, rows, whole)
             yield UnlabelledRows(len(chunk.table), _keys(chunk, keys, source), chunk.place, tensors)
-    numerals.check_marks(numerals.names)
+        if any(column.may_be_ambiguous(count) for column in numerals.columns.values()):
+            # Keys, text and typed files have a say in that too, which is too seldom needed to ask them on the way.
+            _surveyed(read_source(source, options), source.location, model, keys).check_marks(numerals.names)
+
+
+def _surveyed(chunks: Iterable[Chunk], origin: str, model: Interface, keys: list[str]) -> Survey:
+    survey = Survey(origin)
+    for chunk in (chunk for chunk in chunks if len(chunk.table)):
+        _add(survey, chunk, model, keys)
+    return survey
+
+
+def _add(survey: Survey, chunk: Chunk, model: Interface, keys: list[str]) -> None:
+    survey.expect(chunk, names := needed_columns(model, chunk.table.schema.names, keys))
+    with suppress(OpshipError):  # Converting the rows names the one at fault.
+        survey.add(Part.of(chunk, names))
 
 
 def _with_schemas(
@@ -75,9 +91,7 @@ def _with_schemas(
         if schema:
             yield _Rows(chunk, schema, needs)
             continue
-        survey.expect(chunk, names := needed_columns(model, chunk.table.schema.names, keys))
-        with suppress(OpshipError):  # Converting the rows names the one at fault.
-            survey.add(Part.of(chunk, names))
+        _add(survey, chunk, model, keys)
         if len(chunk.errors) < len(chunk.table) or chunk.is_array:
             schema = Schema.of(model, survey, [*keys, label])
             needs = {name_key(name): _need(one, survey.column(name)) for name, one in schema.columns.items()}

@@ -286,9 +286,8 @@ def _bytes_of(text: pa.Array) -> tuple[Array, Array]:
     """Return the bytes of all the cells, and the offsets among them at which the cells start and the last one ends."""
     _, starts, content = text.buffers()
     offsets = np.frombuffer(starts, np.int32)[text.offset :][: len(text) + 1] if len(text) else np.zeros(1, np.int32)
-    return np.frombuffer(content or b"", np.uint8)[offsets[0] : offsets[-1]], offsets - offsets[0] if offsets[
-        0
-    ] else offsets
+    first = offsets[0]
+    return np.frombuffer(content or b"", np.uint8)[first : offsets[-1]], offsets - first if first else offsets
 
 
 def _parse_any(text: pa.Array, mark: str) -> tuple[Array, Array]:

@@ -37,9 +37,8 @@ class Part:
         for name, column in zip(chunk.table.schema.names, chunk.table.columns, strict=True):
             if name in wanted:
                 kind, mark = column.type.id, chunk.decimal_marks.get(name, "")
-                alike[kind if kind in _JOINED_TYPES else name, mark, (needs or {}).get(name_key(name), Need.KINDS)][
-                    name
-                ] = column
+                need = (needs or {}).get(name_key(name), Need.KINDS)
+                alike[kind if kind in _JOINED_TYPES else name, mark, need][name] = column
         groups = []
         for (_, mark, need), columns in alike.items():
             group, arrays = list(columns), list(columns.values())

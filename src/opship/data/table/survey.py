@@ -91,6 +91,11 @@ class ColumnSurvey:
         """Count its gaps in a table of so many rows. It has them too where it is absent, as a key of JSON may be."""
         return self.count(Kind.EMPTY, Kind.MARK) + rows - self.rows
 
+    def may_be_ambiguous(self, rows: int) -> bool:
+        """Return whether `Survey.check_marks` could refuse it, in a table of so many rows, whatever was not seen."""
+        is_unsettled = not self.counts[Kind.FRACTION] and self.count(Kind.GROUPED, Kind.EMPTY, Kind.MARK) < rows
+        return bool(self.counts[Kind.DOUBTFUL] or (self.counts[Kind.GROUPED] and is_unsettled))
+
     def infer_dtype(self, rows: int) -> str:
         """Return the type that keeps its cells. Numbers with some words among them are numbers, and will be refused."""
         fractions, words = self.count(*_FRACTIONS), self.count(Kind.WORD, Kind.TIME, Kind.TRUTH)
