@@ -115,6 +115,14 @@ def test_a_quoted_cell_may_reach_into_the_next_block(tmp_path, monkeypatch, chun
         read_table(tmp_path, lines + "?,x\n")
 
 
+def test_a_stray_quotation_mark_does_not_take_in_the_next_block(tmp_path, monkeypatch):
+    monkeypatch.setattr(chunk, "CHUNK_BYTES", 1)
+    monkeypatch.setattr(text, "_BLOCK_BYTES", 10)
+    (path := tmp_path / "rows.csv").write_text("a,label\n" + "0,x\n" * 48 + '1,"x\n' + "2,x\n" * 2000 + '3,5"\n')
+    with pytest.raises(OpshipError, match="row 50: a quoted cell is not closed"):
+        list(text.read_text(path, ReadOptions(encoding="utf-8")))
+
+
 @pytest.mark.parametrize("characters", [1, 7, 16, 30, 1000])
 def test_rows_and_their_numbers_do_not_depend_on_where_blocks_end(tmp_path, monkeypatch, characters):
     monkeypatch.setattr(chunk, "CHUNK_BYTES", 1)

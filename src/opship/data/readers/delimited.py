@@ -139,7 +139,9 @@ class _Table:
     def _filled_rows(self, lines: list[str]) -> dict[int, list[str]]:
         """Return the cells of the rows that have any, by row number. One that is not whole waits for more lines."""
         rows = [row for row in _split_rows(lines, self.header.delimiter) if row.last_line <= len(lines)]
-        if not rows and len(lines) > _MOST_LINES_IN_A_ROW:
+        # A stray quotation mark must not take in all the rows up to another, far down in the next block.
+        reach = rows[0].last_line - len(self._unfinished) if rows else len(lines)
+        if reach > _MOST_LINES_IN_A_ROW and (self._unfinished or not rows):
             raise self._not_closed()
         filled = {self._lines_read + first_line: cells for first_line, _, cells in rows if any(map(str.strip, cells))}
         taken = rows[-1].last_line if rows else 0
