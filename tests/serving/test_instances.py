@@ -108,3 +108,18 @@ def test_usual_requests_share_a_call_only_if_they_may(traits, sizes):
         bodies = [form % json.dumps([row]) for form in FORMS[5:7]]
         assert [len(plan_instances(model).read(body.encode())) for body in bodies] == [1, 1]
         assert answer(model, bodies)[1] == sizes
+
+
+@pytest.mark.parametrize(("leeway", "cell", "shapes"), [("ones", 5, [(1, 1, 1)]), ("any", [[5, 6]], [(1, 1, 2)] * 2)])
+def test_a_shape_that_is_only_tolerated_is_completed_or_run_alone(leeway, cell, shapes):
+    training = Training(task="regression", columns={"x": ColumnType(dtype="float32", shape=[1, 1])})
+    model = signature({"x": ("float32", [None, 1, 1])}, rows_independent=True)
+    found = []
+
+    def run(_, inputs, *_outputs):
+        found.append(inputs["x"].shape)
+        return inputs
+
+    batcher = Batcher(run, Signatures({NAME: model}, training, leeway=leeway), 10_000, lambda _: None, pytest.fail)
+    list(batcher.answer([(json.dumps({"instances": [{"x": cell}]}).encode(), PREDICT, "", b"")] * len(shapes)))
+    assert found == shapes

@@ -30,7 +30,7 @@ class Instances:
     def __init__(self, signatures: Signatures, table: NamedColumns | None) -> None:
         self.name, specs = signatures.choose("")
         self._table, self._spec = table, next(iter(specs.values()))
-        self._row_shape = tuple(self._spec.shape or ())[1:]
+        self._row_shapes = {key: tuple(spec.shape or ())[1:] for key, spec in specs.items()}
 
     def read(self, body: bytes) -> Any:
         """Return a request's rows, as a list or an array, or None if it is not the usual request."""
@@ -49,7 +49,7 @@ class Instances:
             reader.finish()
         except DOUBTS:
             return None
-        return rows if rows.shape[1:] == self._row_shape else None
+        return rows if rows.shape[1:] == self._row_shapes[self._spec.key] else None
 
     def inputs(self, requests: Sequence[Any]) -> Tensors | None:
         """Return the inputs for the rows of all these requests, or None if any has a wrong one."""
@@ -57,9 +57,11 @@ class Instances:
             return {self._spec.key: np.concatenate(requests) if len(requests) > 1 else requests[0]}
         rows = list(chain.from_iterable(requests))
         try:
-            return self._table.respelled(self._table.tensors(by_column(rows), len(rows)))
+            inputs = self._table.respelled(self._table.tensors(by_column(rows), len(rows)))
         except DOUBTS:
             return None
+        # A shape that is only tolerated has to be completed, or kept from other requests.
+        return inputs if {key: one.shape[1:] for key, one in inputs.items()} == self._row_shapes else None
 
     def call(self, inputs: Tensors) -> Call:
         """Return the call of one request, as `predict.decode` makes it."""
