@@ -4,9 +4,12 @@ import asyncio
 import gzip
 import random
 import socket
+import ssl
+import subprocess
 import threading
 import time
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from types import SimpleNamespace
 
 import grpc
@@ -18,7 +21,7 @@ from opship.core.errors import OpshipError
 from opship.serving.messages import RequestError
 from opship.serving.protocols.dataplane import Dataplane, Service
 from opship.serving.settings import ServerSettings
-from opship.serving.transports import grpc_server, hpack
+from opship.serving.transports import grpc_server, hpack, http2
 from opship.serving.transports.ports import Ports
 from opship.serving.versions.models import Models
 from tests.serving.clients import refusal
@@ -29,7 +32,7 @@ PREFACE, LIMIT = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n", 2**22
 
 
 @contextmanager
-def serving(client_timeout=TIMEOUT, **arguments):
+def serving(client_timeout=TIMEOUT, tls=None, limit=LIMIT, **arguments):
     """Serve methods that need no model, on a thread."""
     loop, seen = uvloop.new_event_loop(), SimpleNamespace(waiting=0, cancelled=0, freed=False)
 
@@ -49,16 +52,20 @@ def serving(client_timeout=TIMEOUT, **arguments):
             raise
         return message
 
+    async def grow(message):
+        return bytes(int(message))
+
     def supervise():
         loop.call_later(0.02, supervise)
         seen.server.supervise()
 
     options = tuple((f"grpc.{name}", value) for name, value in arguments.items())
-    chosen = ServerSettings(max_body_bytes=LIMIT, client_timeout=client_timeout, grpc_options=options)
+    chosen = ServerSettings(max_body_bytes=limit, client_timeout=client_timeout, grpc_options=options)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(grpc_server, "collect", lambda *_: [Service("T", {"Echo": echo, "Refuse": refuse, "Wait": wait})])
+        methods = {"Echo": echo, "Refuse": refuse, "Wait": wait, "Grow": grow}
+        patch.setattr(grpc_server, "collect", lambda *_: [Service("T", methods)])
         seen.server = grpc_server.GrpcServer(Dataplane(chosen, Models({})))
-    listener = loop.run_until_complete(loop.create_server(seen.server.connect, "127.0.0.1", 0))
+    listener = loop.run_until_complete(loop.create_server(seen.server.connect, "127.0.0.1", 0, ssl=tls))
     seen.port, errors = listener.sockets[0].getsockname()[1], []
     loop.set_exception_handler(lambda _, context: errors.append(context))
     loop.call_soon(supervise)
@@ -93,12 +100,34 @@ def call(stream, message, method="Echo", compressed=0, **headers):
 
 
 GREETING = PREFACE + frame(SETTINGS, 0, 0)
+PROXYS_WINDOWS = frame(SETTINGS, 0, 0, b"\0\4" + (2**28).to_bytes(4)) + frame(WINDOW_UPDATE, 0, 0, (2**28).to_bytes(4))
+
+
+def certify(folder, name, issuer=None):
+    """A new key, and its certificate for 127.0.0.1, which may sign others."""
+    command = f"openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN={name}"
+    command += f" -addext subjectAltName=IP:127.0.0.1 -keyout {name}.key -out {name}.pem"
+    command += f" -CA {issuer}.pem -CAkey {issuer}.key" if issuer else ""
+    subprocess.run(command.split(), cwd=folder, check=True, capture_output=True)
+    return (folder / f"{name}.key").read_text(), (folder / f"{name}.pem").read_text()
+
+
+@pytest.fixture(params=["plain", "tls"])
+def contexts(request, tmp_path):
+    """The server's TLS and its client's, or None for both."""
+    if request.param == "plain":
+        return None, None
+    key, cert = certify(tmp_path, "server")
+    (tmp_path / "ssl").write_text(f"server_key: {key!r} server_cert: {cert!r}")
+    return grpc_server.tls_context(str(tmp_path / "ssl")), ssl.create_default_context(cadata=cert)
 
 
 class ByHand(ExitStack):
-    def __init__(self, port, frames=b"", preface=GREETING):
+    def __init__(self, port, frames=b"", preface=GREETING, tls=None):
         super().__init__()
-        self.socket = self.enter_context(socket.create_connection(("127.0.0.1", port), TIMEOUT))
+        plain = socket.create_connection(("127.0.0.1", port), TIMEOUT)
+        plain.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 2**17)
+        self.socket = self.enter_context(tls.wrap_socket(plain, server_hostname="127.0.0.1") if tls else plain)
         self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self.send, self._file = self.socket.sendall, self.enter_context(self.socket.makefile("rb"))
         self.send(preface + frames)
@@ -266,10 +295,79 @@ def test_large_messages_wait_for_room_and_do_not_keep_small_ones_out():
         assert client.reply(3) == (b"", grpc.StatusCode.DEADLINE_EXCEEDED.value[0])
 
 
+def test_compressed_messages_keep_their_room_until_they_are_unpacked_one_at_a_time(monkeypatch):
+    begun, freed, message = [], threading.Event(), random.randbytes(200_000) * 2 + bytes(200_000)
+    decompress = grpc_server._decompress
+
+    def slowly(*arguments):
+        begun.append(1)
+        freed.wait(TIMEOUT)
+        return decompress(*arguments)
+
+    monkeypatch.setattr(grpc_server, "_decompress", slowly)
+    with serving() as seen:
+        start = partial(seen.call("Echo").future, message, TIMEOUT, compression=grpc.Compression.Gzip)
+        first = start()
+        eventually(lambda: begun)
+        first.cancel()
+        eventually(lambda: not seen.server.calls)
+        second = start()
+        eventually(lambda: any(not one.is_arriving for one in list(seen.server.calls)))
+        assert seen.call("Echo")(b"a", TIMEOUT) == b"a"
+        at_once, room = len(begun), seen.server.arrivals._bytes
+        freed.set()
+        assert (at_once, room > 400_000) == (1, True)
+        assert second.result() == message
+
+
+def test_a_message_too_large_for_any_window_is_refused_whatever_the_limit():
+    begin = frame(HEADERS, 4, 1, block()) + frame(DATA, 0, 1, b"\0" + (2**31 - 1).to_bytes(4))
+    with serving(0.3, limit=2**32) as seen, ByHand(seen.port, begin + frame(PING, 0, 0, bytes(8))) as client:
+        assert next(kind for kind, _, number, _ in client.frames() if number or kind == PING) == HEADERS
+
+
+def test_a_reply_that_is_not_taken_is_dropped_alone():
+    small_window = frame(SETTINGS, 0, 0, b"\0\4" + (10).to_bytes(4))
+    frames = small_window + call(1, bytes(99)) + call(3, b"slow", "Wait")
+    with serving(0.3) as seen, ByHand(seen.port, frames) as client:
+        assert client.next(RESET, 1) == (8).to_bytes(4)
+        seen.freed = True
+        assert client.reply(3) == (b"slow", 0)
+
+
+def test_a_slow_client_may_take_longer_than_the_timeout_over_one_window(contexts):
+    frames = frame(SETTINGS, 0, 0, b"\0\4" + LIMIT.to_bytes(4)) + call(1, b"%d" % LIMIT, "Grow")
+    with serving(0.6, contexts[0]) as seen, ByHand(seen.port, PROXYS_WINDOWS + frames, tls=contexts[1]) as client:
+        for _ in range(LIMIT // 2**14):
+            client.next(DATA, 1)
+            time.sleep(0.005)
+        client.send(frame(WINDOW_UPDATE, 0, 1, (5).to_bytes(4)))
+        assert client.reply(1) == (b"", 0)
+
+
+def test_draining_waits_for_a_slow_client_to_get_its_reply(contexts, monkeypatch):
+    monkeypatch.setattr(http2, "_SECONDS_FOR_A_ROUND_TRIP", 0.1)
+    frames = PROXYS_WINDOWS + call(1, b"%d" % LIMIT, "Grow")
+    with serving(tls=contexts[0]) as seen, ByHand(seen.port, frames, tls=contexts[1]) as client:
+        client.next(HEADERS, 1)
+        seen.server.draining = True
+        time.sleep(0.6)
+        client.send(frame(PING, 0, 0, bytes(8)))
+        data, status = client.reply(1)
+        assert (len(data), status) == (LIMIT, 0)
+
+
+def test_a_client_that_stops_reading_is_dropped(contexts):
+    frames = PROXYS_WINDOWS + call(1, b"%d" % (4 * LIMIT), "Grow")
+    with serving(0.3, contexts[0]) as seen, ByHand(seen.port, frames, tls=contexts[1]) as client:
+        client.next(HEADERS, 1)
+        eventually(lambda: not seen.server.connections)
+
+
 def test_a_client_that_never_speaks_takes_its_reply_or_answers_a_ping_is_dropped():
-    closed_window = frame(SETTINGS, 0, 0, b"\0\4" + bytes(4))
+    streams_window = frame(SETTINGS, 0, 0, b"\0\4" + LIMIT.to_bytes(4))
     with serving(0.3) as seen:
-        for sent in b"", GREETING + closed_window + call(1, b"a"):
+        for sent in b"", GREETING + streams_window + call(1, b"99999", "Grow"):
             with ByHand(seen.port, preface=sent) as client:
                 assert client.reply(1) is None
     with serving(keepalive_time_ms=50, keepalive_timeout_ms=50) as seen, ByHand(seen.port) as deaf:
@@ -310,3 +408,19 @@ def test_a_key_that_is_not_one_is_refused_and_not_quoted(tmp_path):
     with pytest.raises(OpshipError, match="as PEM") as raised:
         grpc_server.tls_context(str(tmp_path / "ssl"))
     assert "secret" not in str(raised.value)
+
+
+def test_an_intermediate_authority_admits_its_own_clients_and_not_those_of_its_root(tmp_path):
+    (key, cert), (_, middle) = certify(tmp_path, "root"), certify(tmp_path, "middle", "root")
+    config = f"server_key: {key!r} server_cert: {cert!r} custom_ca: {middle!r} client_verify: true"
+    (tmp_path / "ssl").write_text(config)
+
+    def echo(issuer):
+        credentials = grpc.ssl_channel_credentials(*(pem.encode() for pem in (cert, *certify(tmp_path, "c", issuer))))
+        with grpc.secure_channel(f"127.0.0.1:{seen.port}", credentials, [("grpc.enable_http_proxy", 0)]) as channel:
+            return channel.unary_unary("/T/Echo")(bytes(LIMIT // 2), TIMEOUT)
+
+    with serving(tls=grpc_server.tls_context(str(tmp_path / "ssl"))) as seen:
+        assert echo("middle") == bytes(LIMIT // 2)
+        with pytest.raises(grpc.RpcError, match="UNAVAILABLE"):
+            echo("root")

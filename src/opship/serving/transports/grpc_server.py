@@ -9,6 +9,7 @@ import re
 import ssl
 import zlib
 from collections.abc import Awaitable, Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache, partial
 from time import monotonic
 from typing import NamedTuple
@@ -23,7 +24,7 @@ from opship.serving.protos import declare_messages, parse, protos, read_text
 from opship.serving.settings import GRPC_SECONDS, GRPC_STREAMS, ServerSettings
 from opship.serving.transports import hpack
 from opship.serving.transports.http import MAX_CONNECTIONS
-from opship.serving.transports.http2 import FIRST_WINDOW, Connection, Limits, Stream
+from opship.serving.transports.http2 import FIRST_WINDOW, LARGEST_WINDOW, Connection, Limits, Stream
 
 log = logging.getLogger(__name__)
 
@@ -58,7 +59,9 @@ class GrpcServer:
         self.connections: set[Connection] = set()
         self.calls: set[_Call] = set()
         self.arrivals = _Arrivals(self.settings)
-        self.unpacking = asyncio.Lock()
+        self.max_message_bytes = min(self.settings.max_body_bytes, LARGEST_WINDOW - _PREFIX_BYTES - 1)
+        self.unpacker = ThreadPoolExecutor(1)
+        """One thread, so that one message swells at a time, even when its call has been cancelled."""
         self.draining = False
         self.methods = {b"/grpc.health.v1.Health/Check": _Method(self._check)}
         self.methods[b"/grpc.health.v1.Health/Watch"] = _Method(None)
@@ -143,7 +146,7 @@ class _Call(Stream):
             if len(self._prefix) < _PREFIX_BYTES:
                 return
             self.length, data = int.from_bytes(self._prefix[1:]), data[missing:]
-            if self.length > (limit := self._server.settings.max_body_bytes):
+            if self.length > (limit := self._server.max_message_bytes):
                 self._fail(RequestError(f"The message should be at most {limit} bytes and has {self.length}.", 413))
                 return
             if _PREFIX_BYTES + self.length >= FIRST_WINDOW:
@@ -158,7 +161,6 @@ class _Call(Stream):
         self.connection.allow(self, _PREFIX_BYTES + self.length - FIRST_WINDOW + 1)
 
     def on_arrived(self) -> None:
-        self._server.arrivals.leave(self)
         if len(self._prefix) < _PREFIX_BYTES or self._message.tell() < self.length:
             self._fail(RequestError("The call ended with no whole message."))
         else:
@@ -177,19 +179,21 @@ class _Call(Stream):
             return
         if now > self._started + _seconds(self._timeout):
             self.connection.send(self, trailers=self._last_headers("DEADLINE_EXCEEDED", "The deadline has passed."))
+        elif not self.is_arriving:
+            return
         elif self in arrivals.waiting:
             if now > max(self._started, arrivals.moved_at) + arrivals.patience:
                 self._fail(RequestError("Too many large messages are arriving at once. Try again.", 429))
-        elif self.is_arriving and now > self._asked_at + arrivals.seconds:
+        elif now > self._asked_at + arrivals.seconds:
             self._fail(RequestError("The message arrived too slowly.", 408))
 
     async def _answer(self, message: bytes) -> None:
         grpc_exchange.set(self._exchange)
         try:
             if self._prefix[0]:
-                async with self._server.unpacking:
-                    limit = self._server.settings.max_body_bytes
-                    message = await asyncio.to_thread(_decompress, message, self._encoding, limit)
+                unpack = partial(_decompress, message, self._encoding, self._server.max_message_bytes)
+                message = await asyncio.get_running_loop().run_in_executor(self._server.unpacker, unpack)
+            self._server.arrivals.leave(self)  # Until now, no other limit counted the message.
             if not self._method.answer:
                 await self._watch(parse(_HEALTH.Request, message).service[:1000])
                 return
@@ -288,6 +292,7 @@ def tls_context(ssl_config_file: str) -> ssl.SSLContext:
             context.load_cert_chain(f"/proc/self/fd/{file.fileno()}", password=b"")
         if config.client_verify:
             context.verify_mode = ssl.CERT_REQUIRED
+            context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN  # As in gRPC, custom_ca need not be a root.
             context.load_verify_locations(cadata=config.custom_ca.decode("ascii", "ignore"))
     except (ssl.SSLError, ValueError) as error:
         problem = f"{ssl_config_file} should hold a key and its certificates as PEM, with no password: {error}"

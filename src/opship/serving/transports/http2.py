@@ -5,10 +5,14 @@ that another process accepted (docs/benchmarks.md).
 """
 
 import asyncio
+import fcntl
 import math
 import random
 import struct
+import sys
+import termios
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from time import monotonic
 from typing import cast
@@ -17,19 +21,22 @@ from opship.serving.transports import hpack
 
 FIRST_WINDOW = 2**16 - 1
 """What a client may send of a request before it is asked for more."""
+LARGEST_WINDOW = 2**31 - 1
 
 _PREFACE = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"
 _DATA, _HEADERS, _RESET, _SETTINGS, _PUSH_PROMISE, _PING, _GOAWAY, _WINDOW_UPDATE, _CONTINUATION = 0, 1, *range(3, 10)
 _END_STREAM, _ACK, _END_HEADERS, _PADDED, _PRIORITY = 1, 1, 4, 8, 32
-_NO_ERROR, _PROTOCOL_ERROR, _FLOW_CONTROL_ERROR, _FRAME_SIZE_ERROR, _REFUSED, _COMPRESSION_ERROR = 0, 1, 3, 6, 7, 9
+_NO_ERROR, _PROTOCOL_ERROR, _FLOW_CONTROL_ERROR, _FRAME_SIZE_ERROR = 0, 1, 3, 6
+_REFUSED, _CANCEL, _COMPRESSION_ERROR = 7, 8, 9
 _MAX_CONCURRENT_STREAMS, _INITIAL_WINDOW_SIZE, _MAX_HEADER_LIST_SIZE = 3, 4, 6
 _SIZES = {_RESET: 4, _PING: 8, _WINDOW_UPDATE: 4}
 _HEAD, _SETTING = struct.Struct(">IBI"), struct.Struct(">HI")
-_LARGEST, _FRAME_BYTES = 2**31 - 1, 2**14
+_31_BITS, _FRAME_BYTES = 2**31 - 1, 2**14
 _MOST_BUFFERED_BYTES = 2**20
 _FAREWELL, _KEEPALIVE = b"farewell", bytes(8)
 _SECONDS_FOR_A_ROUND_TRIP = 1.0
 _read_buffer = memoryview(bytearray(256 * 2**10))
+"""Shared by all connections, so they must all be on one thread."""
 
 
 @dataclass(frozen=True)
@@ -64,6 +71,8 @@ class Stream:
     is_arriving = True
     unsent = memoryview(b"")
     trailers = b""
+    moved = 0.0
+    """When its reply last moved."""
 
     def __init__(self, connection: "Connection", number: int) -> None:
         self.connection, self.number = connection, number
@@ -102,7 +111,7 @@ class Connection(asyncio.BufferedProtocol):
         """The stream, the flags and the start of headers that take several frames."""
         self._first_block = hpack.NO_TABLE
         self._window = self._streams_window = FIRST_WINDOW
-        self._last_stream = self._taken_bytes = self._buffered_bytes = 0
+        self._last_stream = self._taken_bytes = self._undelivered = 0
         self._greeted = self._pinged = self._takes_no_more = self._ending = False
         self._heard = self._moved = self._used = self._opened = monotonic()
         """When it last sent anything, when its replies last moved, and when it last had a stream."""
@@ -116,7 +125,7 @@ class Connection(asyncio.BufferedProtocol):
         settings = (_MAX_CONCURRENT_STREAMS, self._limits.streams), (_MAX_HEADER_LIST_SIZE, hpack.MAX_HEAD_BYTES)
         self._write(_SETTINGS, 0, 0, b"".join(_SETTING.pack(*one) for one in settings))
         # The streams' windows are what limits memory.
-        self._write(_WINDOW_UPDATE, 0, 0, (_LARGEST - FIRST_WINDOW).to_bytes(4))
+        self._write(_WINDOW_UPDATE, 0, 0, (LARGEST_WINDOW - FIRST_WINDOW).to_bytes(4))
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._connections.discard(self)
@@ -153,31 +162,28 @@ class Connection(asyncio.BufferedProtocol):
         """Send the next parts of a reply, as far as the client has room. Trailers end it."""
         if stream.number in self._streams:
             stream.unsent, stream.trailers = memoryview(bytes(stream.unsent) + data), trailers
+            stream.moved = monotonic()
             self._flush(stream, self._header_frame(stream, 0, headers) if headers else [])
 
     def leave(self) -> None:
         """Tell the client to go elsewhere. Streams that it starts before it has heard so are still answered."""
         if self._left_at == math.inf:
             self._left_at = monotonic()
-            self._write(_GOAWAY, 0, 0, _LARGEST.to_bytes(4) + _NO_ERROR.to_bytes(4))
+            self._write(_GOAWAY, 0, 0, _31_BITS.to_bytes(4) + _NO_ERROR.to_bytes(4))
             self._write(_PING, 0, 0, _FAREWELL)
 
     def supervise(self, now: float) -> None:
         """Hold the connection to its limits. Call it a few times a second."""
-        limits, buffered = self._limits, self._transport.get_write_buffer_size()
-        if buffered != self._buffered_bytes or not (buffered or self._blocked):
-            self._buffered_bytes, self._moved = buffered, now
-        if self._streams or buffered:
+        limits, undelivered = self._limits, _undelivered_bytes(self._transport)
+        if undelivered != self._undelivered or not (undelivered or (self._blocked and self._window <= 0)):
+            self._undelivered, self._moved = undelivered, now
+        if self._streams or (undelivered and self._ending):
             self._used = now
-        if (
-            now > (self._moved if self._greeted else self._opened) + limits.stall
-            or now > self._old_at + limits.grace
-            or (self._pinged and now > self._heard + limits.silence + limits.ping)
-        ):
+        self._cancel_stalled_streams(now)
+        if self._is_overdue(now):
             self._transport.abort()
         elif self._ending:
-            if now > min(max(self._used, self._heard) + _SECONDS_FOR_A_ROUND_TRIP, self._used + limits.stall):
-                self._transport.abort()
+            return
         elif now > self._left_at + 2 * _SECONDS_FOR_A_ROUND_TRIP:
             self._take_no_more()
         elif now > min(self._old_at, self._used + limits.idle):
@@ -185,6 +191,22 @@ class Connection(asyncio.BufferedProtocol):
         elif now > self._heard + limits.silence and not self._pinged:
             self._pinged, self._heard = True, now - limits.silence
             self._write(_PING, 0, 0, _KEEPALIVE)
+
+    def _cancel_stalled_streams(self, now: float) -> None:
+        """End the replies for which no room is made. The other calls of a proxy's connection go on."""
+        for stream in list(self._blocked.values()):
+            if self._undelivered or stream.window > 0:  # It waits for the connection.
+                stream.moved = now
+            elif now > stream.moved + self._limits.stall:
+                self._reset(stream.number, _CANCEL)
+                self._close(stream.number)
+
+    def _is_overdue(self, now: float) -> bool:
+        limits = self._limits
+        is_stalled = now > (self._moved if self._greeted else self._opened) + limits.stall
+        is_deaf = self._pinged and now > self._heard + limits.silence + limits.ping
+        close_by = min(max(self._used, self._heard) + _SECONDS_FOR_A_ROUND_TRIP, self._used + limits.stall)
+        return is_stalled or is_deaf or now > self._old_at + limits.grace or (self._ending and now > close_by)
 
     def _take_preface(self, data: memoryview) -> memoryview:
         if not _PREFACE.startswith(data[: len(_PREFACE)]):
@@ -197,7 +219,7 @@ class Connection(asyncio.BufferedProtocol):
         at, size = 0, len(data)
         while (start := at + 9) <= size and not self._ending:
             length_and_kind, flags, number = _HEAD.unpack_from(data, at)
-            length, kind, number = length_and_kind >> 8, length_and_kind & 0xFF, number & _LARGEST
+            length, kind, number = length_and_kind >> 8, length_and_kind & 0xFF, number & _31_BITS
             if length > _FRAME_BYTES:
                 raise _ProtocolError(f"A frame should have at most {_FRAME_BYTES} bytes.", _FRAME_SIZE_ERROR)
             if start + length > size:
@@ -215,7 +237,7 @@ class Connection(asyncio.BufferedProtocol):
 
     def _on_data(self, flags: int, number: int, payload: memoryview) -> None:
         self._taken_bytes += (size := len(payload))
-        if self._taken_bytes > _LARGEST // 2:
+        if self._taken_bytes > LARGEST_WINDOW // 2:
             self._write(_WINDOW_UPDATE, 0, 0, self._taken_bytes.to_bytes(4))
             self._taken_bytes = 0
         if not (stream := self._streams.get(number)):
@@ -256,7 +278,7 @@ class Connection(asyncio.BufferedProtocol):
         if number > self._last_stream:
             self._last_stream = number
             if self._takes_no_more or len(self._streams) >= self._limits.streams:
-                self._write(_RESET, 0, number, _REFUSED.to_bytes(4))
+                self._reset(number, _REFUSED)
                 return
             stream = self._streams[number] = self._new_stream(self, number)
             stream.window, self._used = self._streams_window, self._heard
@@ -276,7 +298,7 @@ class Connection(asyncio.BufferedProtocol):
         if kind == _PUSH_PROMISE or (number and kind in (_SETTINGS, _PING, _GOAWAY)):
             raise _ProtocolError(f"Stream {number} cannot have a frame of type {kind}.")
         if kind == _WINDOW_UPDATE:
-            self._on_window_update(number, int.from_bytes(payload) & _LARGEST)
+            self._on_window_update(number, int.from_bytes(payload) & _31_BITS)
         elif kind == _RESET:
             self._check_was_opened(number)
             self._close(number)
@@ -289,7 +311,7 @@ class Connection(asyncio.BufferedProtocol):
 
     def _on_settings(self, window: int) -> None:
         """Follow the one setting that matters: replies use no table, and only frames that every client takes."""
-        if window > _LARGEST:
+        if window > LARGEST_WINDOW:
             raise _ProtocolError("The initial window is too large.", _FLOW_CONTROL_ERROR)
         self._write(_SETTINGS, _ACK, 0, b"")
         if growth := window - self._streams_window:
@@ -327,11 +349,11 @@ class Connection(asyncio.BufferedProtocol):
         if is_whole := stream.trailers and not stream.unsent:
             parts += self._header_frame(stream, _END_STREAM, stream.trailers)
         if parts and not self._transport.is_closing():
-            self._moved = monotonic()
+            self._moved = stream.moved = monotonic()
             self._transport.write(b"".join(parts))
         if is_whole:
             if stream.is_arriving:  # The client need not send the rest.
-                self._write(_RESET, 0, stream.number, _NO_ERROR.to_bytes(4))
+                self._reset(stream.number, _NO_ERROR)
             self._close(stream.number)
 
     def _header_frame(self, stream: Stream, flags: int, block: bytes) -> list[bytes | memoryview]:
@@ -341,6 +363,9 @@ class Connection(asyncio.BufferedProtocol):
     def _write(self, kind: int, flags: int, number: int, payload: bytes) -> None:
         if not self._ending and not self._transport.is_closing():
             self._transport.write(_HEAD.pack(len(payload) << 8 | kind, flags, number) + payload)
+
+    def _reset(self, number: int, code: int) -> None:
+        self._write(_RESET, 0, number, code.to_bytes(4))
 
     def _close(self, number: int) -> None:
         if stream := self._streams.pop(number, None):
@@ -371,6 +396,15 @@ class Connection(asyncio.BufferedProtocol):
         self._ending = True
         for number in list(self._streams):
             self._close(number)
+
+
+def _undelivered_bytes(transport: asyncio.Transport) -> int:
+    """Return how much is seen to wait for the client. Under TLS, only the kernel's part of a reply may show."""
+    in_kernel = bytearray(4)
+    with suppress(OSError, ValueError):  # It has just been closed.
+        if socket := transport.get_extra_info("socket"):
+            fcntl.ioctl(socket.fileno(), termios.TIOCOUTQ, in_kernel)
+    return transport.get_write_buffer_size() + int.from_bytes(in_kernel, sys.byteorder)
 
 
 def _unpadded(payload: memoryview) -> memoryview:
