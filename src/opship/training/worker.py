@@ -107,7 +107,7 @@ def _train(
     if job.live:
         refuse_breaking_change(job.live, training)
         refuse_other_loss(job.live, training)
-    checkpoints = _open_checkpoints(job, built, [library.digest for library in libraries], scratch)
+    checkpoints = _open_checkpoints(job, built, [library.digest for library in libraries], start, scratch)
     if team:
         fit = partial(
             fit_together,
@@ -200,15 +200,16 @@ def _fetch_start(job: TrainingJob, scratch: Path) -> Bundle | None:
 
 
 def _open_checkpoints(
-    job: TrainingJob, built: BuiltModel, library_digests: list[str], scratch: Path
+    job: TrainingJob, built: BuiltModel, library_digests: list[str], start: Bundle | None, scratch: Path
 ) -> Checkpoints | None:
     if not job.checkpoint_root:
         return None
     contents = job.trainer_digest or modules_digest(job.trainer), *job.digests_of_rows()
     # A step within an epoch is a place in one order of the rows, and more than a window of them has had another.
     order = [f"{sharding.shards} shards"] if (sharding := built.feed.sharding).windows > 1 else []
-    name = f"{job.key(*contents, *library_digests, *order)[:32]}.zip"
-    return Checkpoints(built.model, storage.join(job.checkpoint_root, name), scratch, job.checkpoint_seconds)
+    name = f"{job.key(*contents, *library_digests, *order, *[start.digest] if start else [])[:32]}.zip"
+    location = storage.join(job.checkpoint_root, name)
+    return Checkpoints(built.model, location, scratch, job.checkpoint_seconds, start.path if start else None)
 
 
 def _fit(

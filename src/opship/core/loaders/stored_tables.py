@@ -31,7 +31,11 @@ def store_table(ops: Any, handle: Any, saved_model: Path) -> dict[str, Any] | No
     return {"keys": listing, **empty, "clocks": clocks}
 
 
+def table_files(saved_model: Path) -> list[Path]:
+    """Return the files of all the model's stored tables."""
+    return list(saved_model.glob("assets/embeddings-*"))
+
+
 def mapped_bytes(saved_model: Path) -> int:
     """Return the most memory that the model's stored tables take, in all processes together."""
-    files = (file for kind in ("rows", "index") for file in saved_model.glob(f"assets/embeddings-*.{kind}"))
-    return sum(file.stat().st_size for file in files)
+    return sum(file.stat().st_size for file in table_files(saved_model) if file.suffix in (".rows", ".index"))
