@@ -41,6 +41,12 @@ def test_text_a_key_or_a_typed_file_may_put_a_mark_in_doubt(tmp_path, rows, type
         column_a(tmp_path, rows, typed)
 
 
+def test_typed_text_is_taken_for_a_number_unless_its_comma_may_separate_thousands(tmp_path):
+    assert column_a(tmp_path, ["1 1 x k"], "1,5") == [1, 1.5]
+    with pytest.raises(OpshipError, match=r"row 1, column 'a': expected a number whose comma .* found '1,234'"):
+        column_a(tmp_path, ["1 1 x k"], "1,234")
+
+
 @pytest.mark.parametrize("other", ["2.345", "NA", "0.5"])
 def test_rows_that_leave_no_doubt_are_read_once(tmp_path, monkeypatch, other):
     read, readings = unlabelled.read_source, []

@@ -56,6 +56,8 @@ def _numbers(cells: Cells, column: ColumnType, place: Place, *, takes_gaps: bool
     is_text = cells.values.type == pa.string()
     if is_text and not cells.mark:  # Typed text is asked for as numbers, so it is read as a CSV's would be.
         cells = replace(read_cells(cells.values, "."), lengths=cells.lengths, inner_shape=cells.inner_shape)
+        doubtful = cells.kinds == Kind.DOUBTFUL
+        refuse(doubtful, "a number whose comma cannot separate thousands", "Store the column as numbers.")
     refuses_truths = is_text and not column.truths and dtype != "bool"
     if is_inexact(wanted):
         with np.errstate(over="ignore"):
