@@ -108,6 +108,21 @@ def test_a_burst_at_one_front_has_the_whole_servers_queue(joined):
     joined(burst)
 
 
+def test_a_request_that_another_front_has_no_room_for_waits_at_its_own(joined, monkeypatch):
+    async def pass_on(first, second, catch_up):
+        replies = []
+        facts = {"size": 1, "accept": b"", "asked": None, "exchange": Exchange(), "answer": replies.append}
+        for _ in range(6):
+            second.submit(SimpleNamespace(chunks=[b"a"], **facts), "predict")
+        monkeypatch.setattr(first, "_is_behind", lambda _: True)
+        first.submit(request := SimpleNamespace(chunks=[b"b"], **facts), "predict")
+        assert first.queue_depth == 0
+        await catch_up()
+        assert (first.queue_depth, second.queue_depth, request.chunks, replies) == (1, 6, [b"b"], [])
+
+    joined(pass_on)
+
+
 def test_a_difference_reaches_the_other_fronts_before_their_next_round(joined):
     async def differ(first, second, catch_up):
         first.merges = second.merges = True

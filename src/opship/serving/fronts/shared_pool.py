@@ -200,8 +200,19 @@ class SharedPool(Pool):
                 self._mesh.tell(front, (self.key, "reply"), self._mesh.number, ticket, reply, taken.exchange.records)
 
         self._taken[front, ticket] = request = _PassedRequest(answer, *facts)
-        if refusal := super().submit(request, decoder, signature_name):
+        if (refusal := super().submit(request, decoder, signature_name)) is BUSY:
+            del self._taken[front, ticket]
+            given_back = self._mesh.number, ticket, decoder, signature_name, request.chunks
+            self._mesh.tell(front, (self.key, "returned"), *given_back)
+        elif refusal:
             answer(refusal)
+
+    def on_returned(self, front: int, ticket: int, decoder: str, signature_name: str, chunks: list[bytes]) -> None:
+        """Queue a request here after all, because the other front has no room for it."""
+        if request := self._others[front].passed.pop(ticket, None):
+            request.chunks += chunks
+            if refusal := super().submit(request, decoder, signature_name) if self._share else BUSY:
+                request.answer(refusal)
 
     def on_reply(self, front: int, ticket: int, reply: Reply, records: list[Record] | None) -> None:
         if request := self._others[front].passed.pop(ticket, None):
