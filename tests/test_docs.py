@@ -66,6 +66,7 @@ def test_every_command_has_the_flags_and_keys_that_are_shown(page):
         assert set(re.findall(r"--set '?(\w+)", line)) <= PipelineSettings.model_fields.keys() | own, line
 
 
+@pytest.mark.slow
 def test_the_pipelines_of_the_reuse_page_compile(tmp_path):
     pages = (ROOT / "docs" / name for name in ("reuse.md", "reference/pipelines.md", "tuning.md"))
     (tmp_path / "page.py").write_text("\n".join(block for page in pages for block in blocks(page, "python")))

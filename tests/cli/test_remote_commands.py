@@ -12,6 +12,8 @@ from tests.fakes.vertex.project import CloudProject
 from tests.project.remote.projects import VERTEX, record_images, write_project
 from tests.support import opship, opship_json
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def cloud():

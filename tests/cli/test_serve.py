@@ -83,6 +83,7 @@ def test_verify_reports_what_it_checked_of_each_signature():
     assert report["signatures"] == {"add": "dtypes and shapes", "obey": "values", "read": "values"}
 
 
+@pytest.mark.slow
 def test_verify_fails_on_an_answer_that_is_not_reproduced(tmp_path):
     model = with_other_recording(bundle("stateful"), tmp_path / "bundle", "read", count=11)
     error = opship("verify", model.path, status=1).stderr

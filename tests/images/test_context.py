@@ -114,6 +114,7 @@ def test_a_repository_is_a_name_in_the_projects_registry_or_a_full_address(tmp_p
         build_images(tmp_path, push_to="https://example.com/ml")
 
 
+@pytest.mark.slow
 def test_images_for_a_gpu_have_the_cuda_wheel_and_its_libraries_and_only_the_tasks_image_has_nvcc(tmp_path):
     tasks, serving = tasks_context(tmp_path / "absent.txt", gpu=True), serving_context(gpu=True)
     assert "tensorflow-cpu" not in pins(serving)

@@ -65,6 +65,7 @@ def cloud(monkeypatch):
         yield fake
 
 
+@pytest.mark.slow
 def test_googles_sdk_reads_the_run_and_its_trials_from_vertex_ai_experiments(cloud, tmp_path, monkeypatch):
     from google.cloud import aiplatform
     from google.cloud.aiplatform.metadata.context import Context
@@ -98,6 +99,7 @@ def test_googles_sdk_reads_the_run_and_its_trials_from_vertex_ai_experiments(clo
     assert "Lovelace" not in str(contexts)
 
 
+@pytest.mark.slow
 def test_a_rejected_model_and_a_failed_release_are_logged_too(cloud, tmp_path):
     deploy(tmp_path, tracking="vertex", approved=False)
     with pytest.raises(UsageError, match="bundle_digest"):

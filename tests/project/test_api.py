@@ -80,6 +80,7 @@ def test_a_project_is_run_explained_approved_compared_promoted_and_pruned(tmp_pa
     assert "next for a rollback" in opship("prune", "--keep", 0, cwd=tmp_path).stderr
 
 
+@pytest.mark.slow
 def test_promotion_to_another_project_takes_that_endpoints_own_settings(tmp_path):
     there = IMAGE.replace("us-central1", "europe-west4")
     production = (

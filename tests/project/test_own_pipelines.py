@@ -135,6 +135,7 @@ def test_compiled_yaml_does_not_run_without_the_eval_data_that_was_left_out(proj
     assert inputs == ["eval_data"]
 
 
+@pytest.mark.slow
 def test_ones_own_steps_are_shown_logged_cached_and_blamed_and_install_nothing(project):
     first = project.run("theirs.py:halves", numbers=[2, 8])
     assert (first.status, first.outputs) == ("succeeded", {"Output": 5})

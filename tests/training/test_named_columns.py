@@ -14,6 +14,7 @@ from tests.serving.support import post
 from tests.training.projects import IMPORTS, Workshop, flowers, trainer_source
 from tests.training.tables import NAMED, customers, write_rows
 
+pytestmark = pytest.mark.slow
 INFER = "/v2/models/model/infer"
 TAKEN = ["id", "plan", "Age (years)", "active", "pages"]
 SETTINGS = {"label_columns": ["churned", "spend"], "params": {"unused": ["note", "day"]}, "split": "time:day"}

@@ -9,6 +9,7 @@ import tensorflow as tf
 import opship
 from opship.kernels import OpLayer, Resource, build
 
+pytestmark = pytest.mark.slow
 errors = tf.errors
 
 

@@ -39,6 +39,7 @@ def test_a_faulty_library_is_refused_with_the_reason(tmp_path, files, message):
     assert not (tmp_path / "library").exists()
 
 
+@pytest.mark.slow
 def test_missing_shape_functions_and_forgotten_statefulness_are_warned_of(tmp_path):
     source = """
         #include "tensorflow/core/framework/resource_mgr.h"

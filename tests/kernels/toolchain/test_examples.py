@@ -56,6 +56,7 @@ SETTINGS = """
 """
 
 
+@pytest.mark.slow
 def test_examples_run_and_gradients_are_checked_in_the_build(tmp_path):
     formulas = {"My>Cube": "x * x * x", "Rounded": "(int)(x + 0.5f)"}
     names = [*formulas, "Forgetful", "Misshapen", "Doubled", "Plain"]

@@ -17,6 +17,7 @@ from tests.fakes.vertex.project import CloudProject
 from tests.project.remote.projects import REPOSITORY, VERTEX, write_project
 from tests.support import GUARD, opship, opship_json
 
+pytestmark = pytest.mark.slow
 # What a Mac's Python lacks of all that opship calls.
 NOT_LINUX = f"""
 import os, runpy
@@ -67,7 +68,6 @@ def test_when_the_second_build_is_refused_the_first_is_cancelled(cloud, tmp_path
     assert [one.status.name for one in cloud.builds.builds.values()] == ["CANCELLED"]
 
 
-@pytest.mark.slow
 def test_from_init_to_a_schedule_with_no_compiler_no_docker_and_no_tensorflow_for_linux(cloud, tmp_path):
     (wheel := tmp_path / "site" / "tensorflow").mkdir(parents=True)
     (wheel / "__init__.py").write_text("raise AssertionError('TensorFlow was imported')")

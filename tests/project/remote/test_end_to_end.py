@@ -201,6 +201,7 @@ def test_the_doctor_finds_out_what_googles_pages_leave_open(cloud, folder, monke
     assert (job.state.name, job.job_spec.scheduling.timeout.total_seconds()) == ("JOB_STATE_SUCCEEDED", 1800)
 
 
+@pytest.mark.slow
 def test_a_failed_trial_cancels_its_run_and_reports_without_private_names(cloud, folder):
     cloud.pipelines.runner = None
     cloud.fail(
