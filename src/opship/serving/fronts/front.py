@@ -2,6 +2,7 @@
 
 import asyncio
 import socket
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
@@ -34,7 +35,7 @@ async def wait_a_round(happening: asyncio.Event) -> None:
         await asyncio.wait_for(happening.wait(), _SECONDS_BETWEEN_ROUNDS)
 
 
-class Front:
+class Front(ABC):
     """The base of the leader and of a follower. Fronts call each other's `on_` methods."""
 
     models: Models
@@ -62,8 +63,9 @@ class Front:
         self._tls = tls_context(settings.ssl_config_file) if settings.ssl_config_file else None
         await self.mesh.open()
 
+    @abstractmethod
     async def reload(self, configs: list[ModelConfig]) -> None:
-        raise NotImplementedError
+        """Have the whole server serve these models from now on."""
 
     @property
     def is_drained(self) -> bool:

@@ -11,6 +11,7 @@ import random
 import struct
 import sys
 import termios
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -61,7 +62,7 @@ class _ProtocolError(Exception):
         self.code = code
 
 
-class Stream:
+class Stream(ABC):
     """One request and its reply. A subclass says what the request means, and is called as it arrives."""
 
     window = 0
@@ -77,19 +78,21 @@ class Stream:
     def __init__(self, connection: "Connection", number: int) -> None:
         self.connection, self.number = connection, number
 
+    @abstractmethod
     def on_headers(self, headers: dict[bytes, bytes]) -> None:
-        raise NotImplementedError
+        """Begin the request."""
 
+    @abstractmethod
     def on_data(self, data: memoryview) -> None:
         """Take the next bytes of the body, which are only lent."""
-        raise NotImplementedError
 
+    @abstractmethod
     def on_arrived(self) -> None:
-        raise NotImplementedError
+        """Act on the request, which the client has ended."""
 
+    @abstractmethod
     def on_closed(self) -> None:
         """Let go of everything, because the reply is sent or nobody waits for it."""
-        raise NotImplementedError
 
 
 class Connection(asyncio.BufferedProtocol):
